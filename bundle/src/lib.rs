@@ -1,0 +1,68 @@
+//! The bundle format: what a manifest says, where its objects live and how they are verified.
+//!
+//! This crate does no I/O. [`Verified`] is the only proof that a manifest may be run, and
+//! [`verify`] is the only way to get one.
+
+mod blob;
+mod digest;
+pub mod envelope;
+mod file;
+mod identity;
+mod key;
+pub mod layout;
+pub mod limits;
+mod manifest;
+pub mod report;
+mod requirements;
+mod script;
+mod step;
+mod verify;
+
+pub use blob::{Blob, BlobHasher, Chunk};
+pub use digest::{Digest, Hasher};
+pub use file::{Attributes, Content, Destination, File, Mode, Tree, TreeEntry, TreeNode};
+pub use identity::{BundleKey, path_segment};
+pub use key::{Algorithm, PublicKey};
+pub use layout::Location;
+pub use manifest::{BuiltWith, BundleStage, FORMAT, Manifest, ManifestError, Proxy};
+pub use requirements::{Arch, Base, Condition, Constraints, OsFamily};
+pub use script::{Arg, Interpreter, Script};
+pub use step::{Action, OnFailure, Policy, RunPolicy, Step, StepStage};
+pub use verify::{Pins, Verified, VerifyError, verify};
+
+/// A value whose text does not have the form its type needs.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{text:?} is not {expected}")]
+pub struct InvalidValue {
+    text: String,
+    expected: &'static str,
+}
+
+impl InvalidValue {
+    pub(crate) fn new(text: &str, expected: &'static str) -> Self {
+        Self { text: text.chars().take(200).collect(), expected }
+    }
+}
+
+/// Stores a type as the string that its `Display` writes and its `FromStr` accepts.
+macro_rules! serde_as_string {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                String::deserialize(input)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+pub(crate) use serde_as_string;
+
+/// Defaults are left out of a manifest, so adding a field changes no digest or fingerprint.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,161 @@
+//! The manifest: everything that a bundle will do.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Action, Arch, Base, Blob, BundleKey, Constraints, Digest, PublicKey, Step};
+use crate::{is_default, limits};
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    pub format: u32,
+    pub bundle: BundleKey,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stage: BundleStage,
+    pub signer: PublicKey,
+    pub built_with: BuiltWith,
+    /// The `bootpack-vm` for each architecture.
+    pub executables: BTreeMap<Arch, Blob>,
+    /// The VM must match one of these, unless there are none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub base: Vec<Base>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub constraints: Constraints,
+    /// For every step's environment.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub proxy: Option<Proxy>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BundleStage {
+    #[default]
+    Boot,
+    /// For an image build: the VM leaves a receipt, and no state of its own.
+    Image,
+}
+
+/// Makes the digest differ whenever the stub would, so that two builds of bootpack never want
+/// different bytes under one object name.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BuiltWith {
+    pub bootpack: String,
+    pub stub_template: Digest,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Proxy {
+    /// May hold a password: show [`Proxy::redacted_url`] instead.
+    pub url: String,
+    /// Separated by commas.
+    pub no_proxy: String,
+}
+
+impl Proxy {
+    pub fn password(&self) -> Option<&str> {
+        let authority = self.url.split_once("://").map_or(&*self.url, |(_, rest)| rest);
+        let (_, password) = authority.rsplit_once('@')?.0.split_once(':')?;
+        (!password.is_empty()).then_some(password)
+    }
+
+    pub fn redacted_url(&self) -> String {
+        match self.password() {
+            Some(password) => self.url.replace(&format!(":{password}@"), ":***@"),
+            None => self.url.clone(),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ManifestError {
+    #[error("the manifest is over the limit of {} MiB", limits::MANIFEST_BYTES >> 20)]
+    TooLarge,
+    #[error("the manifest has {0} steps; the limit is {limit}", limit = limits::STEPS)]
+    TooManySteps(usize),
+    #[error("the manifest has format {0}, and this bootpack reads format {FORMAT}: upgrade it")]
+    UnknownFormat(u32),
+    #[error("the manifest cannot be read: {0}")]
+    Malformed(serde_json::Error),
+    #[error("two steps have the id {0:?}")]
+    RepeatedId(String),
+    #[error("the chunks of blob {0} do not add up to its size")]
+    BadChunks(Digest),
+    #[error("the entry {path:?} of step {step:?} is not inside a folder of its tree")]
+    MisplacedEntry { step: String, path: String },
+}
+
+impl Manifest {
+    /// Reads a manifest without proving where it came from. To run one, use [`crate::verify`].
+    pub fn parse(bytes: &[u8]) -> Result<Self, ManifestError> {
+        #[derive(Deserialize)]
+        struct FormatOnly {
+            format: u32,
+        }
+
+        check_size(bytes)?;
+        let manifest: Self =
+            serde_json::from_slice(bytes).map_err(|error| match serde_json::from_slice(bytes) {
+                Ok(FormatOnly { format }) if format != FORMAT => {
+                    ManifestError::UnknownFormat(format)
+                }
+                _ => ManifestError::Malformed(error),
+            })?;
+        manifest.validate()?;
+        Ok(manifest)
+    }
+
+    /// The stored form. Refuses whatever [`Manifest::parse`] would.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, ManifestError> {
+        self.validate()?;
+        let mut bytes = serde_json::to_vec_pretty(self).map_err(ManifestError::Malformed)?;
+        bytes.push(b'\n');
+        check_size(&bytes)?;
+        Ok(bytes)
+    }
+
+    /// Each blob once, the executables included.
+    pub fn blobs(&self) -> Vec<&Blob> {
+        let mut seen = HashSet::new();
+        self.blob_references().filter(|blob| seen.insert(blob.sha256)).collect()
+    }
+
+    fn blob_references(&self) -> impl Iterator<Item = &Blob> {
+        self.executables.values().chain(self.steps.iter().flat_map(|step| step.action.blobs()))
+    }
+
+    fn validate(&self) -> Result<(), ManifestError> {
+        if self.format != FORMAT {
+            return Err(ManifestError::UnknownFormat(self.format));
+        }
+        if self.steps.len() > limits::STEPS {
+            return Err(ManifestError::TooManySteps(self.steps.len()));
+        }
+        let mut ids = HashSet::new();
+        for step in &self.steps {
+            if !ids.insert(&step.id) {
+                return Err(ManifestError::RepeatedId(step.id.clone()));
+            }
+            if let Action::Tree(tree) = &step.action
+                && let Some(path) = tree.misplaced_entry()
+            {
+                let (step, path) = (step.id.clone(), path.to_owned());
+                return Err(ManifestError::MisplacedEntry { step, path });
+            }
+        }
+        match self.blob_references().find(|blob| !blob.chunks_cover_it()) {
+            Some(blob) => Err(ManifestError::BadChunks(blob.sha256)),
+            None => Ok(()),
+        }
+    }
+}
+
+fn check_size(bytes: &[u8]) -> Result<(), ManifestError> {
+    if bytes.len() as u64 > limits::MANIFEST_BYTES { Err(ManifestError::TooLarge) } else { Ok(()) }
+}

@@ -1,0 +1,50 @@
+//! A file that is written and then run.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{File, is_default};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Script {
+    pub interpreter: Interpreter,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub args: Vec<Arg>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: BTreeMap<String, String>,
+    /// Variable names, each with the Secret Manager version that fills it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secrets: BTreeMap<String, String>,
+    pub file: File,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Interpreter {
+    /// What the file's shebang names, or bash when it has none.
+    Shell,
+    /// [`Interpreter::ANSIBLE_COMMAND`], then the file.
+    Ansible,
+}
+
+impl Interpreter {
+    pub const ANSIBLE_COMMAND: [&str; 5] = [
+        "ansible-playbook",
+        "--connection=local",
+        "--inventory=localhost,",
+        "--limit",
+        "localhost",
+    ];
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+pub enum Arg {
+    /// Exactly one word.
+    Literal(String),
+    /// One bash word, which becomes any number of words on the VM. The compiler has quoted
+    /// everything in it but the variables, command substitutions and globs.
+    Expand { expand: String },
+}

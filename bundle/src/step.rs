@@ -1,0 +1,138 @@
+//! Steps: the one unit that plans, audits, the engine and the journal all speak of.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Blob, Condition, Content, Digest, File, Hasher, Script, Tree, TreeNode, is_default};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    /// `runner:DESTINATION`, or `OPTION.PART` for a built-in option.
+    pub id: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub when: Condition,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub policy: Policy,
+    pub action: Action,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    File(File),
+    Tree(Tree),
+    Script(Script),
+}
+
+/// When a step runs and what follows it. None of this is part of its fingerprint.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    #[serde(skip_serializing_if = "is_default")]
+    pub run: RunPolicy,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stage: StepStage,
+    /// Reboot after the step succeeds. Implies [`RunPolicy::Once`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub reboot: bool,
+    /// For each attempt.
+    #[serde(skip_serializing_if = "is_default")]
+    pub timeout_seconds: Option<u64>,
+    /// Attempts after the first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub retries: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_failure: OnFailure,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunPolicy {
+    #[default]
+    Always,
+    Once,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepStage {
+    #[default]
+    Any,
+    /// Baked into an image, and run once at boot only where the image lacks it.
+    Image,
+    /// Never part of a bake.
+    Boot,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnFailure {
+    #[default]
+    Stop,
+    Continue,
+}
+
+impl Step {
+    /// What the ids of the author's own runners start with.
+    pub const RUNNER_PREFIX: &str = "runner:";
+
+    pub fn new(id: impl Into<String>, action: Action) -> Self {
+        Self { id: id.into(), when: Condition::default(), policy: Policy::default(), action }
+    }
+
+    pub fn is_runner(&self) -> bool {
+        self.id.starts_with(Self::RUNNER_PREFIX)
+    }
+
+    /// Identifies what the step does. Journals and receipts store it, so it must never change
+    /// for an existing action, nor depend on whether content is inline.
+    pub fn fingerprint(&self) -> Digest {
+        let mut action = self.action.clone();
+        for content in action.contents_mut() {
+            if let Some((sha256, size)) = content.measure() {
+                *content = Content::Blob(Blob::unchunked(sha256, size));
+            }
+        }
+        let mut hasher = Hasher::default();
+        serde_json::to_writer(&mut hasher, &action).expect("an action has only string keys");
+        hasher.finish()
+    }
+}
+
+impl Action {
+    /// Every file that the action carries, with the path it is written to.
+    pub fn contents(&self) -> Vec<(String, &Content)> {
+        match self {
+            Self::File(file) | Self::Script(Script { file, .. }) => {
+                vec![(file.destination.to_string(), &file.content)]
+            }
+            Self::Tree(tree) => (tree.entries.iter())
+                .filter_map(|entry| match &entry.node {
+                    TreeNode::File { content, .. } => {
+                        Some((format!("{}/{}", tree.destination, entry.path), content))
+                    }
+                    _ => None,
+                })
+                .collect(),
+        }
+    }
+
+    fn contents_mut(&mut self) -> Vec<&mut Content> {
+        match self {
+            Self::File(file) | Self::Script(Script { file, .. }) => vec![&mut file.content],
+            Self::Tree(tree) => (tree.entries.iter_mut())
+                .filter_map(|entry| match &mut entry.node {
+                    TreeNode::File { content, .. } => Some(content),
+                    _ => None,
+                })
+                .collect(),
+        }
+    }
+
+    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        self.contents().into_iter().filter_map(|(_, content)| match content {
+            Content::Blob(blob) => Some(blob),
+            _ => None,
+        })
+    }
+}

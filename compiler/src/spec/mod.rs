@@ -1,0 +1,5 @@
+//! Reading and validating what authors write.
+
+mod model;
+
+pub use model::*;
