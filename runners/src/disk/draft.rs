@@ -1,0 +1,68 @@
+//! The hidden name under which a file is prepared, and clearing away those of killed runs.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::io;
+use std::sync::{LazyLock, Mutex};
+
+use bootpack_bundle::Digest;
+use nix::dir::Dir;
+use nix::fcntl::{OFlag, renameat};
+use nix::sys::stat::Mode;
+use nix::unistd::{UnlinkatFlags, gethostname, unlinkat};
+
+use super::Folder;
+use crate::ProcessId;
+
+/// Names the machine, since on a shared filesystem only it knows whether the writer is alive.
+static PREFIX: LazyLock<String> = LazyLock::new(|| {
+    let host = gethostname().unwrap_or_default();
+    format!(".bootpack.{}.", Digest::of(host.as_encoded_bytes()).short())
+});
+static WRITER: LazyLock<ProcessId> = LazyLock::new(ProcessId::current);
+static SWEPT: Mutex<BTreeSet<(u64, u64)>> = Mutex::new(BTreeSet::new());
+
+/// A fresh name in a folder. Whatever is made under it is removed unless it is committed.
+pub struct Draft<'a> {
+    folder: &'a Folder,
+    pub name: String,
+    committed: bool,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(folder: &'a Folder) -> Self {
+        if SWEPT.lock().is_ok_and(|mut swept| swept.insert(folder.identity())) {
+            sweep(folder);
+        }
+        let name = format!("{}{}.{:x}", *PREFIX, *WRITER, fastrand::u64(..));
+        Self { folder, name, committed: false }
+    }
+
+    pub fn commit(mut self, name: &OsStr) -> io::Result<()> {
+        renameat(self.folder, self.name.as_str(), self.folder, name)?;
+        self.committed = true;
+        Ok(())
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        if !self.committed {
+            let _ = unlinkat(self.folder, self.name.as_str(), UnlinkatFlags::NoRemoveDir);
+        }
+    }
+}
+
+fn sweep(folder: &Folder) {
+    let flags = OFlag::O_RDONLY | OFlag::O_CLOEXEC;
+    let Ok(mut listing) = Dir::openat(folder, ".", flags, Mode::empty()) else { return };
+    let writer = |name: &str| -> Option<ProcessId> {
+        name.strip_prefix(PREFIX.as_str())?.split_once('.')?.0.parse().ok()
+    };
+    for entry in listing.iter().map_while(Result::ok) {
+        let name = entry.file_name();
+        if name.to_str().ok().and_then(writer).is_some_and(|id| id != *WRITER && !id.is_alive()) {
+            let _ = unlinkat(folder, name, UnlinkatFlags::NoRemoveDir);
+        }
+    }
+}
