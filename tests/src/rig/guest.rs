@@ -1,0 +1,100 @@
+//! What every kind of guest can do.
+
+use std::fmt;
+
+use super::wait_for;
+
+/// How a command in a guest ended.
+#[derive(Debug, Clone)]
+pub struct Ran {
+    /// `None` when it was killed, or the guest went down under it.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl fmt::Display for Ran {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "exit {:?}\n--- stdout\n{}\n--- stderr\n{}", self.code, self.stdout, self.stderr)
+    }
+}
+
+pub trait Guest {
+    /// Switches the guest on, and returns before it has finished starting.
+    fn power_on(&mut self);
+
+    /// Stops the guest at once. A [`super::Vm`] loses whatever it has not written to its disks.
+    fn power_cut(&mut self);
+
+    /// A guest that reboots goes off instead, so that the test decides what the next boot finds.
+    fn is_on(&mut self) -> bool;
+
+    /// Runs a bash script as root.
+    fn run(&mut self, script: &str) -> Ran;
+
+    /// All that the latest boot has written to the console, which includes its journal.
+    fn console(&self) -> String;
+
+    /// The trimmed output of a script in which every command must succeed.
+    #[track_caller]
+    fn sh(&mut self, script: &str) -> String {
+        let ran = self.run(&format!("set -eo pipefail\n{script}"));
+        assert_eq!(ran.code, Some(0), "{script}\n{ran}\n{}", self.console_tail());
+        ran.stdout.trim().to_owned()
+    }
+
+    /// Switches the guest on and waits until systemd has finished starting it.
+    #[track_caller]
+    fn boot(&mut self) {
+        self.power_on();
+        self.wait_for_console(&["Startup finished in"]);
+    }
+
+    #[track_caller]
+    fn shut_down(&mut self) {
+        self.run("systemctl poweroff");
+        self.wait_until_off();
+    }
+
+    #[track_caller]
+    fn reboot(&mut self) {
+        self.run("systemctl reboot");
+        self.wait_for_reboot();
+        self.boot();
+    }
+
+    /// Waits for the guest to go down for a reboot of its own making. It stays off.
+    #[track_caller]
+    fn wait_for_reboot(&mut self) {
+        self.wait_until_off();
+        let console = self.console();
+        let rebooted = ["Rebooting.", "Restarting system"].iter().any(|t| console.contains(t));
+        assert!(rebooted, "no reboot\n{}", self.console_tail());
+    }
+
+    #[track_caller]
+    fn wait_until_off(&mut self) {
+        let off = wait_for(|| (!self.is_on()).then_some(()));
+        assert!(off.is_some(), "the guest stays on\n{}", self.console_tail());
+    }
+
+    /// Waits until the console shows one of `texts`.
+    #[track_caller]
+    fn wait_for_console(&mut self, texts: &[&str]) {
+        let shown = wait_for(|| {
+            let (on, console) = (self.is_on(), self.console());
+            let shown = texts.iter().any(|text| console.contains(text));
+            (shown || !on || console.contains("emergency.target")).then_some(shown)
+        });
+        assert_eq!(shown, Some(true), "the console lacks {texts:?}\n{}", self.console_tail());
+    }
+
+    fn console_tail(&self) -> String {
+        let console = self.console();
+        let mut lines: Vec<_> =
+            console.lines().rev().take(80).map(|line| format!("{line:.300}")).collect();
+        lines.push("--- console".to_owned());
+        lines.reverse();
+        lines.join("\n")
+    }
+}

@@ -1,0 +1,96 @@
+//! Whole Debian guests, under `systemd-nspawn` ([`Container`]) and qemu ([`Vm`]).
+//!
+//! `tests/setup/guest.sh` builds what they boot from. A test starts with [`Rig::enter`], and
+//! only then starts its servers and guests, all from the same thread.
+
+mod container;
+mod disk;
+mod guest;
+mod vm;
+
+use std::fs;
+use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, unshare};
+
+pub use container::Container;
+pub use disk::{Bus, Disk};
+pub use guest::{Guest, Ran};
+pub use vm::Vm;
+
+/// Far more than any wait takes, even under emulation on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(900);
+
+/// Proof that this thread, and all that it starts from now on, has a network of its own with
+/// nothing but loopback, and a `/run` of its own in memory, where guests keep their disks.
+pub struct Rig {
+    cache: PathBuf,
+    stays_on_its_thread: PhantomData<*const ()>,
+}
+
+impl Rig {
+    /// `None`, and a note that the test is skipped, where the guests are not built.
+    pub fn enter() -> Option<Self> {
+        let cache = std::env::var_os("BOOTPACK_TEST_CACHE").map_or_else(
+            || std::env::home_dir().unwrap().join(".cache/bootpack-tests"),
+            PathBuf::from,
+        );
+        let cache = cache.join("guest");
+        if !cache.join("base/stamp").exists() {
+            assert!(std::env::var("CI").as_deref() != Ok("true"), "run tests/setup/guest.sh");
+            eprintln!("skipped: run tests/setup/guest.sh");
+            return None;
+        }
+        unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS).expect("the rig needs root");
+        let none = None::<&str>;
+        mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).unwrap();
+        mount(Some("tmpfs"), "/run", Some("tmpfs"), MsFlags::empty(), Some("mode=755")).unwrap();
+        succeed(Command::new("ip").args(["link", "set", "lo", "up"]));
+        Some(Self { cache, stays_on_its_thread: PhantomData })
+    }
+
+    /// A flat, unsigned apt repository of `docker.io`, `mdadm`, `xfsprogs`, `python3-venv` and
+    /// what they need.
+    pub fn debs(&self) -> PathBuf {
+        self.cache.join("base/debs")
+    }
+
+    fn new_folder(&self) -> PathBuf {
+        let folder = PathBuf::from(format!("/run/guest-{:016x}", fastrand::u64(..)));
+        fs::create_dir(&folder).unwrap();
+        folder
+    }
+}
+
+/// Polls until `ready` gives a value. `None` when that takes unreasonably long.
+fn wait_for<T>(mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        if let Some(value) = ready() {
+            return Some(value);
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    None
+}
+
+#[track_caller]
+fn succeed(command: &mut Command) {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// A command that gets `signal` when the test's thread ends, however that comes about.
+fn bound_to_thread(program: &str, signal: &str) -> Command {
+    let mut command = Command::new("setpriv");
+    command.args(["--pdeathsig", signal, program]);
+    command
+}
+
+fn read_lossy(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}

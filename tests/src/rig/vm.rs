@@ -1,0 +1,165 @@
+//! A guest under qemu: a real kernel, udev, disks and dockerd, and real power cuts.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::{Container, Disk, Guest, PATIENCE, Ran, Rig};
+use super::{bound_to_thread, read_lossy, succeed, wait_for};
+
+const KERNEL_ARGS: &str = "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 \
+    mitigations=off cryptomgr.notests no_timer_check net.ifnames=0 apparmor=0 printk.devkmsg=on \
+    systemd.journald.forward_to_console=1 systemd.show_status=0 \
+    systemd.default_timeout_start_sec=600";
+
+/// Debian 12 on an NVMe boot disk. It reaches the rig's loopback at [`Vm::HOST`].
+pub struct Vm {
+    folder: PathBuf,
+    kernel: PathBuf,
+    disks: Vec<Disk>,
+    env: Vec<(String, String)>,
+    qemu: Option<Child>,
+    agent: Option<BufReader<UnixStream>>,
+    /// Emulation takes a whole core, so one guest exists at a time, across all test processes.
+    _turn: File,
+}
+
+impl Vm {
+    pub const HOST: &str = "10.0.2.2";
+
+    /// A new machine, switched off, with Docker, mdadm and xfsprogs installed.
+    pub fn new(rig: &Rig) -> Self {
+        let vm = Self::without_boot_disk(rig);
+        let image = rig.cache.join("vm/disk.img");
+        succeed(Command::new("cp").arg("--sparse=always").arg(image).arg(vm.file_of("boot")));
+        vm
+    }
+
+    /// A new machine whose boot disk is an image of a container, which must be off.
+    pub fn from_image_of(rig: &Rig, container: &Container) -> Self {
+        let vm = Self::without_boot_disk(rig);
+        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("setup/guest/make-disk.sh");
+        let copy = container.clone_disk(rig);
+        succeed(Command::new(script).arg(copy.path("/")).arg(vm.file_of("boot")));
+        vm
+    }
+
+    fn without_boot_disk(rig: &Rig) -> Self {
+        let turn = File::create(rig.cache.join("qemu.lock")).unwrap();
+        turn.lock().unwrap();
+        Self {
+            folder: rig.new_folder(),
+            kernel: rig.cache.join("base/vmlinuz"),
+            disks: Vec::new(),
+            env: Vec::new(),
+            qemu: None,
+            agent: None,
+            _turn: turn,
+        }
+    }
+
+    /// Replaces every disk but the boot disk with these, blank, as stopping a VM does.
+    pub fn attach_blank(&mut self, disks: &[Disk]) {
+        assert!(!self.is_on(), "disks change only while the guest is off");
+        for disk in disks {
+            File::create(self.file_of(disk.name)).unwrap().set_len(Disk::BYTES).unwrap();
+        }
+        self.disks = disks.to_vec();
+    }
+
+    /// The file that holds a disk's bytes.
+    pub fn file_of(&self, disk: &str) -> PathBuf {
+        self.folder.join(format!("{disk}.img"))
+    }
+
+    /// Sets the environment of every service from the next boot on.
+    pub fn set_env(&mut self, pairs: impl IntoIterator<Item = (String, String)>) {
+        self.env = pairs.into_iter().collect();
+    }
+
+    /// The next line from the guest's agent, unless the guest went down first.
+    fn read_reply(&mut self) -> Option<String> {
+        let mut line = String::new();
+        self.agent.as_mut()?.read_line(&mut line).ok()?;
+        line.strip_suffix('\n').map(str::to_owned)
+    }
+
+    fn ask(&mut self, script: &str) -> Option<Ran> {
+        let request = BASE64_STANDARD.encode(script) + "\n";
+        self.agent.as_mut()?.get_mut().write_all(request.as_bytes()).ok()?;
+        let reply = self.read_reply()?;
+        let mut fields = reply.split(' ');
+        let code = fields.next()?.parse().ok();
+        let mut text = || {
+            let bytes = BASE64_STANDARD.decode(fields.next()?).ok()?;
+            Some(String::from_utf8_lossy(&bytes).into_owned())
+        };
+        Some(Ran { code, stdout: text()?, stderr: text()? })
+    }
+}
+
+impl Guest for Vm {
+    fn power_on(&mut self) {
+        assert!(!self.is_on(), "the guest is on already");
+        let socket = self.folder.join("agent");
+        let env = self.env.iter().map(|(key, value)| format!(" systemd.setenv={key}={value}"));
+        let console = File::create(self.folder.join("console")).unwrap();
+        let mut qemu = bound_to_thread("qemu-system-x86_64", "KILL");
+        // Where /dev/kvm is itself virtual, it may open and yet never finish a boot.
+        qemu.args(["-accel", "tcg", "-machine", "q35", "-m", "1536", "-nodefaults", "-no-reboot"])
+            .args(["-display", "none", "-serial", "stdio", "-nic", "user,model=virtio-net-pci"])
+            .args(["-device", "virtio-rng-pci", "-device", "virtio-scsi-pci"])
+            .args(["-device", "virtio-serial-pci", "-device", "virtserialport,chardev=agent"])
+            .args(["-chardev", &format!("socket,id=agent,server=on,path={}", socket.display())])
+            .args(["-append", &(KERNEL_ARGS.to_owned() + &env.collect::<String>()), "-kernel"])
+            .arg(&self.kernel)
+            .stdin(Stdio::null())
+            .stdout(console.try_clone().unwrap())
+            .stderr(console);
+        for disk in [Disk::nvme("boot")].iter().chain(&self.disks) {
+            qemu.args(disk.qemu_args(&self.file_of(disk.name)));
+        }
+        self.qemu = Some(qemu.spawn().unwrap());
+
+        let connected = wait_for(|| match UnixStream::connect(&socket) {
+            Err(_) if self.is_on() => None,
+            outcome => Some(outcome.ok()),
+        });
+        let agent = connected.flatten().unwrap_or_else(|| panic!("{}", self.console_tail()));
+        agent.set_read_timeout(Some(PATIENCE)).unwrap();
+        self.agent = Some(BufReader::new(agent));
+        assert_eq!(self.read_reply().as_deref(), Some("ready"), "{}", self.console_tail());
+    }
+
+    fn power_cut(&mut self) {
+        self.agent = None;
+        if let Some(mut qemu) = self.qemu.take() {
+            let _ = qemu.kill();
+            let _ = qemu.wait();
+        }
+    }
+
+    fn is_on(&mut self) -> bool {
+        self.qemu.as_mut().is_some_and(|qemu| qemu.try_wait().unwrap().is_none())
+    }
+
+    fn run(&mut self, script: &str) -> Ran {
+        let stderr = "the guest did not answer".to_owned();
+        self.ask(script).unwrap_or(Ran { code: None, stdout: String::new(), stderr })
+    }
+
+    fn console(&self) -> String {
+        read_lossy(&self.folder.join("console"))
+    }
+}
+
+impl Drop for Vm {
+    fn drop(&mut self) {
+        self.power_cut();
+        let _ = fs::remove_dir_all(&self.folder);
+    }
+}
