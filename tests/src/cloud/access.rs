@@ -1,0 +1,188 @@
+//! Who may do what: tokens, scopes and roles.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::http::Request;
+use super::reply::Reply;
+use super::{PROJECT_NUMBER, World};
+
+pub const AUTHOR: &str = "user:author@example.com";
+pub const VIEWER: &str = "user:viewer@example.com";
+pub const VM_ACCOUNT: &str = "serviceAccount:node@demo.iam.gserviceaccount.com";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// Reaches none of the APIs here.
+    Logging,
+    /// What a VM has by default.
+    StorageReadOnly,
+    StorageReadWrite,
+    CloudPlatform,
+}
+
+impl Scope {
+    pub(super) fn url(self) -> String {
+        let name = match self {
+            Self::Logging => "logging.write",
+            Self::StorageReadOnly => "devstorage.read_only",
+            Self::StorageReadWrite => "devstorage.read_write",
+            Self::CloudPlatform => "cloud-platform",
+        };
+        format!("https://www.googleapis.com/auth/{name}")
+    }
+
+    fn covers(self, permission: &str) -> bool {
+        let verb = permission.strip_prefix("storage.").and_then(|rest| rest.rsplit('.').next());
+        match self {
+            Self::Logging => false,
+            Self::StorageReadOnly => matches!(verb, Some("get" | "list")),
+            Self::StorageReadWrite => matches!(verb, Some("get" | "list" | "create" | "delete")),
+            Self::CloudPlatform => true,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// [`AUTHOR`] starts with it.
+    Owner,
+    /// [`VIEWER`] and [`VM_ACCOUNT`] start with it.
+    ObjectViewer,
+    ObjectAdmin,
+    /// [`VM_ACCOUNT`] starts with it.
+    SecretAccessor,
+    ComputeViewer,
+}
+
+impl Role {
+    fn named(name: &str) -> Option<Self> {
+        match name {
+            "roles/storage.admin" => Some(Self::Owner),
+            "roles/storage.objectViewer" => Some(Self::ObjectViewer),
+            "roles/storage.objectAdmin" => Some(Self::ObjectAdmin),
+            _ => None,
+        }
+    }
+
+    fn grants(self, permission: &str) -> bool {
+        match self {
+            Self::Owner => true,
+            Self::ObjectViewer => {
+                matches!(permission, "storage.objects.get" | "storage.objects.list")
+            }
+            Self::ObjectAdmin => permission.starts_with("storage.objects."),
+            Self::SecretAccessor => permission == "secretmanager.versions.access",
+            Self::ComputeViewer => {
+                permission.starts_with("compute.")
+                    && (permission.contains(".get") || permission.ends_with(".list"))
+            }
+        }
+    }
+}
+
+pub(super) struct Access {
+    pub tokens: HashMap<String, (String, Scope)>,
+    pub project_roles: HashMap<String, Vec<Role>>,
+}
+
+impl Default for Access {
+    fn default() -> Self {
+        let roles = [
+            (AUTHOR.to_owned(), vec![Role::Owner]),
+            (VIEWER.to_owned(), vec![Role::ObjectViewer]),
+            (VM_ACCOUNT.to_owned(), vec![Role::ObjectViewer, Role::SecretAccessor]),
+        ];
+        Self { tokens: HashMap::new(), project_roles: roles.into() }
+    }
+}
+
+impl World {
+    pub(super) fn issue_token(&mut self, member: &str, scope: Scope) -> String {
+        let token = format!("ya29.fake-{}", self.next_number());
+        self.access.tokens.insert(token.clone(), (member.to_owned(), scope));
+        token
+    }
+
+    /// Checks a permission on the project.
+    pub(super) fn allow(&self, request: &Request, permission: &str) -> Result<(), Reply> {
+        self.decide(request, permission, |member| self.project_grants(member, permission))
+    }
+
+    /// Checks a permission on a bucket, or on one object of it.
+    pub(super) fn allow_in(
+        &self,
+        request: &Request,
+        permission: &str,
+        bucket: &str,
+        object: Option<&str>,
+    ) -> Result<(), Reply> {
+        let Some(found) = self.buckets.get(bucket) else {
+            self.decide(request, permission, |_| true)?;
+            return Err(Reply::error(404, "notFound", "The specified bucket does not exist."));
+        };
+        let mut resource = format!("projects/_/buckets/{bucket}");
+        resource.extend(object.map(|name| format!("/objects/{name}")));
+        self.decide(request, permission, |member| {
+            (found.project_number == PROJECT_NUMBER && self.project_grants(member, permission))
+                || found.bindings.iter().any(|it| binds(it, member, permission, &resource))
+        })
+    }
+
+    fn project_grants(&self, member: Option<&str>, permission: &str) -> bool {
+        let roles = member.and_then(|member| self.access.project_roles.get(member));
+        roles.is_some_and(|roles| roles.iter().any(|role| role.grants(permission)))
+    }
+
+    fn decide(
+        &self,
+        request: &Request,
+        permission: &str,
+        granted: impl Fn(Option<&str>) -> bool,
+    ) -> Result<(), Reply> {
+        let denied = |who: &str| {
+            format!(
+                "{who} does not have {permission} access to the resource. \
+                 Permission '{permission}' denied on resource (or it may not exist)."
+            )
+        };
+        let Some(header) = request.header("authorization") else {
+            let refusal = || Reply::error(401, "required", denied("Anonymous caller"));
+            return granted(None).then_some(()).ok_or_else(refusal);
+        };
+        let token = header.strip_prefix("Bearer ").and_then(|token| self.access.tokens.get(token));
+        let (member, scope) =
+            token.ok_or_else(|| Reply::error(401, "authError", "Invalid Credentials"))?;
+        if !scope.covers(permission) {
+            return Err(if permission.starts_with("storage.") {
+                Reply::error(403, "forbidden", "Provided scope(s) are not authorized")
+            } else {
+                let message = "Request had insufficient authentication scopes.";
+                Reply::error(403, "insufficientPermissions", message)
+            });
+        }
+        let refusal = || Reply::error(403, "forbidden", denied(email(member)));
+        granted(Some(member)).then_some(()).ok_or_else(refusal)
+    }
+}
+
+pub(super) fn email(member: &str) -> &str {
+    member.split_once(':').map_or(member, |(_, email)| email)
+}
+
+fn binds(binding: &Value, member: Option<&str>, permission: &str, resource: &str) -> bool {
+    let includes = |listed: &Value| match listed.as_str() {
+        Some("allUsers") => true,
+        Some("allAuthenticatedUsers") => member.is_some(),
+        listed => listed == member,
+    };
+    // The one kind of condition that is understood here. Any other never holds.
+    let holds = |expression: &str| {
+        let prefix = expression.strip_prefix("resource.name.startsWith(");
+        prefix.is_some_and(|prefix| resource.starts_with(prefix.trim_matches(['"', '\'', ')'])))
+    };
+    binding["role"].as_str().and_then(Role::named).is_some_and(|role| role.grants(permission))
+        && binding["members"].as_array().is_some_and(|members| members.iter().any(includes))
+        && binding["condition"]["expression"].as_str().is_none_or(holds)
+}

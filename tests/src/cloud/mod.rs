@@ -1,0 +1,296 @@
+//! A strict fake of the Google APIs that bootpack uses, all on one port.
+//!
+//! It refuses what Google refuses (roles, scopes, etags, holds, preconditions, rate limits), logs
+//! every request, and misbehaves on demand: see [`Fault`].
+
+mod access;
+mod buckets;
+mod content;
+mod faults;
+mod http;
+mod instance;
+mod metadata;
+mod objects;
+mod reply;
+mod secrets;
+mod server;
+mod uploads;
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bootpack_bundle::Location;
+use serde_json::{Value, json};
+
+pub use access::{AUTHOR, Role, Scope, VIEWER, VM_ACCOUNT};
+use content::Content;
+pub use faults::{Effect, Fault, Gate};
+pub use instance::{Instance, Vm};
+pub use server::{Logged, Service};
+
+pub const PROJECT: &str = "demo";
+pub const PROJECT_NUMBER: u64 = 123_456_789_012;
+
+/// Variables that point a program at the fake.
+pub type Env = Vec<(String, String)>;
+
+/// Everything the fake knows.
+#[derive(Default)]
+struct World {
+    access: access::Access,
+    buckets: BTreeMap<String, buckets::Bucket>,
+    uploads: HashMap<String, Arc<Mutex<uploads::Session>>>,
+    vms: Vec<Vm>,
+    secrets: BTreeMap<String, Vec<Vec<u8>>>,
+    faults: Vec<faults::Armed>,
+    log: Vec<Logged>,
+    listeners: Vec<TcpListener>,
+    page_size: Option<usize>,
+    counter: u64,
+}
+
+impl World {
+    /// For generations, tokens and other values that must never repeat.
+    fn next_number(&mut self) -> u64 {
+        self.counter += 1;
+        1_790_000_000_000_000 + self.counter
+    }
+
+    /// How many items one page of a listing holds.
+    fn page_size(&self, request: &http::Request, most: usize) -> usize {
+        let asked = request.param("maxResults").and_then(|text| text.parse().ok());
+        asked.into_iter().chain(self.page_size).fold(most, usize::min).max(1)
+    }
+}
+
+#[derive(Clone, Default)]
+struct Shared(Arc<Mutex<World>>);
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, World> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// One project, [`PROJECT`], with one VM and no bucket. It stops serving when dropped.
+pub struct Cloud {
+    world: Shared,
+    vm: Instance,
+}
+
+impl Cloud {
+    /// Serves on a free loopback port.
+    pub fn start() -> Self {
+        Self::start_on(instance::loopback())
+    }
+
+    pub fn start_on(listener: TcpListener) -> Self {
+        let world = Shared::default();
+        let vm = Instance::create(&world, "vm-0");
+        vm.serve(listener);
+        Self { world, vm }
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.vm.address()
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address())
+    }
+
+    /// The VM that exists from the start.
+    pub fn vm(&self) -> &Instance {
+        &self.vm
+    }
+
+    pub fn add_vm(&self, name: &str) -> Instance {
+        Instance::create(&self.world, name)
+    }
+
+    /// For the project's owner.
+    pub fn author_env(&self) -> Env {
+        self.env_for(AUTHOR)
+    }
+
+    /// For someone who may only get and list objects.
+    pub fn viewer_env(&self) -> Env {
+        self.env_for(VIEWER)
+    }
+
+    pub fn vm_env(&self) -> Env {
+        self.vm.env()
+    }
+
+    /// For an IAM member such as `user:ada@example.com`, who has no role until given one.
+    pub fn env_for(&self, member: &str) -> Env {
+        let mut env = self.vm_env();
+        env.push(("GOOGLE_OAUTH_ACCESS_TOKEN".into(), self.token(member, Scope::CloudPlatform)));
+        env
+    }
+
+    pub fn token(&self, member: &str, scope: Scope) -> String {
+        self.world.lock().issue_token(member, scope)
+    }
+
+    /// Every token issued so far gets 401 from now on.
+    pub fn expire_tokens(&self) {
+        self.world.lock().access.tokens.clear();
+    }
+
+    /// Replaces a member's roles on the whole project. [`Role`] says who starts with which.
+    pub fn set_project_roles(&self, member: &str, roles: &[Role]) {
+        self.world.lock().access.project_roles.insert(member.to_owned(), roles.to_vec());
+    }
+
+    pub fn create_bucket(&self, name: &str) {
+        self.create_bucket_in(name, PROJECT_NUMBER);
+    }
+
+    /// Project roles count for nothing in a bucket of another project.
+    pub fn create_bucket_in(&self, name: &str, project_number: u64) {
+        let uniform = json!({ "uniformBucketLevelAccess": { "enabled": true } });
+        let settings = json!({ "name": name, "iamConfiguration": uniform });
+        let bucket = buckets::Bucket::new(&settings, project_number);
+        self.world.lock().buckets.insert(name.to_owned(), bucket);
+    }
+
+    pub fn bucket_names(&self) -> Vec<String> {
+        self.world.lock().buckets.keys().cloned().collect()
+    }
+
+    /// The bucket as the API shows it.
+    pub fn bucket(&self, name: &str) -> Option<Value> {
+        self.world.lock().buckets.get(name).map(|bucket| bucket.resource.clone())
+    }
+
+    /// Merges `settings` into the bucket, as a PATCH would.
+    pub fn patch_bucket(&self, name: &str, settings: &Value) {
+        self.in_bucket(name, |bucket| buckets::merge(&mut bucket.resource, settings));
+    }
+
+    /// The `bindings` of the bucket's IAM policy.
+    pub fn bindings(&self, bucket: &str) -> Vec<Value> {
+        self.in_bucket(bucket, |bucket| bucket.bindings.clone())
+    }
+
+    /// Adds `{"role": …, "members": […], "condition": …}` to the bucket's policy.
+    pub fn add_binding(&self, bucket: &str, binding: Value) {
+        self.in_bucket(bucket, |bucket| {
+            bucket.bindings.push(binding);
+            bucket.policy_revision += 1;
+        });
+    }
+
+    /// The `gs://` URLs of the objects under a bucket's or folder's URL, sorted.
+    pub fn list(&self, url: &str) -> Vec<String> {
+        let (name, prefix) = split(url);
+        self.in_bucket(&name, |bucket| {
+            let found = bucket.objects.keys().filter(|object| object.starts_with(&prefix));
+            found.map(|object| format!("gs://{name}/{object}")).collect()
+        })
+    }
+
+    pub fn get(&self, url: &str) -> Option<Vec<u8>> {
+        let (bucket, name) = split(url);
+        self.in_bucket(&bucket, |bucket| Some(bucket.objects.get(&name)?.content.to_vec()))
+    }
+
+    /// The object's metadata as the API shows it.
+    pub fn object(&self, url: &str) -> Option<Value> {
+        let (bucket, name) = split(url);
+        self.in_bucket(&bucket, |bucket| Some(bucket.objects.get(&name)?.resource.clone()))
+    }
+
+    /// Merges `settings` into an object's metadata; a null removes a field.
+    pub fn patch_object(&self, url: &str, settings: &Value) {
+        let (bucket, name) = split(url);
+        self.in_bucket(&bucket, |bucket| {
+            let object = bucket.objects.get_mut(&name).expect("the object exists");
+            buckets::merge(&mut object.resource, settings);
+        });
+    }
+
+    /// Writes an object behind the API's back: no role or hold stops it.
+    pub fn put(&self, url: &str, bytes: impl AsRef<[u8]>) {
+        self.put_content(url, Content::read(bytes.as_ref()).expect("room for the object"));
+    }
+
+    /// Serves a file as an object, without copying it.
+    pub fn put_file(&self, url: &str, path: &Path) {
+        let content = File::open(path).and_then(Content::of_file);
+        self.put_content(url, content.expect("the file is readable"));
+    }
+
+    /// Deletes an object behind the API's back.
+    pub fn delete(&self, url: &str) {
+        let (bucket, name) = split(url);
+        self.in_bucket(&bucket, |bucket| bucket.objects.remove(&name)).expect("the object exists");
+    }
+
+    /// Adds a version to a secret of [`PROJECT`], and returns the version's full name.
+    pub fn add_secret(&self, name: &str, value: impl AsRef<[u8]>) -> String {
+        let mut world = self.world.lock();
+        let versions = world.secrets.entry(name.to_owned()).or_default();
+        versions.push(value.as_ref().to_vec());
+        format!("projects/{PROJECT}/secrets/{name}/versions/{}", versions.len())
+    }
+
+    /// Makes every listing come in pages of at most this many items.
+    pub fn set_page_size(&self, items: usize) {
+        self.world.lock().page_size = Some(items);
+    }
+
+    pub fn inject(&self, fault: Fault) {
+        self.world.lock().faults.push(fault.into());
+    }
+
+    pub fn clear_faults(&self) {
+        self.world.lock().faults.clear();
+    }
+
+    /// In order of arrival. A request is here before its reply is sent.
+    pub fn requests(&self) -> Vec<Logged> {
+        self.world.lock().log.clone()
+    }
+
+    pub fn requests_to(&self, service: Service) -> Vec<Logged> {
+        self.world.lock().log.iter().filter(|entry| entry.service == service).cloned().collect()
+    }
+
+    pub fn clear_requests(&self) {
+        self.world.lock().log.clear();
+    }
+
+    fn put_content(&self, url: &str, content: Content) {
+        let (bucket, name) = split(url);
+        let generation = self.world.lock().next_number();
+        let object = objects::Object::new(&bucket, &json!({ "name": name }), generation, content);
+        self.in_bucket(&bucket, |bucket| bucket.objects.insert(name, object));
+    }
+
+    fn in_bucket<T>(&self, name: &str, act: impl FnOnce(&mut buckets::Bucket) -> T) -> T {
+        let mut world = self.world.lock();
+        act(world.buckets.get_mut(name).unwrap_or_else(|| panic!("there is no bucket {name}")))
+    }
+}
+
+impl Drop for Cloud {
+    fn drop(&mut self) {
+        self.world.lock().listeners.drain(..).for_each(|listener| server::stop(&listener));
+    }
+}
+
+fn split(url: &str) -> (String, String) {
+    match url.parse() {
+        Ok(Location::Bucket { bucket, path }) => (bucket, path),
+        _ => panic!("{url} is not a gs:// URL"),
+    }
+}
+
+fn now() -> String {
+    format!("{:.3}", jiff::Timestamp::now())
+}

@@ -1,0 +1,190 @@
+//! Accepting connections, and routing and logging their requests.
+
+use std::io::{self, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::fd::AsRawFd;
+use std::thread;
+
+use nix::libc::linger;
+use nix::sys::socket::{Shutdown, setsockopt, shutdown, sockopt};
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+
+use super::faults::{self, Effect};
+use super::http::{self, Body, Request};
+use super::reply::{Outcome, Reply};
+use super::{Shared, buckets, metadata, objects, secrets, uploads};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Service {
+    Storage,
+    Metadata,
+    Compute,
+    Kms,
+    SecretManager,
+}
+
+impl Service {
+    fn of(path: &str) -> Self {
+        match path.split('/').nth(1) {
+            Some("computeMetadata" | "") => Self::Metadata,
+            Some("compute") => Self::Compute,
+            Some("v1") if path.contains("/keyRings/") => Self::Kms,
+            Some("v1") => Self::SecretManager,
+            _ => Self::Storage,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Logged {
+    pub service: Service,
+    pub method: String,
+    /// As it was sent.
+    pub path: String,
+    pub query: Vec<(String, String)>,
+    pub range: Option<String>,
+    /// The body, if it was JSON.
+    pub json: Option<Value>,
+    /// 0 when the request got no answer.
+    pub status: u16,
+    pub request_bytes: u64,
+    pub reply_bytes: u64,
+}
+
+impl Logged {
+    pub fn param(&self, name: &str) -> Option<&str> {
+        http::find(&self.query, name)
+    }
+
+    /// Whether the decoded path or query contains the text.
+    pub fn mentions(&self, text: &str) -> bool {
+        percent_decode_str(&self.path).decode_utf8_lossy().contains(text)
+            || self.query.iter().any(|(key, value)| format!("{key}={value}").contains(text))
+    }
+}
+
+/// Serves every API on the listener, with `vm` as the metadata server's instance.
+pub(super) fn spawn(world: &Shared, listener: TcpListener, vm: usize) {
+    world.lock().listeners.push(listener.try_clone().expect("a free file descriptor"));
+    let world = world.clone();
+    thread::spawn(move || {
+        loop {
+            match listener.accept() {
+                Ok((stream, _)) => {
+                    let world = world.clone();
+                    thread::spawn(move || converse(&world, &stream, vm));
+                }
+                Err(error) if error.kind() == io::ErrorKind::InvalidInput => return,
+                Err(_) => thread::yield_now(),
+            }
+        }
+    });
+}
+
+/// Wakes the thread in `accept`, even when the listener is in another network namespace.
+pub(super) fn stop(listener: &TcpListener) {
+    let _ = shutdown(listener.as_raw_fd(), Shutdown::Both);
+}
+
+fn converse(world: &Shared, mut stream: &TcpStream, vm: usize) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let mut reader = BufReader::new(stream);
+    while let Some(mut request) = Request::read_head(&mut reader)? {
+        if world.lock().listeners.is_empty() {
+            break;
+        }
+        if request.header("expect").is_some() {
+            stream.write_all(b"HTTP/1.1 100 Continue\r\n\r\n")?;
+        }
+        let mut entry = Logged {
+            service: Service::of(&request.path),
+            method: request.method.clone(),
+            path: request.path.clone(),
+            query: request.query.clone(),
+            range: request.header("range").map(str::to_owned),
+            json: None,
+            status: 0,
+            request_bytes: 0,
+            reply_bytes: 0,
+        };
+        let effects = faults::strike(&mut world.lock().faults, &entry);
+        let mut body = Body::new(&request, &mut reader);
+        let reply = answer(world, &mut request, &mut body, &effects, vm);
+        entry.request_bytes = body.received;
+        entry.json = serde_json::from_slice(&request.body).ok();
+        if let Some(reply) = &reply {
+            (entry.status, entry.reply_bytes) = (reply.status, reply.size());
+        }
+        world.lock().log.push(entry);
+        match reply {
+            Some(reply) => reply.send(stream, &effects)?,
+            None if effects.contains(&Effect::Hang) => {
+                return io::copy(&mut stream, &mut io::sink()).map(drop);
+            }
+            None => {
+                return Ok(setsockopt(
+                    stream,
+                    sockopt::Linger,
+                    &linger { l_onoff: 1, l_linger: 0 },
+                )?);
+            }
+        }
+        if request.header("connection").is_some_and(|value| value.eq_ignore_ascii_case("close")) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn answer(
+    world: &Shared,
+    request: &mut Request,
+    body: &mut Body<impl io::BufRead>,
+    effects: &[Effect],
+    vm: usize,
+) -> Option<Reply> {
+    let mut injected = None;
+    for effect in effects {
+        match effect {
+            Effect::Latency(delay) => thread::sleep(*delay),
+            Effect::Wait(gate) => gate.pass(),
+            Effect::Status(status) => injected = Some(Reply::injected(*status)),
+            Effect::CutUploadAfter(bytes) => body.cut_after = Some(*bytes),
+            Effect::IgnoreRange => request.remove_header("range"),
+            Effect::Reset | Effect::Hang => return None,
+            _ => {}
+        }
+    }
+    let is_upload = request.path.contains("/upload/storage/");
+    if !is_upload {
+        body.read_to_end(&mut request.body).ok()?;
+    }
+    let outcome = match injected {
+        Some(reply) => Err(reply),
+        None if is_upload => uploads::serve(world, request, body),
+        None => route(world, request, vm),
+    };
+    io::copy(body, &mut io::sink()).ok()?;
+    let reply = outcome.unwrap_or_else(|refusal| refusal);
+    let reply = match Service::of(&request.path) {
+        Service::Metadata => reply.with("Metadata-Flavor", "Google"),
+        _ => reply,
+    };
+    (!effects.contains(&Effect::LoseReply)).then_some(reply)
+}
+
+fn route(world: &Shared, request: &Request, vm: usize) -> Outcome {
+    let segments = request.segments();
+    let segments: Vec<&str> = segments.iter().map(String::as_str).collect();
+    let world = &mut *world.lock();
+    match (Service::of(&request.path), segments.strip_prefix(&["download"]).unwrap_or(&segments)) {
+        (Service::Metadata, _) => metadata::serve(world, request, vm),
+        (Service::SecretManager, ["v1", rest @ ..]) => secrets::serve(world, request, rest),
+        (_, ["storage", "v1", "b", bucket, "o", rest @ ..]) => {
+            objects::serve(world, request, bucket, rest)
+        }
+        (_, ["storage", "v1", "b", rest @ ..]) => buckets::serve(world, request, rest),
+        _ => Err(Reply::not_found(&request.path)),
+    }
+}
