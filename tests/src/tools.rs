@@ -1,0 +1,49 @@
+//! Outside programs and images that `tests/setup` installs.
+
+use std::env;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+pub fn cache() -> PathBuf {
+    let default = || env::home_dir().unwrap_or_default().join(".cache/bootpack-tests");
+    env::var_os("BOOTPACK_TEST_CACHE").map_or_else(default, PathBuf::from)
+}
+
+/// The top of the checkout.
+pub fn checkout() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().to_owned()
+}
+
+/// A program from the cache, or else from `PATH`. When it is missing the test should return early.
+#[track_caller]
+pub fn find(program: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let cached = ["conda/bin", "venv/bin"].map(|folder| cache().join(folder));
+    let mut candidates = cached.into_iter().chain(env::split_paths(&path)).map(|f| f.join(program));
+    let found = candidates.find(|candidate| candidate.is_file());
+    if found.is_none() {
+        skip(program);
+    }
+    found
+}
+
+/// A file or folder in the cache. When it is missing the test should return early.
+#[track_caller]
+pub fn cached(name: &str) -> Option<PathBuf> {
+    let path = cache().join(name);
+    if !path.exists() {
+        skip(name);
+        return None;
+    }
+    Some(path)
+}
+
+/// Says that the running test is skipped, past the harness's capture. Under CI nothing may be.
+#[track_caller]
+fn skip(missing: &str) {
+    let under_ci = env::var_os("CI").is_some_and(|value| !value.is_empty());
+    assert!(!under_ci, "{missing} is missing, and tests/setup should have installed it");
+    let thread = std::thread::current();
+    let test = thread.name().unwrap_or("a test");
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {missing} is not installed");
+}
