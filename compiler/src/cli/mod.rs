@@ -1,5 +1,7 @@
 //! The command line. Each command is one file with its `Args` and a `run`.
 
+mod key;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -15,11 +17,16 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Make a signing key, or print its public half
+    Key(key::Args),
+}
 
 impl Command {
     fn run(self) -> Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Key(args) => key::run(args),
+        }
     }
 }
 

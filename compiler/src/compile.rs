@@ -1,0 +1,81 @@
+//! From a spec to the objects of a bundle. Nothing here touches a store.
+
+use anyhow::{Result, ensure};
+use bootpack_bundle::envelope::{self, Subjects};
+use bootpack_bundle::{Arch, BuiltWith, Digest, FORMAT, Location, Manifest, PublicKey};
+
+use crate::executables::Executables;
+use crate::lower::{self, PackedBlob, Packer};
+use crate::signing::Signer;
+use crate::spec::Spec;
+use crate::stub;
+
+/// A bundle but for its signature, which may cost a call to a key service.
+#[derive(Debug)]
+pub struct Compiled {
+    pub manifest: Manifest,
+    pub manifest_bytes: Vec<u8>,
+    pub digest: Digest,
+    pub stub: String,
+    /// The name's folder in the store; the names in `layout` are relative to it.
+    pub folder: Location,
+    /// Each blob once, the executables included.
+    pub blobs: Vec<PackedBlob>,
+}
+
+/// `store` is the top of the store, above the deployment's folder.
+pub fn compile(
+    spec: &Spec,
+    store: &Location,
+    signer: &PublicKey,
+    executables: &Executables,
+) -> Result<Compiled> {
+    let wanted = |arch: &Arch| spec.constraints.arch.is_none_or(|only| only == *arch);
+    let mut packer = Packer::default();
+    let manifest = Manifest {
+        format: FORMAT,
+        bundle: spec.key.clone(),
+        stage: spec.stage,
+        signer: signer.clone(),
+        built_with: BuiltWith {
+            bootpack: env!("CARGO_PKG_VERSION").to_owned(),
+            stub_template: Digest::of(stub::TEMPLATE.source),
+        },
+        // All of them, so that a VM of the wrong kind can run far enough to say what was wanted.
+        executables: executables.iter().map(|(&a, vm)| (a, packer.blob(vm.clone()))).collect(),
+        base: spec.base.clone(),
+        constraints: spec.constraints.clone(),
+        proxy: spec.options.proxy.clone(),
+        steps: lower::steps(spec, &mut packer)?,
+    };
+    ensure!(
+        executables.keys().any(wanted),
+        "constraints ask for an architecture that this build of bootpack has no bootpack-vm for: \
+         pass one with --vm-binary"
+    );
+    let manifest_bytes = manifest.to_bytes()?;
+    let digest = Digest::of(&manifest_bytes);
+    let folder = store.join(&spec.key.store_folder());
+    let stub = stub::render(&manifest, digest, &folder)?;
+    Ok(Compiled { manifest, manifest_bytes, digest, stub, folder, blobs: packer.into_blobs() })
+}
+
+impl Compiled {
+    pub fn subjects(&self) -> Subjects {
+        Subjects { manifest: self.digest, stub: Digest::of(&self.stub) }
+    }
+
+    /// The bytes of `signature.json`, checked as a VM will check them.
+    pub fn sign(&self, signer: &Signer) -> Result<Vec<u8>> {
+        let signature = envelope::seal(self.subjects(), |message| signer.sign(message))?;
+        envelope::open(&signature, &self.manifest.signer)?;
+        Ok(signature)
+    }
+
+    /// Architectures that the spec allows and the bundle cannot boot.
+    pub fn missing_architectures(&self) -> Vec<Arch> {
+        let missing = |arch: &Arch| !self.manifest.executables.contains_key(arch);
+        let allowed = self.manifest.constraints.arch.map_or(Arch::ALL.to_vec(), |only| vec![only]);
+        allowed.into_iter().filter(missing).collect()
+    }
+}

@@ -1,0 +1,67 @@
+//! Showing and quoting text that users, bundles or VMs supplied.
+
+use std::borrow::Cow;
+
+/// One shell word that stands for exactly `text`.
+pub fn shell_word(text: &str) -> Cow<'_, str> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+./:,@%=".contains(c);
+    if !text.is_empty() && text.chars().all(is_plain) {
+        return text.into();
+    }
+    format!("'{}'", text.replace('\'', r"'\''")).into()
+}
+
+/// One line that cannot move a terminal's cursor, or hide or reorder what a reader sees.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    escape_where(text, |c| c != '\t' && is_deceptive(c))
+}
+
+/// Like [`printable`], but line feeds stay.
+pub fn printable_lines(text: &str) -> Cow<'_, str> {
+    escape_where(text, |c| !matches!(c, '\t' | '\n') && is_deceptive(c))
+}
+
+/// Control characters, and the invisible ones that change the direction or breaking of text.
+pub fn is_deceptive(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}')
+        || matches!(c, '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
+fn escape_where(text: &str, needs_escape: impl Fn(char) -> bool) -> Cow<'_, str> {
+    if !text.chars().any(&needs_escape) {
+        return text.into();
+    }
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if needs_escape(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    escaped.into()
+}
+
+/// "1 step", "2 steps".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn bash_reads_a_quoted_word_back_exactly() {
+        let words = ["", "plain", "a b", "it's", "$(id) `id` $HOME", "a\nb", "*", "~", "é\\", "#"];
+        let quoted = words.map(shell_word).join(" ");
+        let script = format!(r"printf '%s\0' {quoted}");
+        let output = Command::new("bash").args(["-c", &script]).output().unwrap();
+        assert_eq!(String::from_utf8(output.stdout).unwrap(), words.join("\0") + "\0");
+    }
+
+    #[test]
+    fn escapes_and_direction_marks_become_visible() {
+        assert_eq!(printable("a\x1b[2J\r\n\u{202e}é\u{9b}"), r"a\u{1b}[2J\r\n\u{202e}é\u{9b}");
+        assert_eq!(printable_lines("a\n\tb\r"), "a\n\tb\\r");
+    }
+}
