@@ -1,0 +1,21 @@
+//! Bounds on what a spec may hold. docs/spec.md states them.
+
+pub const FILE_BYTES: u64 = 64 << 20;
+pub const DEPTH: usize = 64;
+/// Once aliases and variables are expanded.
+pub const VALUES: usize = 500_000;
+pub const EXPANDED_BYTES: usize = 128 << 20;
+pub const RUNNERS: usize = 10_000;
+
+// These three are written into the stub, which has a size limit of its own.
+pub const PROXY_BYTES: usize = 512;
+pub const NO_PROXY_BYTES: usize = 1024;
+/// Also keeps every object name under Cloud Storage's 1024 bytes.
+pub const BUCKET_FOLDER_BYTES: usize = 512;
+
+/// Linux starts no program with a longer argument or environment entry.
+pub const WORD_BYTES: usize = (128 << 10) - 1;
+
+pub fn too_deep() -> String {
+    format!("values are nested deeper than the limit of {DEPTH} levels")
+}

@@ -1,0 +1,180 @@
+//! YAML, built from the parser's events so that scalars stay as they were typed.
+
+use std::collections::{HashMap, HashSet};
+
+use saphyr_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+
+use super::{SyntaxError, without_duplicates};
+use crate::spec::limits;
+use crate::spec::report::{Report, quoted};
+use crate::spec::value::{Budget, Entry, Node, Span, Value};
+
+/// `span` is where `text` lies in its source.
+pub fn parse(text: &str, span: Span, report: &mut Report) -> Result<Node, SyntaxError> {
+    let offsets = (!text.is_ascii()).then(|| text.char_indices().map(|(at, _)| at).collect());
+    let (anchors, budget) = Default::default();
+    let parser = Parser::new_from_str(text);
+    Builder { parser, text, span, offsets, anchors, budget, report }.only_document()
+}
+
+struct Builder<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    text: &'a str,
+    span: Span,
+    /// The byte offset of each character, unless they are the same. The parser counts characters.
+    offsets: Option<Vec<usize>>,
+    anchors: HashMap<usize, Node>,
+    budget: Budget,
+    report: &'a mut Report,
+}
+
+impl<'a> Builder<'a> {
+    fn only_document(mut self) -> Result<Node, SyntaxError> {
+        let mut document = Value::Null.at(self.span);
+        loop {
+            match self.next()? {
+                (Event::StreamEnd, _) => return Ok(document),
+                (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
+                (event, span) => match self.node(event, span, 0)? {
+                    node if node.is_null() => {}
+                    node if document.is_null() => document = node,
+                    _ => {
+                        let message = "a second YAML document starts here".to_owned();
+                        let hint = "a file holds one spec: remove the `---` above, or split it";
+                        return Err(SyntaxError { span, message, hint });
+                    }
+                },
+            }
+        }
+    }
+
+    fn node(&mut self, event: Event, mut span: Span, depth: usize) -> Result<Node, SyntaxError> {
+        if depth > limits::DEPTH {
+            return Err(SyntaxError::over_limit(span, limits::too_deep()));
+        }
+        let over_limit = move |message| SyntaxError::over_limit(span, message);
+        self.budget.spend(&Value::Null.at(span), 0).map_err(over_limit)?;
+        let (value, anchor, tag) = match event {
+            Event::Scalar(text, style, anchor, tag) => {
+                (scalar(&text, style, tag.as_deref()), anchor, tag)
+            }
+            Event::SequenceStart(anchor, tag) => {
+                (Value::List(self.children(&mut span, depth)?), anchor, tag)
+            }
+            Event::MappingStart(anchor, tag) => {
+                let children = self.children(&mut span, depth)?;
+                (self.mapping(children), anchor, tag)
+            }
+            Event::Alias(anchor) if self.anchors.contains_key(&anchor) => {
+                let node = &self.anchors[&anchor];
+                self.budget.spend(node, depth).map_err(|message| SyntaxError {
+                    span,
+                    message: format!("with this alias, {message}"),
+                    hint: "use fewer aliases within aliases",
+                })?;
+                return Ok(Node { value: node.value.clone(), span });
+            }
+            _ => {
+                let message = "this alias lies inside the value that it names".to_owned();
+                return Err(SyntaxError { span, message, hint: "a value cannot hold itself" });
+            }
+        };
+        if let Some(tag) = tag.filter(|tag| !is_understood(tag)) {
+            let message = format!("the YAML tag {} is not supported", quoted(&tag.suffix));
+            let hint = "quote text that starts with `!`; name a binary file with `source`";
+            self.report.error(span, message).hint(hint);
+        }
+        let node = value.at(span);
+        if anchor != 0 {
+            self.budget.spend(&node, depth).map_err(over_limit)?;
+            self.anchors.insert(anchor, node.clone());
+        }
+        Ok(node)
+    }
+
+    /// Reads to the end of a collection, and stretches `span` over it.
+    fn children(&mut self, span: &mut Span, depth: usize) -> Result<Vec<Node>, SyntaxError> {
+        let mut children = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::SequenceEnd | Event::MappingEnd, end) => {
+                    span.end = end.end;
+                    return Ok(children);
+                }
+                (event, span) => children.push(self.node(event, span, depth + 1)?),
+            }
+        }
+    }
+
+    fn mapping(&mut self, children: Vec<Node>) -> Value {
+        let (mut own, mut merged) = (Vec::new(), Vec::new());
+        let mut children = children.into_iter();
+        while let (Some(key), Some(node)) = (children.next(), children.next()) {
+            match key.value {
+                Value::Bare(name) if &*name == "<<" => {
+                    for part in node.flattened() {
+                        if !matches!(part.value, Value::Map(_)) {
+                            let message = format!("`<<` merges mappings, not {}", part.kind());
+                            self.report.error(part.span, message).hint("write `<<: *ANCHOR`");
+                        }
+                        merged.extend_from_slice(part.entries());
+                    }
+                }
+                Value::Bare(name) | Value::Text(name) => {
+                    own.push(Entry { key: name, key_span: key.span, node });
+                }
+                _ => {
+                    let message = format!("a key must be text, not {}", key.kind());
+                    self.report.error(key.span, message).hint("quote text that starts with `{`");
+                }
+            }
+        }
+        let mut entries = without_duplicates(own, self.report);
+        if !merged.is_empty() {
+            let mut keys: HashSet<_> = entries.iter().map(|entry| entry.key.clone()).collect();
+            entries.extend(merged.into_iter().filter(|entry| keys.insert(entry.key.clone())));
+        }
+        Value::Map(entries)
+    }
+
+    fn next(&mut self) -> Result<(Event<'a>, Span), SyntaxError> {
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => Ok((event, self.place(span.start.index(), span.end.index()))),
+            Some(Err(error)) => {
+                let at = error.marker().index();
+                let line = self.text.lines().nth(error.marker().line() - 1).unwrap_or_default();
+                let hint = if line.trim_start_matches(' ').starts_with('\t') {
+                    "indent with spaces: YAML does not allow tabs there"
+                } else {
+                    "check the indentation, and quote text that holds `: ` or starts with a symbol"
+                };
+                let message = format!("invalid YAML: {}", error.info());
+                Err(SyntaxError { span: self.place(at, at + 1), message, hint })
+            }
+            None => Ok((Event::StreamEnd, self.span)),
+        }
+    }
+
+    fn place(&self, start: usize, end: usize) -> Span {
+        let byte = |index: usize| match &self.offsets {
+            Some(offsets) => offsets.get(index).copied().unwrap_or(self.text.len()),
+            None => index.min(self.text.len()),
+        };
+        self.span.with(self.span.start + byte(start)..self.span.start + byte(end))
+    }
+}
+
+fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Value {
+    match text {
+        _ if style != ScalarStyle::Plain || tag.is_some_and(|tag| tag.suffix == "str") => {
+            Value::Text(text.into())
+        }
+        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+        _ => Value::Bare(text.into()),
+    }
+}
+
+fn is_understood(tag: &Tag) -> bool {
+    let plain = ["str", "int", "float", "bool", "null", "seq", "map", "merge"];
+    tag.is_yaml_core_schema() && plain.contains(&tag.suffix.as_str())
+}

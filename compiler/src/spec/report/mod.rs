@@ -1,0 +1,155 @@
+//! Collects every problem of a run, with the place in the author's files where it lies.
+
+mod redact;
+mod render;
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use serde::Serialize;
+
+use super::value::Span;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Debug)]
+pub struct Diagnostic {
+    severity: Severity,
+    message: String,
+    hint: Option<String>,
+    span: Span,
+    subject: Subject,
+}
+
+impl Diagnostic {
+    pub fn hint(&mut self, hint: impl Into<String>) {
+        self.hint = Some(hint.into());
+    }
+}
+
+/// What is being read, to name in each problem found there.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Subject {
+    pub module: Option<String>,
+    pub runner: Option<String>,
+}
+
+struct Source {
+    name: String,
+    text: Rc<str>,
+    line_starts: OnceCell<Vec<usize>>,
+}
+
+#[derive(Default)]
+pub struct Report {
+    sources: Vec<Source>,
+    diagnostics: Vec<Diagnostic>,
+    passwords: Vec<String>,
+    pub(super) subject: Subject,
+}
+
+impl Report {
+    /// Returns the span of all of it.
+    pub(super) fn add_source(&mut self, name: &str, text: &str) -> Span {
+        let (name, line_starts) = (name.to_owned(), OnceCell::new());
+        self.sources.push(Source { name, text: text.into(), line_starts });
+        Span { source: self.sources.len() - 1, start: 0, end: text.len() }
+    }
+
+    /// The whole source that `span` lies in.
+    pub(super) fn source_text(&self, span: Span) -> Rc<str> {
+        self.sources[span.source].text.clone()
+    }
+
+    /// The place of `part` within `span`, or else all of `span`.
+    pub(super) fn narrow(&self, span: Span, part: &str) -> Span {
+        let within = self.sources[span.source].text.get(span.start..span.end);
+        let start = within.and_then(|text| text.find(part)).map(|offset| span.start + offset);
+        start.map_or(span, |start| span.with(start..start + part.len()))
+    }
+
+    pub(super) fn line_of(&self, span: Span) -> usize {
+        self.sources[span.source].line_at(span.start).0
+    }
+
+    /// Keeps `password` out of the quoted lines, wherever it is written.
+    pub(super) fn hide(&mut self, password: &str) {
+        self.passwords.push(password.to_owned());
+    }
+
+    pub(super) fn add(
+        &mut self,
+        severity: Severity,
+        span: Span,
+        message: impl Into<String>,
+    ) -> &mut Diagnostic {
+        let (message, subject) = (message.into(), self.subject.clone());
+        self.diagnostics.push(Diagnostic { severity, message, hint: None, span, subject });
+        self.diagnostics.last_mut().expect("one was just added")
+    }
+
+    pub(super) fn error(&mut self, span: Span, message: impl Into<String>) -> &mut Diagnostic {
+        self.add(Severity::Error, span, message)
+    }
+
+    pub(super) fn warning(&mut self, span: Span, message: impl Into<String>) -> &mut Diagnostic {
+        self.add(Severity::Warning, span, message)
+    }
+
+    pub fn count(&self, severity: Severity) -> usize {
+        self.distinct().iter().filter(|diagnostic| diagnostic.severity == severity).count()
+    }
+
+    /// In file order. A value that several modules or aliases share is reported once.
+    fn distinct(&self) -> Vec<&Diagnostic> {
+        let mut seen = HashSet::new();
+        let is_new = |d: &&Diagnostic| seen.insert((d.severity, d.span, d.message.clone()));
+        let mut distinct: Vec<_> = self.diagnostics.iter().filter(is_new).collect();
+        distinct.sort_by_key(|diagnostic| diagnostic.span);
+        distinct
+    }
+}
+
+impl Source {
+    /// The number of the line that holds `offset`, where it starts, and its text.
+    fn line_at(&self, offset: usize) -> (usize, usize, &str) {
+        let starts = self.line_starts.get_or_init(|| {
+            let later = self.text.match_indices('\n').map(|(index, _)| index + 1);
+            std::iter::once(0).chain(later.filter(|&start| start < self.text.len())).collect()
+        });
+        let number = starts.partition_point(|&start| start <= offset);
+        let start = starts[number - 1];
+        let end = starts.get(number).copied().unwrap_or(self.text.len());
+        (number, start, self.text[start..end].trim_end_matches('\n'))
+    }
+}
+
+/// The known word that `word` is most likely a misspelling of.
+pub(super) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word: String = word.chars().take(100).collect::<String>().to_lowercase();
+    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&word, name), name));
+    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
+}
+
+/// Suggests the nearest of `known`, or lists them all.
+pub(super) fn suggest(word: &str, known: &[&str]) -> String {
+    match nearest(word, known.iter().copied()) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => format!("choose from: {}", known.join(", ")),
+    }
+}
+
+/// An author's text, fit to appear in a message.
+pub(super) fn quoted(text: &str) -> String {
+    let text = redact::line(text, &[]);
+    match text.char_indices().nth(120) {
+        Some((end, _)) => format!("{:?}…", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}

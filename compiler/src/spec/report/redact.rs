@@ -1,0 +1,64 @@
+//! Keeps passwords out of what is quoted back to the author.
+
+use std::ops::Range;
+
+/// Stars out `known` passwords and whatever looks like one in a URL. Offsets stay as they were.
+///
+/// This goes by looks because a file with a syntax error yields no settings to go by.
+pub fn line(text: &str, known: &[String]) -> String {
+    let mut hidden = url_passwords(text);
+    for password in known {
+        hidden.extend(text.match_indices(password).map(|(at, _)| at..at + password.len()));
+    }
+    let mut bytes = text.as_bytes().to_vec();
+    for range in hidden {
+        bytes[range].fill(b'*');
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+fn url_passwords(text: &str) -> Vec<Range<usize>> {
+    if !text.contains('@') {
+        return Vec::new();
+    }
+    let mut found = Vec::new();
+    let mut start = 0;
+    for word in text.split_inclusive([' ', '\t']) {
+        if let Some(scheme) = word.find("://") {
+            found.extend(password_in(text, start + scheme + 3..start + word.len()));
+        }
+        start += word.len();
+    }
+    // A proxy may lack its scheme, and a mistyped one may have spaces in its password.
+    let lowered = text.to_ascii_lowercase();
+    if let Some(key) = lowered.find("_proxy") {
+        let value = text[key..].trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
+        let value = value.trim_start_matches(['"', '\'', ':', '=', ' ', '\t']);
+        let value = value.split_once("://").map_or(value, |(_, rest)| rest);
+        found.extend(password_in(text, text.len() - value.len()..text.len()));
+    }
+    found
+}
+
+fn password_in(text: &str, authority: Range<usize>) -> Option<Range<usize>> {
+    let (credentials, _) = text[authority.clone()].rsplit_once('@')?;
+    Some(authority.start + credentials.find(':')? + 1..authority.start + credentials.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::line;
+
+    #[test]
+    fn passwords_are_starred_and_addresses_are_not() {
+        for (text, expected) in [
+            ("url: http://me:s3@cr@host:1 # x", "url: http://me:*****@host:1 # x"),
+            ("http_proxy: me:a b@host", "http_proxy: me:***@host"),
+            (r#""http_proxy": "http://me:é@host""#, r#""http_proxy": "http://me:**@host""#),
+            ("- user:ada@example.com", "- user:ada@example.com"),
+            ("word: hunter2", "word: *******"),
+        ] {
+            assert_eq!(line(text, &["hunter2".to_owned()]), expected);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Problems as people and programs read them.
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use serde::Serialize;
+
+use super::{Diagnostic, Report, Severity, Subject, quoted, redact};
+
+/// More than this help nobody on a terminal. JSON has them all.
+const MOST_SHOWN: usize = 200;
+/// How much of a long line is quoted on each side of the problem.
+const CONTEXT_BYTES: usize = 120;
+
+/// One element of `problems` in `check --json`.
+#[derive(Serialize)]
+pub struct Problem<'a> {
+    severity: Severity,
+    file: &'a str,
+    line: usize,
+    column: usize,
+    #[serde(flatten)]
+    subject: &'a Subject,
+    message: &'a str,
+    hint: Option<&'a str>,
+}
+
+impl Report {
+    pub fn problems(&self) -> Vec<Problem<'_>> {
+        self.distinct().into_iter().map(|diagnostic| self.problem(diagnostic)).collect()
+    }
+
+    /// Writes to standard error, in colour only on a terminal.
+    pub fn print(&self) {
+        let mut diagnostics = self.distinct();
+        let total = diagnostics.len();
+        if total > MOST_SHOWN {
+            diagnostics.sort_by_key(|diagnostic| diagnostic.severity != Severity::Error);
+        }
+        let shown = diagnostics.iter().take(MOST_SHOWN);
+        let mut text: String = shown.map(|diagnostic| self.render(diagnostic) + "\n\n").collect();
+        if total > MOST_SHOWN {
+            text += &format!("and {} more: `check --json` lists them all\n", total - MOST_SHOWN);
+        }
+        anstream::eprint!("{text}");
+    }
+
+    fn problem<'a>(&'a self, diagnostic: &'a Diagnostic) -> Problem<'a> {
+        let source = &self.sources[diagnostic.span.source];
+        let (line, start, text) = source.line_at(diagnostic.span.start);
+        let before = &text[..text.floor_char_boundary(diagnostic.span.start - start)];
+        Problem {
+            severity: diagnostic.severity,
+            file: &source.name,
+            line,
+            column: before.chars().count() + 1,
+            subject: &diagnostic.subject,
+            message: &diagnostic.message,
+            hint: diagnostic.hint.as_deref(),
+        }
+    }
+
+    fn render(&self, diagnostic: &Diagnostic) -> String {
+        let Diagnostic { span, subject, .. } = diagnostic;
+        let source = &self.sources[span.source];
+        let (number, line_start, line) = source.line_at(span.start);
+        let line = redact::line(line, &self.passwords);
+        let start = line.floor_char_boundary(span.start - line_start);
+        let end = line.ceil_char_boundary(span.end.saturating_sub(line_start));
+        let end = end.clamp(start, line.floor_char_boundary(start + CONTEXT_BYTES));
+        let line = &line[..line.floor_char_boundary(end + CONTEXT_BYTES)];
+
+        let level = match diagnostic.severity {
+            Severity::Error => Level::ERROR,
+            Severity::Warning => Level::WARNING,
+        };
+        let title = level.primary_title(format!("{}{}", subject.prefix(), diagnostic.message));
+        let snippet = (Snippet::source(line).path(&source.name).line_start(number))
+            .annotation(AnnotationKind::Primary.span(start..end));
+        let hint = diagnostic.hint.iter().map(|hint| Level::HELP.message(printable(hint)));
+        Renderer::styled().render(&[Group::with_title(title).element(snippet).elements(hint)])
+    }
+}
+
+impl Subject {
+    fn prefix(&self) -> String {
+        let module = self.module.iter().map(|id| format!("module {}: ", quoted(id)));
+        module.chain(self.runner.iter().map(|name| format!("runner {}: ", quoted(name)))).collect()
+    }
+}
+
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}

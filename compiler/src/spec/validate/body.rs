@@ -1,0 +1,190 @@
+//! What a runner's file holds.
+
+use std::fs::{self, File, Metadata};
+use std::io::ErrorKind;
+use std::path::Path;
+
+use encoding_rs::{Encoding, UTF_8};
+use saphyr_parser::{Event, Parser};
+
+use super::field::{Field, field};
+use super::{Validator, is_resource};
+use crate::spec::report::{Severity, quoted};
+use crate::spec::value::Node;
+use crate::spec::{Body, RunnerKind};
+
+/// A larger script is a program or carries an archive, and is passed on unread.
+const LARGEST_TEXT: u64 = 16 << 20;
+
+impl Validator<'_> {
+    /// `absent_ansible` is where Ansible would be, if nothing in the spec installs it.
+    pub(super) fn body(
+        &mut self,
+        runner: &Node,
+        kind: Option<RunnerKind>,
+        absent_ansible: Option<&str>,
+    ) -> Option<Body> {
+        let mut given = ["content", "source", "secret"].into_iter().flat_map(|n| field(runner, n));
+        let hint = "give exactly one of `content` and `source`, or for a data runner `secret`";
+        let Some(field) = given.next() else {
+            self.report.error(runner.span, "there is neither `content` nor `source`").hint(hint);
+            return None;
+        };
+        if let Some(second) = given.next() {
+            return self.reject(second, &format!("cannot be combined with `{}`", field.name), hint);
+        }
+        let body = match field.name {
+            "content" => Body::Inline(self.content(field)?.into()),
+            "source" => self.source(field)?,
+            _ => Body::Secret(self.secret_version(field)?),
+        };
+        let Some(kind) = kind.filter(|kind| *kind != RunnerKind::Data) else { return Some(body) };
+        let bytes = match &body {
+            Body::Inline(bytes) => bytes.clone(),
+            Body::File(path) if path.metadata().is_ok_and(|file| file.len() <= LARGEST_TEXT) => {
+                fs::read(path).unwrap_or_default()
+            }
+            Body::File(_) => return Some(body),
+            Body::Folder(_) => {
+                return self.reject(field, "is a folder", "only a data runner can carry a folder");
+            }
+            Body::Secret(_) => {
+                return self.reject(field, "is only for data runners", "a script takes `secrets`");
+            }
+        };
+        let Some(text) = self.script_text(field, &bytes) else {
+            return match kind {
+                RunnerKind::Shell => Some(body),
+                _ => self.reject(field, "is not YAML, nor any text", "save the playbook as UTF-8"),
+            };
+        };
+        if kind == RunnerKind::AnsibleLocal {
+            self.playbook(field, &text);
+        } else if absent_ansible.is_some_and(|venv| calls_ansible(&text, venv)) {
+            self.caution(field, "calls Ansible, which nothing installs", Self::INSTALL_ANSIBLE);
+        }
+        Some(if text.as_bytes() == bytes { body } else { Body::Inline(text.into_bytes()) })
+    }
+
+    const INSTALL_ANSIBLE: &'static str =
+        "set `install_ansible: true`, or `install_ansible: false` if the image has it";
+
+    fn source(&mut self, field: Field) -> Option<Body> {
+        let text = self.text(field)?;
+        if text.is_empty() || text.contains("://") {
+            let hint = "name a file on this machine; a shell runner can download others";
+            return self.reject(field, &format!("cannot be {}", quoted(text)), hint);
+        }
+        let path = self.folder.join(text);
+        match self.metadata(field, &path)? {
+            found if found.is_dir() => Some(Body::Folder(path)),
+            found if found.is_file() => Some(Body::File(path)),
+            _ => self.reject(field, "is neither a file nor a folder", "copy it into a file first"),
+        }
+    }
+
+    /// Reports a local path that is missing or cannot be read.
+    pub(super) fn metadata(&mut self, field: Field, path: &Path) -> Option<Metadata> {
+        let opened = path.metadata().and_then(|found| {
+            if found.is_file() { File::open(path).map(|_| found) } else { Ok(found) }
+        });
+        let error = match opened {
+            Ok(found) => return Some(found),
+            Err(error) => error,
+        };
+        let (severity, problem) = match error.kind() {
+            ErrorKind::NotFound => (self.purpose.missing_file(), "does not exist".to_owned()),
+            _ => (Severity::Error, format!("cannot be read: {error}")),
+        };
+        let message = format!("`{}` {path:?} {problem}", field.name);
+        let hint = format!("a relative path starts at {:?}", self.folder);
+        self.report.add(severity, field.span(), message).hint(hint);
+        None
+    }
+
+    pub(super) fn secret_version(&mut self, field: Field) -> Option<String> {
+        let complete = |name: &str| {
+            let versions = [name.to_owned(), format!("{name}/versions/latest")];
+            versions.into_iter().find(|name| {
+                is_resource(name, &["projects", "secrets", "versions"])
+                    || is_resource(name, &["projects", "locations", "secrets", "versions"])
+            })
+        };
+        let text = self.text(field)?;
+        complete(text).or_else(|| {
+            // It may be the secret itself, written here by mistake.
+            if !text.is_empty() && !text.starts_with("projects/") {
+                self.report.hide(text);
+            }
+            let hint = "write projects/PROJECT/secrets/NAME/versions/VERSION";
+            self.reject(field, "does not name a Secret Manager version", hint)
+        })
+    }
+
+    /// The script as Linux needs it, or nothing if it is not text.
+    fn script_text(&mut self, field: Field, bytes: &[u8]) -> Option<String> {
+        let marked = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
+        let (text, malformed) = marked.unwrap_or(UTF_8).decode_with_bom_removal(bytes);
+        if malformed || text.contains('\0') {
+            return None;
+        }
+        let hint = "save it as UTF-8 with Unix line endings and no byte order mark";
+        if let Some(encoding) = marked {
+            let problem = format!("starts with a {} byte order mark, which is dropped", encoding.name());
+            self.caution(field, &problem, hint);
+        }
+        let windows_lines = text.matches("\r\n").count();
+        if windows_lines == 0 {
+            return Some(text.into_owned());
+        }
+        // A few among Unix line endings may be meant, as in an HTTP request in a here-document.
+        let starts_with_one = text.split('\n').next().is_some_and(|line| line.ends_with('\r'));
+        if starts_with_one || 2 * windows_lines >= text.matches('\n').count() {
+            self.caution(field, "has CRLF line endings, which are changed to LF", hint);
+            return Some(text.replace("\r\n", "\n"));
+        }
+        self.caution(field, "has a few CRLF line endings among LF ones; they are kept", hint);
+        Some(text.into_owned())
+    }
+
+    fn playbook(&mut self, field: Field, text: &str) {
+        if text.starts_with("$ANSIBLE_VAULT;") {
+            return;
+        }
+        let mut is_list = None;
+        for event in Parser::new_from_str(text) {
+            match event {
+                Ok((Event::SequenceStart(..), _)) => is_list = is_list.or(Some(true)),
+                Ok((Event::MappingStart(..) | Event::Scalar(..), _)) => {
+                    is_list = is_list.or(Some(false));
+                }
+                Ok(_) => {}
+                Err(error) => {
+                    let (line, reason) = (error.marker().line(), error.info());
+                    let problem = format!("is not YAML: {reason}, on line {line} of the playbook");
+                    self.reject::<()>(field, &problem, "`ansible-playbook` could not read it");
+                    return;
+                }
+            }
+        }
+        if is_list != Some(true) {
+            self.reject::<()>(field, "is not a list of plays", "start it with `- hosts: localhost`");
+        }
+    }
+}
+
+/// Whether a line of the script uses Ansible's venv or has an `ansible*` command's name where a
+/// command may stand.
+fn calls_ansible(script: &str, venv: &str) -> bool {
+    let is_prefix = |word: &&str| {
+        let leaders = ["sudo", "exec", "env", "time", "if", "then", "else", "do", "until", "!"];
+        leaders.contains(word) || word.starts_with('-') || word.contains('=')
+    };
+    let is_call = |command: &str| {
+        let program = command.split_whitespace().find(|word| !is_prefix(word)).unwrap_or_default();
+        let name = program.strip_prefix("/usr/bin/").unwrap_or(program);
+        name == "ansible" || name.starts_with("ansible-")
+    };
+    let mut lines = script.lines().filter(|line| !line.trim_start().starts_with('#'));
+    lines.any(|line| line.contains(venv) || line.split([';', '&', '|', '(', '`']).any(is_call))
+}

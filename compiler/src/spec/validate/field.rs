@@ -1,0 +1,239 @@
+//! Typed reads of single values. Each reports what is wrong and then yields nothing.
+
+use std::path::PathBuf;
+
+use bootpack_bundle::Mode;
+
+use super::{Dialect, Validator};
+use crate::spec::keys::{self, Key};
+use crate::spec::read::json;
+use crate::spec::report::{Report, Severity, quoted, suggest};
+use crate::spec::value::{Node, Span, Value};
+
+/// A value with the name that messages call it by.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub name: &'a str,
+    pub node: &'a Node,
+}
+
+impl Field<'_> {
+    pub fn span(self) -> Span {
+        self.node.span
+    }
+}
+
+pub fn field<'a>(mapping: &'a Node, name: &'a str) -> Option<Field<'a>> {
+    Some(Field { name, node: mapping.get(name)? })
+}
+
+impl Validator<'_> {
+    /// Reports "`NAME` PROBLEM".
+    pub fn reject<T>(&mut self, field: Field, problem: &str, hint: &str) -> Option<T> {
+        self.report.error(field.span(), format!("`{}` {problem}", field.name)).hint(hint);
+        None
+    }
+
+    pub fn caution(&mut self, field: Field, problem: &str, hint: &str) {
+        self.report.warning(field.span(), format!("`{}` {problem}", field.name)).hint(hint);
+    }
+
+    /// Reports a value that is open, or is not the `wanted` kind of thing.
+    pub fn mismatch<T>(&mut self, field: Field, wanted: &str) -> Option<T> {
+        self.mismatch_as(self.purpose.open_value(), field, wanted)
+    }
+
+    pub fn mismatch_as<T>(&mut self, open: Severity, field: Field, wanted: &str) -> Option<T> {
+        match &field.node.value {
+            Value::Invalid => None,
+            Value::Open(cause) => {
+                let message = format!("`{}` is open: {}", field.name, cause.reason);
+                self.report.add(open, field.span(), message).hint(&cause.remedy);
+                None
+            }
+            _ => {
+                let problem = format!("must be {wanted}, not {}", field.node.kind());
+                let hint = match wanted {
+                    "text" => "quote text that starts with `[` or `{`, holds `: ` or means null",
+                    _ => "check the indentation; `bootpack schema` describes every key",
+                };
+                self.reject(field, &problem, hint)
+            }
+        }
+    }
+
+    /// Any text at all, as a file's content may be.
+    pub fn content<'n>(&mut self, field: Field<'n>) -> Option<&'n str> {
+        let text = field.node.scalar().or_else(|| self.mismatch(field, "text"))?;
+        if self.dialect == Dialect::Blueprint && is_rewritten_number(field.node) {
+            let problem = format!("is kept as {text}, but the Toolkit would rewrite that number");
+            self.caution(field, &problem, &format!("quote it: \"{text}\""));
+        }
+        Some(text)
+    }
+
+    pub fn text<'n>(&mut self, field: Field<'n>) -> Option<&'n str> {
+        match self.content(field)? {
+            text if text.contains('\0') => {
+                self.reject(field, "holds a NUL character", "remove it: only content can hold one")
+            }
+            text => Some(text),
+        }
+    }
+
+    /// Text that is fit for one line of a config file. Empty text counts as unset.
+    pub fn line<'n>(&mut self, field: Field<'n>) -> Option<&'n str> {
+        let text = self.text(field).filter(|text| !text.is_empty())?;
+        match text.chars().find(|c| c.is_control()) {
+            Some(c) => {
+                let problem = format!("holds the control character {c:?}");
+                self.reject(field, &problem, "write it on one line, with no tab or line break")
+            }
+            None => Some(text),
+        }
+    }
+
+    /// A line for which `is_valid` holds. `wanted` describes such a line.
+    pub fn matching<'n>(
+        &mut self,
+        field: Field<'n>,
+        is_valid: impl FnOnce(&str) -> bool,
+        wanted: &str,
+    ) -> Option<&'n str> {
+        self.parsed(field, |text| is_valid(text).then_some(text), wanted)
+    }
+
+    pub fn parsed<'n, T>(
+        &mut self,
+        field: Field<'n>,
+        parse: impl FnOnce(&'n str) -> Option<T>,
+        wanted: &str,
+    ) -> Option<T> {
+        let text = self.line(field)?;
+        parse(text).or_else(|| {
+            self.reject(field, &format!("cannot be {}", quoted(text)), &format!("write {wanted}"))
+        })
+    }
+
+    pub fn flag(&mut self, field: Field) -> Option<bool> {
+        field.node.flag().or_else(|| self.parsed(field, |_| None, "true or false"))
+    }
+
+    pub fn is_on(&mut self, mapping: &Node, name: &str) -> bool {
+        field(mapping, name).and_then(|field| self.flag(field)).unwrap_or(false)
+    }
+
+    pub fn choice(&mut self, field: Field, choices: &[&'static str]) -> Option<&'static str> {
+        let text = self.text(field)?;
+        choices.iter().copied().find(|choice| *choice == text).or_else(|| {
+            self.reject(field, &format!("cannot be {}", quoted(text)), &suggest(text, choices))
+        })
+    }
+
+    pub fn mode(&mut self, field: Field) -> Option<Mode> {
+        /// What YAML 1.1 tools turn 0400, 0555, 0640, 0644, 0660, 0664 and 0777 into.
+        const DECIMALS: [&str; 7] = ["256", "365", "416", "420", "432", "436", "511"];
+
+        let text = field.node.scalar().or_else(|| self.mismatch(field, "an octal mode"))?;
+        let digits = text.strip_prefix("0o").unwrap_or(text);
+        let digits = digits.strip_prefix('0').filter(|rest| rest.len() == 4).unwrap_or(digits);
+        let Ok(mode) = digits.parse::<Mode>() else {
+            let hint = "write 3 or 4 octal digits, such as \"0644\"";
+            return self.reject(field, &format!("cannot be {}", quoted(text)), hint);
+        };
+        if self.dialect == Dialect::Blueprint && is_rewritten_number(field.node) {
+            let problem = format!("is unquoted, so the Toolkit reads {text} as {}", mode.bits());
+            return self.reject(field, &problem, &format!("quote it: \"{mode}\""));
+        }
+        if let Ok(decimal) = text.parse::<u32>()
+            && DECIMALS.contains(&text)
+        {
+            let problem = format!("is {text}, which is what YAML tools make of 0{decimal:o}");
+            let hint = format!("write \"0{decimal:o}\" in quotes, or \"{mode}\" if you mean that");
+            return self.reject(field, &problem, &hint);
+        }
+        Some(mode)
+    }
+
+    pub fn local_path(&mut self, field: Field) -> Option<PathBuf> {
+        self.text(field).filter(|path| !path.is_empty()).map(|path| self.folder.join(path))
+    }
+
+    /// The items of a list. One value alone is a list of one.
+    pub fn list<'n>(&mut self, mapping: &'n Node, name: &'n str) -> Vec<Field<'n>> {
+        let items = mapping.get(name).map(Node::flattened).unwrap_or_default();
+        items.into_iter().filter(|node| !node.is_null()).map(|node| Field { name, node }).collect()
+    }
+
+    /// A list whose items may each be several, separated by commas.
+    pub fn comma_list(&mut self, mapping: &Node, name: &str) -> Vec<Node> {
+        let mut parts = Vec::new();
+        for item in self.list(mapping, name) {
+            let text = self.line(item).unwrap_or_default();
+            let words = text.split(',').map(str::trim).filter(|word| !word.is_empty());
+            parts.extend(words.map(|word| Value::Text(word.into()).at(item.span())));
+        }
+        parts
+    }
+
+    /// The setting `name` if it is a mapping, whose keys must be among `keys`.
+    pub fn object<'n>(
+        &mut self,
+        settings: &'n Node,
+        name: &'n str,
+        keys: &'static [Key],
+    ) -> Option<&'n Node> {
+        let field = field(settings, name)?;
+        if !matches!(field.node.value, Value::Map(_)) {
+            return self.mismatch(field, "a mapping");
+        }
+        self.unknown_keys(field.node, keys, Severity::Error, &format!("`{name}` key"));
+        Some(field.node)
+    }
+
+    pub fn unknown_keys(&mut self, node: &Node, keys: &'static [Key], level: Severity, noun: &str) {
+        for entry in node.entries().iter().filter(|entry| keys::find(keys, &entry.key).is_none()) {
+            let names: Vec<_> = keys.iter().map(|key| key.name).collect();
+            let message = format!("unknown {noun} {}", quoted(&entry.key));
+            self.report.add(level, entry.key_span, message).hint(suggest(&entry.key, &names));
+        }
+    }
+
+    /// A list or mapping, which may be written as JSON text since Terraform's runners hold only
+    /// strings.
+    pub fn structured(&mut self, field: Field, example: &str) -> Option<Node> {
+        let Some(text) = field.node.scalar() else { return Some(field.node.clone()) };
+        let mut inner = Report::default();
+        let whole = inner.add_source(field.name, text);
+        let problem = match json::parse(text, whole, &mut inner) {
+            Ok(node) if inner.count(Severity::Error) == 0 => return Some(moved(node, field.span())),
+            Ok(_) => "has a duplicate key".to_owned(),
+            Err(error) => format!("is text, and {}", error.message),
+        };
+        self.reject(field, &problem, &format!("write it like {example}"))
+    }
+}
+
+fn moved(node: Node, span: Span) -> Node {
+    let mut value = node.value;
+    match &mut value {
+        Value::List(items) => items.iter_mut().for_each(|item| item.span = span),
+        Value::Map(entries) => entries.iter_mut().for_each(|entry| {
+            (entry.key_span, entry.node.span) = (span, span);
+        }),
+        _ => {}
+    }
+    value.at(span)
+}
+
+/// Whether this is an unquoted number, such as `0644` or `1.10`, that reads back differently.
+fn is_rewritten_number(node: &Node) -> bool {
+    let Value::Bare(text) = &node.value else { return false };
+    let is_decimal = |number: f64| number.is_finite() && number.to_string() != **text;
+    let is_prefixed = |prefix, radix| {
+        text.strip_prefix(prefix).is_some_and(|digits| u64::from_str_radix(digits, radix).is_ok())
+    };
+    let is_plain_integer = text.parse::<i64>().is_ok_and(|number| number.to_string() == **text);
+    !is_plain_integer
+        && (text.parse().is_ok_and(is_decimal) || is_prefixed("0o", 8) || is_prefixed("0x", 16))
+}

@@ -1,0 +1,72 @@
+//! `http_proxy` and `http_no_proxy`. No message here may quote the proxy's URL.
+
+use bootpack_bundle::Proxy;
+use url::Url;
+
+use super::field::{Field, field};
+use super::{Validator, is_made_of};
+use crate::spec::limits;
+use crate::spec::value::Node;
+
+const DEFAULT_NO_PROXY: &str =
+    ".google.com,.googleapis.com,metadata.google.internal,localhost,127.0.0.1";
+
+impl Validator<'_> {
+    pub(super) fn proxy(&mut self, settings: &Node) -> Option<Proxy> {
+        let exceptions = field(settings, "http_no_proxy");
+        let no_proxy = match exceptions {
+            Some(exceptions) => self.no_proxy(settings, exceptions),
+            None => DEFAULT_NO_PROXY.to_owned(),
+        };
+        let Some(field) = field(settings, "http_proxy").filter(|f| f.node.scalar() != Some(""))
+        else {
+            if no_proxy != DEFAULT_NO_PROXY && !no_proxy.is_empty() {
+                self.caution(exceptions?, "has no effect", "set `http_proxy` too, or remove it");
+            }
+            return None;
+        };
+        let with_scheme =
+            |text: &str| if text.contains("://") { text.into() } else { format!("http://{text}") };
+        let proxy = Proxy { url: with_scheme(field.node.scalar().unwrap_or_default()), no_proxy };
+        proxy.password().into_iter().for_each(|password| self.report.hide(password));
+
+        self.line(field)?;
+        if proxy.url.len() > limits::PROXY_BYTES {
+            let problem = format!("is over the limit of {} bytes", limits::PROXY_BYTES);
+            return self.reject(field, &problem, "it must fit in the startup script");
+        }
+        if !is_proxy_url(&proxy.url) {
+            let hint = "write http://[USER:PASSWORD@]HOST[:PORT], or the same with https, and \
+                        percent-encode any space, `/`, `\\`, `?` or `#` in the password";
+            return self.reject(field, "is not a proxy's URL", hint);
+        }
+        if proxy.password().is_some() {
+            let problem = "has a password, which every viewer of the bucket or of a VM's \
+                           metadata can read";
+            self.caution(field, problem, "let the proxy admit the VMs by their addresses instead");
+        }
+        Some(proxy)
+    }
+
+    fn no_proxy(&mut self, settings: &Node, field: Field) -> String {
+        let wanted = "host names, domains or addresses, separated by commas";
+        let hosts = self.comma_list(settings, field.name);
+        let hosts = hosts.iter().filter_map(|node| {
+            self.matching(Field { node, ..field }, |host| is_made_of(host, ".-_:*/[]"), wanted)
+        });
+        let joined = hosts.collect::<Vec<_>>().join(",");
+        if joined.len() > limits::NO_PROXY_BYTES {
+            let problem = format!("is over the limit of {} bytes", limits::NO_PROXY_BYTES);
+            self.reject::<()>(field, &problem, "name whole domains, such as .example.com");
+        }
+        joined
+    }
+}
+
+fn is_proxy_url(text: &str) -> bool {
+    let is_bare_host =
+        |url: Url| url.path() == "/" && url.query().is_none() && url.fragment().is_none();
+    (text.starts_with("http://") || text.starts_with("https://"))
+        && !text.contains(|c: char| c.is_whitespace() || c == '\\')
+        && Url::parse(text).is_ok_and(is_bare_host)
+}

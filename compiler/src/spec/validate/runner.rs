@@ -1,0 +1,120 @@
+//! The list of runners.
+
+use bootpack_bundle::{Attributes, StepStage};
+
+use super::destination::{Claim, Claims};
+use super::field::{Field, field};
+use super::{Validator, is_made_of};
+use crate::spec::report::Severity;
+use crate::spec::value::{Node, Value};
+use crate::spec::{Body, Options, Runner, RunnerKind, keys, limits};
+
+impl Validator<'_> {
+    pub(super) fn runners(&mut self, settings: &Node, options: &Options) -> Vec<Runner> {
+        let items = self.list(settings, "runners");
+        if let Some(&extra) = items.get(limits::RUNNERS) {
+            let problem = format!("has more than the limit of {}", limits::RUNNERS);
+            self.reject::<()>(extra, &problem, "carry many files as one folder `source`");
+            return Vec::new();
+        }
+        // An open runner may turn out to be a playbook, which would bring Ansible with it.
+        let may_be_playbook = |item: &Field| {
+            item.node.is_unknown()
+                || item.node.get("type").and_then(Node::scalar) == Some("ansible-local")
+        };
+        let is_absent = settings.get("install_ansible").is_none() && !items.iter().any(may_be_playbook);
+        let absent_ansible = is_absent.then_some(options.ansible.virtualenv_path.as_str());
+
+        let mut claims = Claims::new();
+        let mut runners = Vec::new();
+        for (index, item) in items.into_iter().enumerate() {
+            if !matches!(item.node.value, Value::Map(_)) {
+                self.mismatch::<()>(item, "a list of mappings");
+                continue;
+            }
+            let name = item.node.get("destination").and_then(Node::scalar);
+            let name = name.map_or_else(|| format!("#{}", index + 1), str::to_owned);
+            self.report.subject.runner = Some(name);
+            runners.extend(self.runner(item.node, absent_ansible, &mut claims));
+            self.report.subject.runner = None;
+        }
+        runners
+    }
+
+    fn runner(
+        &mut self,
+        runner: &Node,
+        absent_ansible: Option<&str>,
+        claims: &mut Claims,
+    ) -> Option<Runner> {
+        self.unknown_keys(runner, keys::RUNNER, Severity::Warning, "runner key");
+        let kind = self.required(runner, "type", "shell, ansible-local or data");
+        let kind = kind.and_then(|kind| self.choice(kind, keys::RUNNER_TYPES)).map(|k| match k {
+            "shell" => RunnerKind::Shell,
+            "data" => RunnerKind::Data,
+            _ => RunnerKind::AnsibleLocal,
+        });
+        let body = self.body(runner, kind, absent_ansible);
+        let roles = self.roles(runner);
+
+        let may_be_folder = kind == Some(RunnerKind::Data) && runner.get("source").is_some();
+        let is_file = !may_be_folder || matches!(body, Some(Body::File(_)));
+        let target = self.required(runner, "destination", "the file's path or name on the VM");
+        let destination = target.and_then(|target| {
+            let destination = self.destination(target, is_file)?;
+            // Runners whose roles are open may never meet.
+            if !runner.get("roles").is_some_and(Node::is_unknown) {
+                let claim = Claim { span: target.span(), roles: roles.clone(), is_file };
+                self.claim(claims, &destination, claim);
+            }
+            Some(destination)
+        });
+
+        let attributes = self.attributes(runner);
+        let policy = self.policy(runner);
+        if let Some(secret) = field(runner, "secret").filter(|_| policy.stage == StepStage::Image) {
+            self.reject::<()>(secret, "cannot be baked into an image", "use `stage: boot`");
+        }
+        let (args, [env, secrets]) = if kind == Some(RunnerKind::Data) {
+            let given = ["args", "argv", "env", "secrets"].into_iter().flat_map(|n| field(runner, n));
+            for unused in given.filter(|unused| unused.node.scalar() != Some("")) {
+                self.caution(unused, "has no effect", "a data runner is written, not run");
+            }
+            Default::default()
+        } else {
+            (self.args(runner).unwrap_or_default(), self.environment(runner))
+        };
+        let (kind, destination, body) = (kind?, destination?, body?);
+        Some(Runner { kind, destination, body, attributes, args, env, secrets, policy, roles })
+    }
+
+    fn required<'n>(&mut self, runner: &'n Node, name: &'n str, what: &str) -> Option<Field<'n>> {
+        let found = field(runner, name);
+        if found.is_none() {
+            let hint = format!("add `{name}` with {what}");
+            self.report.error(runner.span, format!("`{name}` is missing")).hint(hint);
+        }
+        found
+    }
+
+    fn roles(&mut self, runner: &Node) -> Vec<String> {
+        let wanted = "names separated by commas, such as controller,login";
+        let is_name = |role: &str| !role.contains(['[', ']', '"']);
+        let roles = self.comma_list(runner, "roles");
+        let roles = roles.iter().map(|node| Field { name: "roles", node });
+        roles.filter_map(|role| self.matching(role, is_name, wanted)).map(str::to_owned).collect()
+    }
+
+    fn attributes(&mut self, runner: &Node) -> Attributes {
+        // Directory services bring names such as `DOMAIN\user` and `domain users@example.com`.
+        let is_name = |name: &str| {
+            !name.starts_with('-') && is_made_of(&name.replace(|c: char| !c.is_ascii(), "_"), "_-.@$\\ ")
+        };
+        let mut account = |key| {
+            let wanted = "one name or number; `owner` and `group` are separate keys";
+            self.matching(field(runner, key)?, is_name, wanted).map(str::to_owned)
+        };
+        let (owner, group) = (account("owner"), account("group"));
+        Attributes { mode: field(runner, "mode").and_then(|mode| self.mode(mode)), owner, group }
+    }
+}

@@ -1,0 +1,160 @@
+//! The one tree that every input format is read into.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::limits;
+
+/// Bytes of one of the report's sources.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Span {
+    pub source: usize,
+    pub start: usize,
+    pub end: usize,
+}
+
+impl Span {
+    pub fn with(self, range: Range<usize>) -> Self {
+        Self { source: self.source, start: range.start, end: range.end }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Node {
+    pub value: Value,
+    pub span: Span,
+}
+
+#[derive(Debug, Clone)]
+pub enum Value {
+    Null,
+    /// An unquoted scalar, as typed. Only the setting that reads it knows whether `0644`, `no`
+    /// or `1.10` is a mode, a flag or text.
+    Bare(Rc<str>),
+    Text(Rc<str>),
+    List(Vec<Node>),
+    Map(Vec<Entry>),
+    /// Not known until something else is deployed or given.
+    Open(Rc<Open>),
+    /// Stands where a problem has been reported already, so that it causes no more.
+    Invalid,
+}
+
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub key: Rc<str>,
+    pub key_span: Span,
+    pub node: Node,
+}
+
+#[derive(Debug)]
+pub struct Open {
+    /// Such as "`vars.region` has no value".
+    pub reason: String,
+    pub remedy: String,
+}
+
+impl Value {
+    pub fn at(self, span: Span) -> Node {
+        Node { value: self, span }
+    }
+}
+
+impl Node {
+    pub fn scalar(&self) -> Option<&str> {
+        match &self.value {
+            Value::Bare(text) | Value::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn flag(&self) -> Option<bool> {
+        match self.scalar()?.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" | "y" | "1" => Some(true),
+            "false" | "no" | "off" | "n" | "0" => Some(false),
+            _ => None,
+        }
+    }
+
+    /// Empty for anything but a list.
+    pub fn items(&self) -> &[Node] {
+        if let Value::List(items) = &self.value { items } else { &[] }
+    }
+
+    /// Empty for anything but a mapping.
+    pub fn entries(&self) -> &[Entry] {
+        if let Value::Map(entries) = &self.value { entries } else { &[] }
+    }
+
+    /// A key set to null counts as absent.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let entry = self.entries().iter().find(|entry| &*entry.key == key)?;
+        (!entry.node.is_null()).then_some(&entry.node)
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.value, Value::Null)
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        matches!(self.value, Value::Open(_) | Value::Invalid)
+    }
+
+    /// What lies in a list and in the lists within it. Anything else is a list of one.
+    pub fn flattened(&self) -> Vec<&Node> {
+        match &self.value {
+            Value::List(items) => items.iter().flat_map(Node::flattened).collect(),
+            _ => vec![self],
+        }
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self.value {
+            Value::Null => "null",
+            Value::Bare(_) | Value::Text(_) => "a single value",
+            Value::List(_) => "a list",
+            Value::Map(_) => "a mapping",
+            Value::Open(_) | Value::Invalid => "an unknown value",
+        }
+    }
+}
+
+/// Adds an entry, or replaces the one with its key.
+pub fn put(entries: &mut Vec<Entry>, entry: Entry) {
+    match entries.iter_mut().find(|present| present.key == entry.key) {
+        Some(present) => *present = entry,
+        None => entries.push(entry),
+    }
+}
+
+/// Counts copies of values, so that a small file cannot grow without end through aliases or
+/// variables.
+#[derive(Default)]
+pub struct Budget {
+    values: usize,
+    bytes: usize,
+}
+
+impl Budget {
+    /// Pays for a copy of `node` that will lie `depth` levels down. The error names the limit.
+    pub fn spend(&mut self, node: &Node, depth: usize) -> Result<(), String> {
+        self.values += 1;
+        self.bytes += node.scalar().map_or(0, str::len);
+        if depth > limits::DEPTH {
+            return Err(limits::too_deep());
+        }
+        if self.is_spent() {
+            return Err(format!(
+                "the file expands to more than the limit of {} values or {} MiB",
+                limits::VALUES,
+                limits::EXPANDED_BYTES >> 20
+            ));
+        }
+        let mut children = node.items().iter().chain(node.entries().iter().map(|e| &e.node));
+        children.try_for_each(|child| self.spend(child, depth + 1))
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.values > limits::VALUES || self.bytes > limits::EXPANDED_BYTES
+    }
+}
