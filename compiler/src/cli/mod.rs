@@ -1,5 +1,7 @@
 //! The command line. Each command is one file with its `Args` and a `run`.
 
+mod check;
+mod expand;
 mod key;
 
 use std::io::{self, Write};
@@ -18,6 +20,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Report every problem in a spec or blueprint
+    Check(check::Args),
+    /// Print the evaluated settings as a JSON spec
+    Expand(expand::Args),
     /// Make a signing key, or print its public half
     Key(key::Args),
 }
@@ -25,6 +31,8 @@ enum Command {
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Check(args) => check::run(args),
+            Self::Expand(args) => expand::run(args),
             Self::Key(args) => key::run(args),
         }
     }

@@ -27,7 +27,9 @@ impl<'a> Expanded<'a> {
         let node = match (self.node.get(key.name), key.shape) {
             (Some(node), _) if !node.is_unknown() => node,
             // Always there, so that readers need not ask.
-            (None, Shape::Runners) => return Some((key.name, self.child(self.node, Shape::Runners))),
+            (None, Shape::Runners) => {
+                return Some((key.name, self.child(self.node, Shape::Runners)));
+            }
             _ => return None,
         };
         Some((key.name, self.child(node, key.shape)))
@@ -48,7 +50,9 @@ impl Serialize for Expanded<'_> {
             (_, Value::List(_)) => out.collect_seq(present().map(|n| self.child(n, Shape::Text))),
             (_, Value::Map(entries)) => {
                 let set = entries.iter().filter(|entry| !entry.node.is_null());
-                out.collect_map(set.map(|entry| (&*entry.key, self.child(&entry.node, Shape::Text))))
+                out.collect_map(
+                    set.map(|entry| (&*entry.key, self.child(&entry.node, Shape::Text))),
+                )
             }
             (Shape::Flag, _) => node.flag().serialize(out),
             (Shape::Count, _) => text.parse::<u64>().ok().serialize(out),

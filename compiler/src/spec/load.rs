@@ -98,14 +98,25 @@ impl SpecArgs {
         let file = path::absolute(&self.spec).context("cannot find the working folder")?;
         let folder = file.parent().unwrap_or(Path::new("/")).to_owned();
         if let Value::Map(entries) = &mut settings.value {
-            for (name, value) in [("bundle_role", &self.choices.role), ("bundle_stage", &self.choices.stage)] {
+            for (name, value) in
+                [("bundle_role", &self.choices.role), ("bundle_stage", &self.choices.stage)]
+            {
                 if let Some(value) = value {
                     let span = report.add_source("command line", value);
-                    put(entries, Entry { key: name.into(), key_span: span, node: Value::Text(value.as_str().into()).at(span) });
+                    put(
+                        entries,
+                        Entry {
+                            key: name.into(),
+                            key_span: span,
+                            node: Value::Text(value.as_str().into()).at(span),
+                        },
+                    );
                 }
             }
         }
-        let spec = Validator { report: &mut report, folder: &folder, purpose, dialect: Dialect::Spec }.spec(&settings);
+        let spec =
+            Validator { report: &mut report, folder: &folder, purpose, dialect: Dialect::Spec }
+                .spec(&settings);
         Ok(Reading { report, folder, modules: vec![(None, settings, spec)] })
     }
 }

@@ -107,7 +107,8 @@ impl<'a> Parser<'a> {
         loop {
             if rest.starts_with("//") || rest.starts_with('#') {
                 rest = rest.split_once('\n').map_or("", |(_, after)| after.trim_start());
-            } else if let Some((_, after)) = rest.strip_prefix("/*").and_then(|r| r.split_once("*/"))
+            } else if let Some((_, after)) =
+                rest.strip_prefix("/*").and_then(|r| r.split_once("*/"))
             {
                 rest = after.trim_start();
             } else {

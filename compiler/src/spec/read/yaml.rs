@@ -139,7 +139,9 @@ impl<'a> Builder<'a> {
 
     fn next(&mut self) -> Result<(Event<'a>, Span), SyntaxError> {
         match self.parser.next_event() {
-            Some(Ok((event, span))) => Ok((event, self.place(span.start.index(), span.end.index()))),
+            Some(Ok((event, span))) => {
+                Ok((event, self.place(span.start.index(), span.end.index())))
+            }
             Some(Err(error)) => {
                 let at = error.marker().index();
                 let line = self.text.lines().nth(error.marker().line() - 1).unwrap_or_default();

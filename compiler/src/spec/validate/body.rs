@@ -130,7 +130,8 @@ impl Validator<'_> {
         }
         let hint = "save it as UTF-8 with Unix line endings and no byte order mark";
         if let Some(encoding) = marked {
-            let problem = format!("starts with a {} byte order mark, which is dropped", encoding.name());
+            let problem =
+                format!("starts with a {} byte order mark, which is dropped", encoding.name());
             self.caution(field, &problem, hint);
         }
         let windows_lines = text.matches("\r\n").count();
@@ -168,7 +169,11 @@ impl Validator<'_> {
             }
         }
         if is_list != Some(true) {
-            self.reject::<()>(field, "is not a list of plays", "start it with `- hosts: localhost`");
+            self.reject::<()>(
+                field,
+                "is not a list of plays",
+                "start it with `- hosts: localhost`",
+            );
         }
     }
 }

@@ -206,7 +206,9 @@ impl Validator<'_> {
         let mut inner = Report::default();
         let whole = inner.add_source(field.name, text);
         let problem = match json::parse(text, whole, &mut inner) {
-            Ok(node) if inner.count(Severity::Error) == 0 => return Some(moved(node, field.span())),
+            Ok(node) if inner.count(Severity::Error) == 0 => {
+                return Some(moved(node, field.span()));
+            }
             Ok(_) => "has a duplicate key".to_owned(),
             Err(error) => format!("is text, and {}", error.message),
         };

@@ -22,7 +22,8 @@ impl Validator<'_> {
             }
             (Some(args), None) if args.node.scalar().is_some() => {
                 words::split(self.word(args, 0)?).map(Some).unwrap_or_else(|opened| {
-                    let hint = "close it, escape it with a backslash, or list exact words in `argv`";
+                    let hint =
+                        "close it, escape it with a backslash, or list exact words in `argv`";
                     self.reject(args, &format!("has an unbalanced {opened}"), hint)
                 })
             }

@@ -15,10 +15,10 @@ use std::path::Path;
 use bootpack_bundle::{BundleKey, BundleStage};
 
 use self::field::field;
+use super::Spec;
 use super::keys;
 use super::report::{Report, Severity, nearest, quoted, suggest};
 use super::value::{Node, Value};
-use super::Spec;
 
 /// What the settings are read for, which decides whether a gap in them is an error.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -140,14 +140,18 @@ impl Validator<'_> {
         let hint = "write a JSON object as text, such as '{\"data-root\": \"/mnt/docker\"}'";
         let config = match serde_json::from_str::<serde_json::Map<_, _>>(text) {
             Ok(config) => config,
-            Err(error) if error.is_data() => return self.reject(field, "is not a JSON object", hint),
+            Err(error) if error.is_data() => {
+                return self.reject(field, "is not a JSON object", hint);
+            }
             Err(error) => return self.reject(field, &format!("is not valid JSON: {error}"), hint),
         };
         let is_path = |path: &str| path.starts_with('/') && !path.contains(char::is_control);
         match config.get("data-root") {
-            Some(root) if !root.as_str().is_some_and(is_path) => {
-                self.reject(field, "has a `data-root` that is not an absolute path on one line", hint)
-            }
+            Some(root) if !root.as_str().is_some_and(is_path) => self.reject(
+                field,
+                "has a `data-root` that is not an absolute path on one line",
+                hint,
+            ),
             _ => Some(text.to_owned()),
         }
     }

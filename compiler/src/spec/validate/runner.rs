@@ -22,7 +22,8 @@ impl Validator<'_> {
             item.node.is_unknown()
                 || item.node.get("type").and_then(Node::scalar) == Some("ansible-local")
         };
-        let is_absent = settings.get("install_ansible").is_none() && !items.iter().any(may_be_playbook);
+        let is_absent =
+            settings.get("install_ansible").is_none() && !items.iter().any(may_be_playbook);
         let absent_ansible = is_absent.then_some(options.ansible.virtualenv_path.as_str());
 
         let mut claims = Claims::new();
@@ -76,7 +77,8 @@ impl Validator<'_> {
             self.reject::<()>(secret, "cannot be baked into an image", "use `stage: boot`");
         }
         let (args, [env, secrets]) = if kind == Some(RunnerKind::Data) {
-            let given = ["args", "argv", "env", "secrets"].into_iter().flat_map(|n| field(runner, n));
+            let given =
+                ["args", "argv", "env", "secrets"].into_iter().flat_map(|n| field(runner, n));
             for unused in given.filter(|unused| unused.node.scalar() != Some("")) {
                 self.caution(unused, "has no effect", "a data runner is written, not run");
             }
@@ -108,7 +110,8 @@ impl Validator<'_> {
     fn attributes(&mut self, runner: &Node) -> Attributes {
         // Directory services bring names such as `DOMAIN\user` and `domain users@example.com`.
         let is_name = |name: &str| {
-            !name.starts_with('-') && is_made_of(&name.replace(|c: char| !c.is_ascii(), "_"), "_-.@$\\ ")
+            !name.starts_with('-')
+                && is_made_of(&name.replace(|c: char| !c.is_ascii(), "_"), "_-.@$\\ ")
         };
         let mut account = |key| {
             let wanted = "one name or number; `owner` and `group` are separate keys";
