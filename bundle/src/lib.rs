@@ -11,6 +11,7 @@ mod identity;
 mod key;
 pub mod layout;
 pub mod limits;
+mod local_ssd;
 mod manifest;
 pub mod report;
 mod requirements;
@@ -24,6 +25,7 @@ pub use file::{Attributes, Content, Destination, File, Mode, Tree, TreeEntry, Tr
 pub use identity::{BundleKey, path_segment};
 pub use key::{Algorithm, PublicKey};
 pub use layout::Location;
+pub use local_ssd::LocalSsd;
 pub use manifest::{BuiltWith, BundleStage, FORMAT, Manifest, ManifestError, Proxy};
 pub use requirements::{Arch, Base, Condition, Constraints, OsFamily};
 pub use script::{Arg, Interpreter, Script};

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, Condition, Content, Digest, File, Hasher, Script, Tree, TreeNode, is_default};
+use crate::{
+    Blob, Condition, Content, Digest, File, Hasher, LocalSsd, Script, Tree, TreeNode, is_default,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,6 +24,7 @@ pub enum Action {
     File(File),
     Tree(Tree),
     Script(Script),
+    LocalSsd(LocalSsd),
 }
 
 /// When a step runs and what follows it. None of this is part of its fingerprint.
@@ -106,6 +109,7 @@ impl Action {
             Self::File(file) | Self::Script(Script { file, .. }) => {
                 vec![(file.destination.to_string(), &file.content)]
             }
+            Self::LocalSsd(_) => Vec::new(),
             Self::Tree(tree) => (tree.entries.iter())
                 .filter_map(|entry| match &entry.node {
                     TreeNode::File { content, .. } => {
@@ -120,6 +124,7 @@ impl Action {
     fn contents_mut(&mut self) -> Vec<&mut Content> {
         match self {
             Self::File(file) | Self::Script(Script { file, .. }) => vec![&mut file.content],
+            Self::LocalSsd(_) => Vec::new(),
             Self::Tree(tree) => (tree.entries.iter_mut())
                 .filter_map(|entry| match &mut entry.node {
                     TreeNode::File { content, .. } => Some(content),

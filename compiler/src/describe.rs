@@ -59,6 +59,11 @@ fn action(action: &Action) -> (String, Vec<String>) {
             let summary = format!("copy a folder to {to} ({files}, {})", HumanBytes(size));
             (summary, attributes(&tree.attributes))
         }
+        Action::LocalSsd(ssd) => {
+            let (at, kind, mode) = (&ssd.mountpoint, &ssd.fs_type, ssd.permissions);
+            let summary = format!("mount the local SSDs at {at} (RAID 0, {kind}, mode {mode})");
+            (summary, vec!["formats blank disks, and fails on any that hold other data".to_owned()])
+        }
         Action::Script(script) => {
             let words: Vec<_> = argv(script).iter().map(word).collect();
             let mut details = attributes(&script.file.attributes);

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bootpack_bundle::{Action, Manifest, Step};
 
-use crate::{Change, Host, file, script, tree};
+use crate::{Change, Host, file, local_ssd, script, tree};
 
 /// Called once per run, after the machine is found to suit the bundle and before the first step.
 pub fn before_steps(_host: &dyn Host, _manifest: &Manifest) -> Result<()> {
@@ -14,6 +14,7 @@ pub fn apply(host: &dyn Host, step: &Step) -> Result<Change> {
     match &step.action {
         Action::File(action) => file::write_file(host, action),
         Action::Tree(action) => tree::write_tree(host, action),
+        Action::LocalSsd(action) => local_ssd::apply(host, action),
         Action::Script(action) => script::run_script(host, action),
     }
 }

@@ -6,6 +6,7 @@ pub mod disk;
 mod dispatch;
 mod file;
 mod host;
+pub mod local_ssd;
 mod machine;
 mod process_id;
 mod program;

@@ -7,7 +7,8 @@ use std::process::{Child, Command, Stdio};
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 
-use super::{Guest, Ran, Rig, bound_to_thread, read_lossy, succeed, wait_for};
+use super::{Guest, Rig, bound_to_thread, read_lossy, succeed, wait_for};
+use crate::Finished;
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -82,7 +83,7 @@ impl Container {
 
     /// Runs a stub from a file and with no `HOME`, as its callers do. If it reboots the guest,
     /// follow with [`Guest::wait_for_reboot`] and [`Guest::boot`].
-    pub fn run_stub(&mut self, stub: &str) -> Ran {
+    pub fn run_stub(&mut self, stub: &str) -> Finished {
         let file = "/var/lib/rig/startup-script";
         self.write(file, stub);
         fs::set_permissions(self.path(file), fs::Permissions::from_mode(0o755)).unwrap();
@@ -144,23 +145,17 @@ impl Guest for Container {
         on
     }
 
-    fn run(&mut self, script: &str) -> Ran {
+    fn run(&mut self, script: &str) -> Finished {
         let init = wait_for(|| if self.is_on() { self.init_pid().map(Some) } else { Some(None) });
         let init = init.flatten().unwrap_or_else(|| panic!("it is off\n{}", self.console_tail()));
-        let output = Command::new("nsenter")
-            .args(["--target", &init, "--all", "--root", "--wd", "bash", "-c", script])
-            .env_clear()
-            .envs([("PATH", PATH), ("HOME", "/root")])
-            .envs(self.env.iter().cloned())
-            .stdin(Stdio::null())
-            .output()
-            .unwrap();
-        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Ran {
-            code: output.status.code(),
-            stdout: text(&output.stdout),
-            stderr: text(&output.stderr),
-        }
+        Finished::of(
+            Command::new("nsenter")
+                .args(["--target", &init, "--all", "--root", "--wd", "bash", "-c", script])
+                .env_clear()
+                .envs([("PATH", PATH), ("HOME", "/root")])
+                .envs(self.env.iter().cloned())
+                .stdin(Stdio::null()),
+        )
     }
 
     fn console(&self) -> String {

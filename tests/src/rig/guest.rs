@@ -1,23 +1,7 @@
 //! What every kind of guest can do.
 
-use std::fmt;
-
 use super::wait_for;
-
-/// How a command in a guest ended.
-#[derive(Debug, Clone)]
-pub struct Ran {
-    /// `None` when it was killed, or the guest went down under it.
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl fmt::Display for Ran {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "exit {:?}\n--- stdout\n{}\n--- stderr\n{}", self.code, self.stdout, self.stderr)
-    }
-}
+use crate::Finished;
 
 pub trait Guest {
     /// Switches the guest on, and returns before it has finished starting.
@@ -30,7 +14,7 @@ pub trait Guest {
     fn is_on(&mut self) -> bool;
 
     /// Runs a bash script as root.
-    fn run(&mut self, script: &str) -> Ran;
+    fn run(&mut self, script: &str) -> Finished;
 
     /// All that the latest boot has written to the console, which includes its journal.
     fn console(&self) -> String;

@@ -17,9 +17,10 @@ use std::time::{Duration, Instant};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 
+use crate::{Finished, tools};
 pub use container::Container;
 pub use disk::{Bus, Disk};
-pub use guest::{Guest, Ran};
+pub use guest::Guest;
 pub use vm::Vm;
 
 /// Far more than any wait takes, even under emulation on a busy machine.
@@ -34,17 +35,10 @@ pub struct Rig {
 
 impl Rig {
     /// `None`, and a note that the test is skipped, where the guests are not built.
+    #[track_caller]
     pub fn enter() -> Option<Self> {
-        let cache = std::env::var_os("BOOTPACK_TEST_CACHE").map_or_else(
-            || std::env::home_dir().unwrap().join(".cache/bootpack-tests"),
-            PathBuf::from,
-        );
-        let cache = cache.join("guest");
-        if !cache.join("base/stamp").exists() {
-            assert!(std::env::var("CI").as_deref() != Ok("true"), "run tests/setup/guest.sh");
-            eprintln!("skipped: run tests/setup/guest.sh");
-            return None;
-        }
+        tools::cached("guest/vm/stamp")?;
+        let cache = tools::cache().join("guest");
         unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS).expect("the rig needs root");
         let none = None::<&str>;
         mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).unwrap();
@@ -80,8 +74,7 @@ fn wait_for<T>(mut ready: impl FnMut() -> Option<T>) -> Option<T> {
 
 #[track_caller]
 fn succeed(command: &mut Command) {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Finished::of(command).success();
 }
 
 /// A command that gets `signal` when the test's thread ends, however that comes about.

@@ -8,8 +8,9 @@ use std::process::{Child, Command, Stdio};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Container, Disk, Guest, PATIENCE, Ran, Rig};
+use super::{Container, Disk, Guest, PATIENCE, Rig};
 use super::{bound_to_thread, read_lossy, succeed, wait_for};
+use crate::Finished;
 
 const KERNEL_ARGS: &str = "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 \
     mitigations=off cryptomgr.notests no_timer_check net.ifnames=0 apparmor=0 printk.devkmsg=on \
@@ -88,7 +89,7 @@ impl Vm {
         line.strip_suffix('\n').map(str::to_owned)
     }
 
-    fn ask(&mut self, script: &str) -> Option<Ran> {
+    fn ask(&mut self, script: &str) -> Option<Finished> {
         let request = BASE64_STANDARD.encode(script) + "\n";
         self.agent.as_mut()?.get_mut().write_all(request.as_bytes()).ok()?;
         let reply = self.read_reply()?;
@@ -98,7 +99,7 @@ impl Vm {
             let bytes = BASE64_STANDARD.decode(fields.next()?).ok()?;
             Some(String::from_utf8_lossy(&bytes).into_owned())
         };
-        Some(Ran { code, stdout: text()?, stderr: text()? })
+        Some(Finished { code, stdout: text()?, stderr: text()? })
     }
 }
 
@@ -147,9 +148,9 @@ impl Guest for Vm {
         self.qemu.as_mut().is_some_and(|qemu| qemu.try_wait().unwrap().is_none())
     }
 
-    fn run(&mut self, script: &str) -> Ran {
+    fn run(&mut self, script: &str) -> Finished {
         let stderr = "the guest did not answer".to_owned();
-        self.ask(script).unwrap_or(Ran { code: None, stdout: String::new(), stderr })
+        self.ask(script).unwrap_or(Finished { code: None, stdout: String::new(), stderr })
     }
 
     fn console(&self) -> String {

@@ -1,0 +1,149 @@
+//! What the disks, the array and the mountpoint hold. Nothing here writes.
+
+use anyhow::{Context, Result};
+use bootpack_bundle::LocalSsd;
+
+use super::device::{BLOCK, Device};
+use super::mounts::Mountpoint;
+use super::superblock::Membership;
+use super::{act, discover};
+use crate::{Program, Supervisor};
+
+const UNKNOWN_DATA: &str = "data of an unknown kind";
+
+#[derive(Debug)]
+pub struct Found {
+    pub disks: Vec<Disk>,
+    /// The running array that the first member belongs to.
+    pub array: Option<Array>,
+    pub mountpoint: Mountpoint,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Disk {
+    pub device: Device,
+    pub holds: OnDisk,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum OnDisk {
+    Nothing,
+    Member { of: Membership, has_data: bool },
+    Other(String),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Array {
+    pub device: Device,
+    pub uuid: u128,
+    pub holds: OnArray,
+    /// bootpack began to format this very array, and never saw the format finished.
+    pub format_begun: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum OnArray {
+    Nothing,
+    /// Bytes with no signature, or a filesystem that says that its format is in progress.
+    Fragments,
+    Filesystem(String),
+    Other(String),
+}
+
+/// The quick look that settles most boots: our array is mounted, and is of the right type.
+/// Any doubt is left to [`probe`].
+pub fn is_in_place(wanted: &LocalSsd) -> bool {
+    let look = || {
+        let Mountpoint::Holds(mount) = Mountpoint::probe(wanted.mountpoint.as_str())? else {
+            return Ok(false);
+        };
+        let (members, ssds) = (Device::at(&mount.source)?.members()?, discover::local_ssds()?);
+        let Some(first) = members.first() else { return Ok(false) };
+        anyhow::Ok(
+            mount.whole
+                && mount.fs_type == wanted.fs_type
+                && members.iter().all(|member| ssds.contains(member))
+                && Membership::read(&first.open()?)?.is_some(),
+        )
+    };
+    look().unwrap_or(false)
+}
+
+pub fn probe(supervisor: &dyn Supervisor, wanted: &LocalSsd) -> Result<Found> {
+    discover::wait_for_udev(supervisor)?;
+    let mut disks = Vec::new();
+    for device in discover::local_ssds()? {
+        let holds = on_disk(supervisor, &device).with_context(|| format!("reading {device}"))?;
+        disks.push(Disk { device, holds });
+    }
+    let array = running_array(supervisor, &disks)?;
+    Ok(Found { disks, array, mountpoint: Mountpoint::probe(wanted.mountpoint.as_str())? })
+}
+
+fn on_disk(supervisor: &dyn Supervisor, device: &Device) -> Result<OnDisk> {
+    let reader = device.open()?;
+    Ok(match (Membership::read(&reader)?, device.holder()?) {
+        (Some(of), holder) if holder.as_ref().is_none_or(Device::is_array) => {
+            OnDisk::Member { of, has_data: !reader.is_blank_from(of.data_offset)? }
+        }
+        (_, Some(holder)) => OnDisk::Other(format!("a part of {holder}")),
+        _ if reader.is_blank_from(0)? => OnDisk::Nothing,
+        _ => OnDisk::Other(match signature(supervisor, device)? {
+            OnArray::Filesystem(kind) => format!("a filesystem ({kind})"),
+            OnArray::Other(what) => what,
+            OnArray::Nothing | OnArray::Fragments => UNKNOWN_DATA.to_owned(),
+        }),
+    })
+}
+
+fn running_array(supervisor: &dyn Supervisor, disks: &[Disk]) -> Result<Option<Array>> {
+    let first = disks.iter().find_map(|disk| match disk.holds {
+        OnDisk::Member { of, .. } => Some((&disk.device, of.uuid)),
+        _ => None,
+    });
+    let Some((member, uuid)) = first else { return Ok(None) };
+    let Some(device) = member.holder()? else { return Ok(None) };
+    if matches!(device.attribute("md/array_state")?.as_str(), "inactive" | "clear") {
+        return Ok(None);
+    }
+    let holds = on_array(supervisor, &device).with_context(|| format!("reading {device}"))?;
+    Ok(Some(Array { device, uuid, holds, format_begun: act::format_was_begun(uuid) }))
+}
+
+fn on_array(supervisor: &dyn Supervisor, device: &Device) -> Result<OnArray> {
+    const XFS_IN_PROGRESS: usize = 126;
+
+    if let Some(holder) = device.holder()? {
+        return Ok(OnArray::Other(format!("a part of {holder}")));
+    }
+    let reader = device.open()?;
+    let start = reader.read(0, BLOCK)?;
+    if start.starts_with(b"XFSB") && start[XFS_IN_PROGRESS] != 0 {
+        Ok(OnArray::Fragments)
+    } else if reader.is_blank_from(0)? {
+        Ok(OnArray::Nothing)
+    } else {
+        signature(supervisor, device)
+    }
+}
+
+/// What blkid makes of a device that is known not to be blank.
+fn signature(supervisor: &dyn Supervisor, device: &Device) -> Result<OnArray> {
+    const NOTHING_FOUND: i32 = 2;
+    const SEVERAL_FOUND: i32 = 8;
+
+    let blkid = Program::new("blkid").args(["-p", "-o", "export"]).arg(device.path());
+    let finished = supervisor.run(&blkid.captured())?;
+    let report = match finished.status.code() {
+        Some(NOTHING_FOUND) if finished.stderr.is_empty() => return Ok(OnArray::Fragments),
+        Some(SEVERAL_FOUND) => return Ok(OnArray::Other("several signatures".to_owned())),
+        _ => finished.require_success("blkid")?.stdout_text(),
+    };
+    let value = |key| report.lines().find_map(|line| line.strip_prefix(key));
+    Ok(match (value("TYPE="), value("USAGE="), value("PTTYPE=")) {
+        (_, _, Some(table)) => OnArray::Other(format!("a partition table ({table})")),
+        (Some(kind), Some("filesystem"), _) => OnArray::Filesystem(kind.to_owned()),
+        (Some(kind), ..) => OnArray::Other(format!("a {kind} signature")),
+        _ => OnArray::Other(UNKNOWN_DATA.to_owned()),
+    })
+}

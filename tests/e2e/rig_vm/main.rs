@@ -1,0 +1,3 @@
+//! The cases that need a whole machine: disks, Docker, reboots, power cuts and images.
+
+mod isolation;
