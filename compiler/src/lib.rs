@@ -1,13 +1,18 @@
 //! The host side of bootpack: read, validate, lower, sign, publish, audit.
 
 pub mod cli;
+pub mod cloud;
 pub mod compile;
 pub mod describe;
 pub mod executables;
+pub mod lifecycle;
 pub mod lower;
 pub mod options;
+pub mod parallel;
+pub mod publish;
 pub mod signing;
 pub mod spec;
+pub mod store;
 pub mod stub;
 pub mod templates;
 pub mod text;

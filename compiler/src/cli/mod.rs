@@ -3,6 +3,7 @@
 mod check;
 mod expand;
 mod key;
+mod publish;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -24,6 +25,8 @@ enum Command {
     Check(check::Args),
     /// Print the evaluated settings as a JSON spec
     Expand(expand::Args),
+    /// Compile, sign and upload a bundle, and print its startup script
+    Publish(publish::Args),
     /// Make a signing key, or print its public half
     Key(key::Args),
 }
@@ -33,6 +36,7 @@ impl Command {
         match self {
             Self::Check(args) => check::run(args),
             Self::Expand(args) => expand::run(args),
+            Self::Publish(args) => publish::run(args),
             Self::Key(args) => key::run(args),
         }
     }

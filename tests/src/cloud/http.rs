@@ -1,6 +1,7 @@
 //! Reading HTTP/1.1 requests.
 
 use std::io::{self, BufRead, Read};
+use std::net::SocketAddr;
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
@@ -15,11 +16,13 @@ pub(super) struct Request {
     headers: Vec<(String, String)>,
     /// Empty for an upload, whose content is streamed.
     pub body: Vec<u8>,
+    /// Where it arrived. Its Host header may name Google, which no reply must send a client to.
+    pub server: SocketAddr,
 }
 
 impl Request {
     /// Reads up to the body. None when the client has left.
-    pub fn read_head(reader: &mut impl BufRead) -> io::Result<Option<Self>> {
+    pub fn read_head(reader: &mut impl BufRead, server: SocketAddr) -> io::Result<Option<Self>> {
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
             if reader.read_until(b'\n', &mut head)? == 0 {
@@ -45,6 +48,7 @@ impl Request {
             query: query.split('&').filter(|pair| !pair.is_empty()).map(pair).collect(),
             headers: parsed.headers.iter().map(header).collect(),
             body: Vec::new(),
+            server,
         }))
     }
 
@@ -74,11 +78,6 @@ impl Request {
             return Err(Reply::invalid("The body must be application/json."));
         }
         parse_json(&self.body)
-    }
-
-    /// What the client called this server.
-    pub fn origin(&self) -> String {
-        format!("http://{}", self.header("host").unwrap_or_default())
     }
 }
 

@@ -90,7 +90,7 @@ pub(super) fn stop(listener: &TcpListener) {
 fn converse(world: &Shared, mut stream: &TcpStream, vm: usize) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let mut reader = BufReader::new(stream);
-    while let Some(mut request) = Request::read_head(&mut reader)? {
+    while let Some(mut request) = Request::read_head(&mut reader, stream.local_addr()?)? {
         if world.lock().listeners.is_empty() {
             break;
         }

@@ -144,8 +144,8 @@ fn start_session(world: &Shared, request: &mut Request, body: &mut impl Read) ->
     let mut world = world.lock();
     let id = world.next_number().to_string();
     let location = format!(
-        "{}/upload/storage/v1/b/{}/o?uploadType=resumable&name={}&upload_id={id}",
-        request.origin(),
+        "http://{}/upload/storage/v1/b/{}/o?uploadType=resumable&name={}&upload_id={id}",
+        request.server,
         upload.bucket,
         url_segment(text(&upload.settings["name"])),
     );

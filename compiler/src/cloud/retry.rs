@@ -1,0 +1,80 @@
+//! Trying again after a passing failure.
+
+use std::sync::Once;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use google_cloud_auth::errors::CredentialsError;
+
+use super::{seconds_setting, status_of};
+
+/// How long a failing call is tried for.
+pub(super) fn patience() -> Duration {
+    seconds_setting("BOOTPACK_RETRY_SECONDS", 120)
+}
+
+/// Exponential backoff with jitter, up to a deadline.
+pub struct Backoff {
+    started: Instant,
+    ceiling: Duration,
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self { started: Instant::now(), ceiling: Duration::from_millis(100) }
+    }
+}
+
+impl Backoff {
+    /// Sleeps, or returns false when the time is up.
+    pub fn pause(&mut self) -> bool {
+        self.pause_within(patience())
+    }
+
+    fn pause_within(&mut self, limit: Duration) -> bool {
+        let Some(left) = limit.checked_sub(self.started.elapsed()) else { return false };
+        thread::sleep(self.ceiling.mul_f64(0.5 + fastrand::f64() / 2.0).min(left));
+        self.ceiling = (self.ceiling * 2).min(Duration::from_secs(16));
+        true
+    }
+
+    /// Sleeps if the call that failed is worth making again, and otherwise returns its error.
+    pub(super) fn absorb(&mut self, error: anyhow::Error) -> Result<()> {
+        static NOTICE: Once = Once::new();
+        let limit = match error.downcast_ref::<reqwest::Error>() {
+            // Someone who is offline should hear so soon.
+            Some(failure) if failure.is_connect() => patience().min(Duration::from_secs(5)),
+            Some(failure) if !failure.is_builder() => patience(),
+            _ if is_passing(&error) => patience(),
+            _ => return Err(error),
+        };
+        if self.started.elapsed() > Duration::from_secs(5) {
+            NOTICE.call_once(|| eprintln!("Still trying: {error:#}"));
+        }
+        if self.pause_within(limit) { Ok(()) } else { Err(error) }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the connection stalled")]
+pub(super) struct Stalled;
+
+fn is_passing(error: &anyhow::Error) -> bool {
+    // Compute reports its rate limit with 403.
+    let is_rate_limit = |refusal: &super::ApiError| refusal.reason.ends_with("ateLimitExceeded");
+    matches!(status_of(error), Some(408 | 429 | 500..600))
+        || error.downcast_ref().is_some_and(is_rate_limit)
+        || error.downcast_ref().is_some_and(CredentialsError::is_transient)
+        || error.is::<Stalled>()
+}
+
+pub(super) fn retry<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let mut backoff = Backoff::default();
+    loop {
+        match attempt() {
+            Ok(value) => return Ok(value),
+            Err(error) => backoff.absorb(error)?,
+        }
+    }
+}

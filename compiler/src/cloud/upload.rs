@@ -1,0 +1,153 @@
+//! Uploading an object with Google's client, which resumes large ones.
+
+use std::io::{self, Read, Seek as _, SeekFrom};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use bytes::Bytes;
+use google_cloud_gax::exponential_backoff::ExponentialBackoffBuilder;
+use google_cloud_gax::retry_policy::RetryPolicyExt;
+use google_cloud_storage::client::Storage;
+use google_cloud_storage::retry_policy::RetryableErrors;
+use google_cloud_storage::streaming_source::{Seek, SizeHint, StreamingSource};
+use indicatif::ProgressBar;
+use tokio::sync::OnceCell;
+
+use super::error::unless;
+use super::retry::{Stalled, patience, retry};
+use super::{ApiError, Google, endpoint, stall_limit};
+use crate::store::{Checksums, Source};
+
+const PIECE_BYTES: u64 = 256 << 10;
+const RESUMABLE_FROM_BYTES: usize = 8 << 20;
+
+pub struct Upload<'a> {
+    pub source: &'a Source,
+    /// The server refuses bytes that do not match them.
+    pub checksums: Checksums,
+    pub content_type: &'a str,
+    pub cache_control: Option<&'a str>,
+    /// The generation to replace; 0 for none.
+    pub replaces: u64,
+    pub progress: &'a ProgressBar,
+}
+
+/// Returns false when the generation to replace was not the one there.
+pub fn upload(bucket: &str, name: &str, upload: &Upload) -> Result<bool> {
+    let google = Google::get()?;
+    let sent = retry(|| google.runtime.block_on(attempt(google, bucket, name, upload)));
+    Ok(unless(sent, ApiError::is_lost_race)?.is_some())
+}
+
+async fn attempt(google: &Google, bucket: &str, name: &str, upload: &Upload<'_>) -> Result<()> {
+    static CLIENT: OnceCell<Storage> = OnceCell::const_new();
+    let client = CLIENT.get_or_try_init(|| connect(google)).await?;
+    let pulse = Arc::new(Mutex::new(Pulse { last_read: Instant::now(), failure: None }));
+    let payload = Payload {
+        reader: upload.source.open()?,
+        offset: 0,
+        size: upload.source.size,
+        progress: upload.progress.clone(),
+        pulse: pulse.clone(),
+    };
+    let mut request = client
+        .write_object(format!("projects/_/buckets/{bucket}"), name, payload)
+        .set_if_generation_match(upload.replaces as i64)
+        .set_content_type(upload.content_type)
+        .with_known_crc32c(upload.checksums.crc32c)
+        .with_known_md5_hash(upload.checksums.md5);
+    if let Some(cache_control) = upload.cache_control {
+        request = request.set_cache_control(cache_control);
+    }
+    tokio::select! {
+        sent = Box::pin(request.send_unbuffered()) => sent.map(drop).map_err(translate),
+        error = watch(&pulse) => Err(error),
+    }
+}
+
+async fn connect(google: &Google) -> Result<Storage> {
+    let backoff = ExponentialBackoffBuilder::new()
+        .with_initial_delay(Duration::from_millis(100))
+        .with_maximum_delay(Duration::from_secs(16));
+    // The client's time limit would count a long transfer against it, so bound attempts instead:
+    // about one for each five seconds of patience.
+    let attempts = 4 + patience().as_secs().min(3600) as u32 / 5;
+    let builder = Storage::builder()
+        .with_endpoint(endpoint("storage"))
+        .with_credentials(google.login.clone())
+        .with_resumable_upload_threshold(RESUMABLE_FROM_BYTES)
+        .with_retry_policy(RetryableErrors.with_attempt_limit(attempts))
+        .with_backoff_policy(backoff.build()?);
+    Ok(builder.build().await?)
+}
+
+fn translate(error: google_cloud_storage::Error) -> anyhow::Error {
+    match (error.http_status_code(), error.status()) {
+        (Some(status), Some(details)) => {
+            ApiError { status, reason: String::new(), message: details.message.clone() }.into()
+        }
+        (Some(status), None) => {
+            ApiError::new(status, error.http_payload().map_or(&[], |body| &body[..])).into()
+        }
+        // Only the root cause: the URL of an upload session is a credential.
+        _ => anyhow::anyhow!("{}", anyhow::Error::new(error).root_cause()),
+    }
+}
+
+/// The client neither notices a stall nor tells a bad source from a bad network.
+struct Pulse {
+    last_read: Instant,
+    failure: Option<io::Error>,
+}
+
+async fn watch(pulse: &Mutex<Pulse>) -> anyhow::Error {
+    loop {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        let mut pulse = pulse.lock().expect("no holder of the lock panics");
+        if let Some(failure) = pulse.failure.take() {
+            return failure.into();
+        }
+        if pulse.last_read.elapsed() > stall_limit() {
+            return Stalled.into();
+        }
+    }
+}
+
+struct Payload {
+    reader: Box<dyn crate::store::ReadSeek>,
+    offset: u64,
+    size: u64,
+    progress: ProgressBar,
+    pulse: Arc<Mutex<Pulse>>,
+}
+
+impl StreamingSource for Payload {
+    type Error = io::Error;
+
+    async fn next(&mut self) -> Option<io::Result<Bytes>> {
+        let mut piece = vec![0; PIECE_BYTES.min(self.size - self.offset) as usize];
+        let read = self.reader.read_exact(&mut piece);
+        let mut pulse = self.pulse.lock().expect("no holder of the lock panics");
+        pulse.last_read = Instant::now();
+        if let Err(error) = read {
+            return Some(Err(pulse.failure.insert(error).kind().into()));
+        }
+        self.offset += piece.len() as u64;
+        self.progress.set_position(self.offset);
+        (!piece.is_empty()).then(|| Ok(piece.into()))
+    }
+
+    async fn size_hint(&self) -> io::Result<SizeHint> {
+        Ok(SizeHint::with_exact(self.size))
+    }
+}
+
+impl Seek for Payload {
+    type Error = io::Error;
+
+    async fn seek(&mut self, offset: u64) -> io::Result<()> {
+        self.offset = self.reader.seek(SeekFrom::Start(offset.min(self.size)))?;
+        Ok(())
+    }
+}

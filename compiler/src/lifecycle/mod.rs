@@ -1,0 +1,5 @@
+//! Locking, unlocking and destroying a name.
+
+mod record;
+
+pub use record::Lock;

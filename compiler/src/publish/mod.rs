@@ -1,0 +1,85 @@
+//! Putting a compiled bundle in a store, and letting its viewers in.
+
+mod bucket;
+mod private_keys;
+mod progress;
+mod upload;
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use bootpack_bundle::Location;
+pub use bucket::{CREATED_LABEL, default_store, name_prefix};
+pub use private_keys::refuse_public_keys;
+use serde::Serialize;
+pub use upload::{Survey, Uploaded, upload};
+
+use crate::cloud::buckets;
+use crate::compile::Compiled;
+use crate::signing::Signer;
+use crate::spec::Publishing;
+use crate::store::Store;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Options {
+    /// The store is the spec's own bucket, which may not exist yet.
+    pub own_bucket: bool,
+    pub relock: bool,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Published {
+    pub bucket_created: bool,
+    pub viewers_added: Vec<String>,
+    #[serde(flatten)]
+    pub objects: Uploaded,
+}
+
+/// Everything that must be done before the stub may be used: bucket, objects and viewers.
+pub fn publish(
+    bundle: &Compiled,
+    settings: &Publishing,
+    signer: &Signer,
+    options: Options,
+) -> Result<Published> {
+    let (store, viewers) = (Store::open(&bundle.folder)?, &settings.bucket_viewers);
+    let mut published = Published::default();
+    let Location::Bucket { bucket, .. } = &bundle.folder else {
+        if !viewers.is_empty() {
+            eprintln!("warning: bucket_viewers has no effect on a store that is a folder");
+        }
+        published.objects = upload_or_relock(&store, bundle, signer, options)?;
+        return Ok(published);
+    };
+    refuse_public_keys(bundle, viewers)?;
+    published.bucket_created = options.own_bucket && bucket::ensure(settings)?;
+    if private_keys::public_member(viewers).is_none() {
+        let readers = buckets::all_members(bucket);
+        let readers = readers.with_context(|| format!("cannot read the bucket gs://{bucket}"))?;
+        refuse_public_keys(bundle, &readers.unwrap_or_default())?;
+    }
+    published.objects = upload_or_relock(&store, bundle, signer, options)?;
+    if !viewers.is_empty() {
+        published.viewers_added = buckets::add_viewers(bucket, viewers)
+            .with_context(|| format!("cannot add the bucket_viewers to gs://{bucket}"))?;
+    }
+    Ok(published)
+}
+
+fn upload_or_relock(
+    store: &Store,
+    bundle: &Compiled,
+    signer: &Signer,
+    options: Options,
+) -> Result<Uploaded> {
+    let survey = Survey::take(store, bundle)?;
+    if options.relock { survey.upload_despite_lock(signer) } else { survey.upload(signer) }
+}
+
+/// Writes the stub to the spec's `debug_file`, if it has one.
+pub fn write_debug_file(settings: &Publishing, stub: &str) -> Result<()> {
+    let Some(path) = &settings.debug_file else { return Ok(()) };
+    let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+    let written = folder.and_then(|()| fs::write(path, stub));
+    written.with_context(|| format!("cannot write the debug_file {}", path.display()))
+}

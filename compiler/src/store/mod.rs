@@ -1,0 +1,170 @@
+//! A folder of objects, on disk or in a bucket. Every name is relative to that folder.
+
+mod bucket;
+mod folder;
+mod source;
+
+use std::io::{self, BufReader, Read};
+
+use anyhow::{Context, Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bootpack_bundle::{Hasher, Location};
+use indicatif::ProgressBar;
+use jiff::Timestamp;
+pub use source::{Checksums, ReadSeek, Source};
+
+use crate::text::printable;
+
+/// A stored object.
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub name: String,
+    pub size: u64,
+    /// By the store's clock: nothing signs it.
+    pub created: Timestamp,
+    /// Under a temporary hold.
+    pub held: bool,
+    generation: u64,
+    /// Base64, of the bytes that a reader gets.
+    md5: Option<String>,
+}
+
+trait Backend: Send + Sync {
+    fn read(&self, name: &str) -> Result<Option<Box<dyn Read + Send>>>;
+    fn entry(&self, name: &str) -> Result<Option<Entry>>;
+    /// `prefix` is empty or ends with a slash, here and in `folders`.
+    fn list(&self, prefix: &str) -> Result<Vec<Entry>>;
+    fn folders(&self, prefix: &str) -> Result<Vec<String>>;
+    fn write(
+        &self,
+        name: &str,
+        new: &Source,
+        old: Option<&Entry>,
+        bar: &ProgressBar,
+    ) -> Result<bool>;
+    fn delete(&self, entry: &Entry) -> Result<()>;
+    fn set_hold(&self, name: &str, held: bool) -> Result<()>;
+}
+
+/// Reading needs only the right to get and list objects.
+pub struct Store {
+    location: Location,
+    backend: Box<dyn Backend>,
+}
+
+impl Store {
+    /// Touches nothing yet.
+    pub fn open(location: &Location) -> Result<Self> {
+        let backend: Box<dyn Backend> = match location {
+            Location::Bucket { bucket, path } => {
+                Box::new(bucket::Bucket { name: bucket.clone(), prefix: as_prefix(path) })
+            }
+            Location::Folder(path) => Box::new(folder::Folder(format!("{path}/").into())),
+        };
+        Ok(Self { location: location.clone(), backend })
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    /// The whole object, or None if there is none. One of over `limit` bytes is an error.
+    pub fn get(&self, name: &str, limit: u64) -> Result<Option<Vec<u8>>> {
+        let Some(reader) = self.read(name)? else { return Ok(None) };
+        let mut bytes = Vec::new();
+        let read = reader.take(limit.saturating_add(1)).read_to_end(&mut bytes);
+        read.with_context(|| self.cannot("read", name))?;
+        ensure!(bytes.len() as u64 <= limit, "{} is over {limit} bytes long", self.show(name));
+        Ok(Some(bytes))
+    }
+
+    /// A stream, which the caller must bound, or None if there is no such object.
+    pub fn read(&self, name: &str) -> Result<Option<Box<dyn Read + Send>>> {
+        self.backend.read(name).with_context(|| self.cannot("read", name))
+    }
+
+    pub fn entry(&self, name: &str) -> Result<Option<Entry>> {
+        self.backend.entry(name).with_context(|| self.cannot("read", name))
+    }
+
+    /// Every object under `folder` (empty for all), by name.
+    pub fn list(&self, folder: &str) -> Result<Vec<Entry>> {
+        self.backend.list(&as_prefix(folder)).with_context(|| self.cannot("list", folder))
+    }
+
+    /// The bare names of the folders directly in `folder`, sorted.
+    pub fn folders(&self, folder: &str) -> Result<Vec<String>> {
+        self.backend.folders(&as_prefix(folder)).with_context(|| self.cannot("list", folder))
+    }
+
+    /// Whether the object has exactly the source's content.
+    pub fn matches(&self, entry: &Entry, source: &Source) -> Result<bool> {
+        if entry.size != source.size {
+            return Ok(false);
+        }
+        // Unlike its CRC, a given file's MD5 cannot be matched by other content.
+        if let Some(md5) = &entry.md5 {
+            return Ok(*md5 == BASE64_STANDARD.encode(source.checksums()?.md5));
+        }
+        let Some(reader) = self.read(&entry.name)? else { return Ok(false) };
+        let mut reader = BufReader::with_capacity(256 << 10, reader.take(source.size + 1));
+        let mut hasher = Hasher::default();
+        io::copy(&mut reader, &mut hasher).with_context(|| self.cannot("read", &entry.name))?;
+        Ok(hasher.finish() == source.sha256)
+    }
+
+    /// Creates an object, or replaces `old`, atomically and only with bytes that have the source's
+    /// digest. Returns false when another write came first, which may be a repeat of this one.
+    pub fn write(
+        &self,
+        name: &str,
+        new: &Source,
+        old: Option<&Entry>,
+        progress: &ProgressBar,
+    ) -> Result<bool> {
+        self.backend.write(name, new, old, progress).with_context(|| self.cannot("write", name))
+    }
+
+    /// An object that is gone already is no error.
+    pub fn delete(&self, entry: &Entry) -> Result<()> {
+        self.backend.delete(entry).with_context(|| self.cannot("delete", &entry.name))
+    }
+
+    /// Only a bucket has holds.
+    pub fn set_hold(&self, name: &str, held: bool) -> Result<()> {
+        let verb = if held { "put a hold on" } else { "release the hold on" };
+        self.backend.set_hold(name, held).with_context(|| self.cannot(verb, name))
+    }
+
+    /// An object's URL or path, fit for a terminal.
+    pub fn show(&self, name: &str) -> String {
+        let location = if name.is_empty() { &self.location } else { &self.location.join(name) };
+        printable(&location.to_string()).into_owned()
+    }
+
+    fn cannot(&self, verb: &str, name: &str) -> String {
+        format!("cannot {verb} {}", self.show(name))
+    }
+}
+
+fn as_prefix(folder: &str) -> String {
+    match folder.trim_end_matches('/') {
+        "" => String::new(),
+        folder => format!("{folder}/"),
+    }
+}
+
+/// A location as a user types it: a `gs://` URL, or any path.
+pub fn parse_location(text: &str) -> Result<Location> {
+    if text.contains("://") {
+        return Ok(text.parse()?);
+    }
+    let path = std::path::absolute(text).with_context(|| format!("{text:?} is not a folder"))?;
+    // A VM need not have the folders that `..` passes through.
+    let existing = path.ancestors().find(|folder| folder.exists()).unwrap_or(&path);
+    let path = match path.components().any(|part| part == std::path::Component::ParentDir) {
+        true => existing.canonicalize()?.join(path.strip_prefix(existing)?),
+        false => path,
+    };
+    Ok(path.to_str().with_context(|| format!("the path {path:?} is not UTF-8"))?.parse()?)
+}

@@ -1,0 +1,84 @@
+//! Bytes that are to be stored.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read, Seek};
+
+use anyhow::{Context, Result, bail};
+use bootpack_bundle::{Digest, Hasher};
+use bytes::Bytes;
+use md5::{Digest as _, Md5};
+
+use crate::lower::{BlobSource, PackedBlob};
+
+pub trait ReadSeek: Read + Seek + Send + Sync {}
+
+impl<T: Read + Seek + Send + Sync> ReadSeek for T {}
+
+#[derive(Debug, Clone)]
+pub struct Source {
+    pub sha256: Digest,
+    pub size: u64,
+    origin: BlobSource,
+}
+
+/// What Cloud Storage knows of an object's content.
+#[derive(Debug, Clone, Copy)]
+pub struct Checksums {
+    pub crc32c: u32,
+    pub md5: [u8; 16],
+}
+
+impl Source {
+    pub fn of(bytes: impl Into<Bytes>) -> Self {
+        let bytes = bytes.into();
+        let (sha256, size) = (Digest::of(&bytes), bytes.len() as u64);
+        Self { sha256, size, origin: BlobSource::Memory(bytes) }
+    }
+
+    /// The bytes as they are now, unchecked.
+    pub fn open(&self) -> Result<Box<dyn ReadSeek>> {
+        Ok(match &self.origin {
+            BlobSource::Memory(bytes) => Box::new(Cursor::new(bytes.clone())),
+            BlobSource::File(path) => Box::new(
+                File::open(path).with_context(|| format!("cannot read {}", path.display()))?,
+            ),
+        })
+    }
+
+    /// Hands over every piece, and fails at the end if a file no longer has its digest.
+    pub fn read_checked(&self, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> Result<()> {
+        let path = match &self.origin {
+            BlobSource::Memory(bytes) => return Ok(take(bytes)?),
+            BlobSource::File(path) => path.display(),
+        };
+        let (mut reader, mut hasher) = (self.open()?.take(self.size + 1), Hasher::default());
+        let mut buffer = vec![0; 256 << 10];
+        loop {
+            match reader.read(&mut buffer).with_context(|| format!("cannot read {path}"))? {
+                0 if hasher.clone().finish() == self.sha256 => return Ok(()),
+                0 => bail!("{path} changed while it was being published: publish again"),
+                count => {
+                    hasher.update(&buffer[..count]);
+                    take(&buffer[..count])?;
+                }
+            }
+        }
+    }
+
+    /// Of bytes that are known to have the digest.
+    pub fn checksums(&self) -> Result<Checksums> {
+        let (mut crc32c, mut md5) = (0, Md5::new());
+        self.read_checked(|piece| {
+            crc32c = crc32c::crc32c_append(crc32c, piece);
+            md5.update(piece);
+            Ok(())
+        })?;
+        Ok(Checksums { crc32c, md5: md5.finalize().into() })
+    }
+}
+
+impl From<&PackedBlob> for Source {
+    fn from(packed: &PackedBlob) -> Self {
+        Self { sha256: packed.blob.sha256, size: packed.blob.size, origin: packed.source.clone() }
+    }
+}
