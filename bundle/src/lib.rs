@@ -17,6 +17,7 @@ pub mod report;
 mod requirements;
 mod script;
 mod step;
+mod system;
 mod verify;
 
 pub use blob::{Blob, BlobHasher, Chunk};
@@ -30,6 +31,9 @@ pub use manifest::{BuiltWith, BundleStage, FORMAT, Manifest, ManifestError, Prox
 pub use requirements::{Arch, Base, Condition, Constraints, OsFamily};
 pub use script::{Arg, Interpreter, Script};
 pub use step::{Action, OnFailure, Policy, RunPolicy, Step, StepStage};
+pub use system::{
+    Config, Ensure, PackageSet, Packages, Probe, Refusal, Repository, Scope, SigningKey, Units,
+};
 pub use verify::{Pins, Verified, VerifyError, verify};
 
 /// A value whose text does not have the form its type needs.

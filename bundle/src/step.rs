@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Blob, Condition, Content, Digest, File, Hasher, LocalSsd, Script, Tree, TreeNode, is_default,
+    Blob, Condition, Config, Content, Digest, Ensure, File, Hasher, LocalSsd, Packages, Script,
+    Tree, TreeNode, Units, is_default,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +25,10 @@ pub enum Action {
     File(File),
     Tree(Tree),
     Script(Script),
+    Packages(Packages),
+    Config(Config),
+    Units(Units),
+    Ensure(Ensure),
     LocalSsd(LocalSsd),
 }
 
@@ -105,32 +110,59 @@ impl Step {
 impl Action {
     /// Every file that the action carries, with the path it is written to.
     pub fn contents(&self) -> Vec<(String, &Content)> {
-        match self {
-            Self::File(file) | Self::Script(Script { file, .. }) => {
-                vec![(file.destination.to_string(), &file.content)]
-            }
-            Self::LocalSsd(_) => Vec::new(),
-            Self::Tree(tree) => (tree.entries.iter())
-                .filter_map(|entry| match &entry.node {
-                    TreeNode::File { content, .. } => {
-                        Some((format!("{}/{}", tree.destination, entry.path), content))
-                    }
-                    _ => None,
-                })
-                .collect(),
-        }
+        let (file, script, tree) = match self {
+            Self::File(file) => (Some(file), None, None),
+            Self::Tree(tree) => (None, None, Some(tree)),
+            Self::Script(script) => (None, Some(script), None),
+            Self::Config(config) => (Some(&config.file), config.check.as_deref(), None),
+            Self::Ensure(ensure) => (None, Some(&ensure.script), ensure.inputs.as_ref()),
+            Self::Packages(_) | Self::Units(_) | Self::LocalSsd(_) => (None, None, None),
+        };
+        let files = file.into_iter().chain(script.map(|script| &script.file));
+        let in_tree = tree.into_iter().flat_map(|tree| {
+            tree.entries.iter().filter_map(|entry| match &entry.node {
+                TreeNode::File { content, .. } => {
+                    Some((format!("{}/{}", tree.destination, entry.path), content))
+                }
+                _ => None,
+            })
+        });
+        files.map(|file| (file.destination.to_string(), &file.content)).chain(in_tree).collect()
     }
 
     fn contents_mut(&mut self) -> Vec<&mut Content> {
+        let (file, script, tree) = match self {
+            Self::File(file) => (Some(file), None, None),
+            Self::Tree(tree) => (None, None, Some(tree)),
+            Self::Script(script) => (None, Some(script), None),
+            Self::Config(config) => (Some(&mut config.file), config.check.as_deref_mut(), None),
+            Self::Ensure(ensure) => (None, Some(&mut ensure.script), ensure.inputs.as_mut()),
+            Self::Packages(_) | Self::Units(_) | Self::LocalSsd(_) => (None, None, None),
+        };
+        let files = file.into_iter().chain(script.map(|script| &mut script.file));
+        let entries = tree.into_iter().flat_map(|tree| &mut tree.entries);
+        let in_tree = entries.filter_map(|entry| match &mut entry.node {
+            TreeNode::File { content, .. } => Some(content),
+            _ => None,
+        });
+        files.map(|file| &mut file.content).chain(in_tree).collect()
+    }
+
+    /// Every package that the action may install, on any OS.
+    pub fn packages(&self) -> Vec<&str> {
         match self {
-            Self::File(file) | Self::Script(Script { file, .. }) => vec![&mut file.content],
-            Self::LocalSsd(_) => Vec::new(),
-            Self::Tree(tree) => (tree.entries.iter_mut())
-                .filter_map(|entry| match &mut entry.node {
-                    TreeNode::File { content, .. } => Some(content),
-                    _ => None,
-                })
-                .collect(),
+            Self::Packages(packages) => packages.names(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The places outside the bundle that a built-in step may fetch from, besides the machine's
+    /// own repositories. What an author's script fetches cannot be known.
+    pub fn urls(&self) -> Vec<&str> {
+        match self {
+            Self::Packages(packages) => packages.urls(),
+            Self::Ensure(ensure) => ensure.fetches.iter().map(String::as_str).collect(),
+            _ => Vec::new(),
         }
     }
 

@@ -9,6 +9,7 @@ use bootpack_bundle::{
 use indicatif::HumanBytes;
 use serde::Serialize;
 
+use crate::options::describe as system;
 use crate::text::{count, printable, shell_word};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -64,18 +65,27 @@ fn action(action: &Action) -> (String, Vec<String>) {
             let summary = format!("mount the local SSDs at {at} (RAID 0, {kind}, mode {mode})");
             (summary, vec!["formats blank disks, and fails on any that hold other data".to_owned()])
         }
-        Action::Script(script) => {
-            let words: Vec<_> = argv(script).iter().map(word).collect();
-            let mut details = attributes(&script.file.attributes);
-            details.extend(script.args.iter().filter_map(|arg| match arg {
-                Arg::Expand { expand } => Some(format!("{expand} expands on the VM")),
-                Arg::Literal(_) => None,
-            }));
-            details.extend(script.env.iter().map(|(k, v)| format!("env {k}={}", shell_word(v))));
-            details.extend(script.secrets.iter().map(|(k, v)| format!("env {k} from secret {v}")));
-            (format!("run {}", words.join(" ")), details)
+        Action::Script(script) => run(script),
+        Action::Packages(packages) => system::packages(packages),
+        Action::Config(config) => system::config(config),
+        Action::Units(units) => system::units(units),
+        Action::Ensure(ensure) => {
+            let (summary, details) = run(&ensure.script);
+            (summary, [system::ensure(ensure), details].concat())
         }
     }
+}
+
+fn run(script: &Script) -> (String, Vec<String>) {
+    let words: Vec<_> = argv(script).iter().map(word).collect();
+    let mut details = attributes(&script.file.attributes);
+    details.extend(script.args.iter().filter_map(|arg| match arg {
+        Arg::Expand { expand } => Some(format!("{expand} expands on the VM")),
+        Arg::Literal(_) => None,
+    }));
+    details.extend(script.env.iter().map(|(k, v)| format!("env {k}={}", shell_word(v))));
+    details.extend(script.secrets.iter().map(|(k, v)| format!("env {k} from secret {v}")));
+    (format!("run {}", words.join(" ")), details)
 }
 
 /// A bare name is shown as `./NAME`: steps run in the temporary folder that holds it.

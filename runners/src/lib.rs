@@ -11,6 +11,7 @@ mod machine;
 mod process_id;
 mod program;
 mod script;
+mod system;
 mod tree;
 
 pub use dispatch::{apply, before_steps};

@@ -1,29 +1,47 @@
 //! The built-in options, each lowered to steps.
 
-use anyhow::{Result, bail};
+mod agents;
+mod ansible;
+pub(crate) mod describe;
+mod docker;
+mod gcloud;
+mod gpu_network;
+mod lustre;
+mod parts;
+mod proxy;
+mod rdma;
+mod ssh;
+
+use anyhow::{Context, Result, ensure};
 use bootpack_bundle::Step;
 
 use crate::lower::Packer;
 use crate::spec::Spec;
 
-pub fn steps(spec: &Spec, _packer: &mut Packer) -> Result<Vec<Step>> {
+/// The step that lets every user control Docker, and so become root.
+pub const WORLD_WRITABLE_DOCKER_STEP: &str = "docker.world-writable";
+/// The step that turns off SSH's check of host keys.
+pub const UNCHECKED_HOST_KEYS_STEP: &str = "ssh.client";
+
+/// In the Toolkit's order, which runners and the options themselves rely on.
+pub fn steps(spec: &Spec, packer: &mut Packer) -> Result<Vec<Step>> {
     let options = &spec.options;
-    let unbuilt = [
-        ("http_proxy", options.proxy.is_some()),
-        ("set_ofi_cloud_rdma_tunables", options.ofi_cloud_rdma_tunables),
-        ("install_cloud_rdma_drivers", options.cloud_rdma_drivers),
-        ("a monitoring agent", options.monitoring_agent.is_some()),
-        ("install_ansible", options.ansible.install == Some(true)),
-        ("local_ssd_filesystem", options.local_ssd.is_some()),
-        ("managed_lustre", options.lustre_port.is_some()),
-        ("configure_ssh_host_patterns", !options.ssh_host_patterns.is_empty()),
-        ("docker", options.docker.is_some()),
-        ("enable_gpu_network_wait_online", options.gpu_network_wait_online),
-        ("compute_endpoint_version", options.compute_endpoint_version.is_some()),
-        ("gcloud_path_override", options.gcloud_path_override.is_some()),
+    ensure!(options.local_ssd.is_none(), "local_ssd_filesystem is not supported yet");
+    let lowered = [
+        ("http_proxy", proxy::steps(options)),
+        ("set_ofi_cloud_rdma_tunables", rdma::tunables(options)),
+        ("install_cloud_rdma_drivers", rdma::drivers(options)),
+        ("the monitoring agent", Ok(agents::steps(options))),
+        ("install_ansible", ansible::steps(spec, packer)),
+        ("managed_lustre", lustre::steps(options)),
+        ("configure_ssh_host_patterns", ssh::steps(spec)),
+        ("docker", docker::steps(options)),
+        ("enable_gpu_network_wait_online", gpu_network::steps(options)),
+        ("the gcloud wrapper", gcloud::steps(options)),
     ];
-    match unbuilt.iter().find(|(_, set)| *set) {
-        Some((name, _)) => bail!("{name} is not supported yet"),
-        None => Ok(Vec::new()),
+    let mut steps = Vec::new();
+    for (setting, lowered) in lowered {
+        steps.extend(lowered.context(setting)?);
     }
+    Ok(steps)
 }

@@ -1,0 +1,134 @@
+//! `install_ansible`, and the settings that say where and from what.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use bootpack_bundle::{
+    Action, Attributes, Digest, Ensure, Mode, OsFamily, PackageSet, Packages, Probe, Step, Tree,
+    TreeEntry, TreeNode,
+};
+use url::Url;
+
+use super::parts::{base, package_set, script, strings};
+use crate::lower::{Packer, selected_runners};
+use crate::spec::{Ansible, RunnerKind, Spec};
+use crate::templates::template;
+
+const PYPI: &str = "https://pypi.org/simple";
+const PLAYBOOK_COMMAND: &str = "ansible-playbook";
+
+pub fn steps(spec: &Spec, packer: &mut Packer) -> Result<Vec<Step>> {
+    let ansible = &spec.options.ansible;
+    if !ansible.install.unwrap_or_else(|| has_playbooks(spec)) {
+        return Ok(Vec::new());
+    }
+    let venv = &ansible.virtualenv_path;
+    let wheels = ansible.wheels.as_deref().map(|folder| pack_wheels(folder, packer)).transpose()?;
+    // Named after what was asked for, so that asking for something else installs again.
+    let request = Digest::of(serde_json::to_vec(&(&ansible.version, &wheels))?);
+    let stamp = format!("{venv}/.bootpack-ansible-{}", request.short());
+    let goal = goal(ansible, &stamp);
+
+    let mut install = script(".install-ansible.sh", template!("ansible/install.sh").source)?;
+    let index = spec.options.package_mirrors.pip_index.as_deref().filter(|_| wheels.is_none());
+    install.env = index_variables(index)?;
+    install.env.extend([("VENV".to_owned(), venv.clone()), ("STAMP".to_owned(), stamp)]);
+    install.env.extend(ansible.version.as_deref().map(|v| ("VERSION".to_owned(), pip_version(v))));
+
+    let carries_pip =
+        wheels.iter().flat_map(|tree| &tree.entries).any(|e| e.path.starts_with("pip-"));
+    let has_pip = Probe::Exists(format!("{venv}/bin/pip"));
+    let has_python = Probe::Exists(format!("{venv}/bin/python3"));
+    let python = Packages {
+        unless: Some(Probe::Any(vec![Probe::All(vec![has_python, has_pip]), goal.clone()])),
+        sets: python_sets(carries_pip),
+        ..Packages::default()
+    };
+    let fetches = Vec::from_iter(wheels.is_none().then(|| index.unwrap_or(PYPI).to_owned()));
+    let install = Action::Ensure(Ensure { goal, script: install, inputs: wheels, fetches });
+    let mut install = Step::new("ansible.install", install);
+    // pip retries a connection, but not a download that is cut off.
+    install.policy.retries = if ansible.wheels.is_some() { 0 } else { 2 };
+    Ok(vec![Step::new("ansible.python", Action::Packages(python)), install])
+}
+
+/// An image counts the playbooks that it leaves for the boot, so that its VMs need no index.
+fn has_playbooks(spec: &Spec) -> bool {
+    let at_boot = Spec { stage: Default::default(), ..spec.clone() };
+    selected_runners(&at_boot).any(|runner| runner.kind == RunnerKind::AnsibleLocal)
+}
+
+fn goal(ansible: &Ansible, stamp: &str) -> Probe {
+    let venv = &ansible.virtualenv_path;
+    let ours = Probe::All(vec![
+        Probe::Exists(stamp.to_owned()),
+        Probe::Exists(format!("{venv}/bin/python3")),
+        Probe::Program(PLAYBOOK_COMMAND.to_owned()),
+    ]);
+    let is_particular = ansible.install.is_some()
+        || ansible.version.is_some()
+        || ansible.wheels.is_some()
+        || *venv != Ansible::default().virtualenv_path;
+    if is_particular {
+        return ours;
+    }
+    // The author only wants playbooks to run, so the image's own Ansible will do.
+    let theirs = Probe::All(vec![
+        !Probe::Exists(format!("{venv}/.bootpack-unfinished")),
+        Probe::Succeeds(strings(&[PLAYBOOK_COMMAND, "--version"])),
+    ]);
+    Probe::Any(vec![ours, theirs])
+}
+
+fn python_sets(carries_pip: bool) -> Vec<PackageSet> {
+    let set = |family, names: [&str; 2]| {
+        package_set(family, &names[..if carries_pip { 1 } else { 2 }], Vec::new())
+    };
+    let el8 = set(OsFamily::Rhel, ["python3.12", "python3.12-pip"]);
+    vec![
+        set(OsFamily::Debian, ["python3", "python3-venv"]),
+        PackageSet { base: Some(base("rhel", Some("8"))), ..el8 },
+        set(OsFamily::Rhel, ["python3", "python3-pip"]),
+    ]
+}
+
+/// `9` and `9.13` mean the newest release that starts so.
+fn pip_version(version: &str) -> String {
+    match version.split('.').count() {
+        ..3 => format!("{version}.*"),
+        _ => version.to_owned(),
+    }
+}
+
+fn index_variables(index: Option<&str>) -> Result<BTreeMap<String, String>> {
+    let Some(index) = index else { return Ok(BTreeMap::new()) };
+    let url = Url::parse(index).context("package_mirrors.pip_index is not a URL")?;
+    let mut variables = BTreeMap::from([("PIP_INDEX_URL".to_owned(), index.to_owned())]);
+    // pip would ignore an index on plain HTTP, and say only that nothing was found.
+    if let ("http", Some(host)) = (url.scheme(), url.host_str()) {
+        variables.insert("PIP_TRUSTED_HOST".to_owned(), host.to_owned());
+    }
+    Ok(variables)
+}
+
+/// Only the wheels, with links followed and one mode, so that any copy of them packs the same.
+fn pack_wheels(folder: &Path, packer: &mut Packer) -> Result<Tree> {
+    let listing = folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))?;
+    let mut entries = Vec::new();
+    for entry in listing {
+        let entry = entry?;
+        if let Some(path) = entry.file_name().to_str().filter(|name| name.ends_with(".whl")) {
+            let content = packer.file(&entry.path())?;
+            let node = TreeNode::File { mode: Mode::new(0o644), content };
+            entries.push(TreeEntry { path: path.to_owned(), node });
+        }
+    }
+    entries.sort_by(|a, b| a.path.cmp(&b.path));
+    ensure!(
+        entries.iter().any(|entry| entry.path.starts_with("ansible-")),
+        "{} has no wheel of ansible: fill it with `pip download --only-binary :all: ansible pip`",
+        folder.display()
+    );
+    Ok(Tree { destination: ".ansible-wheels".parse()?, attributes: Attributes::default(), entries })
+}

@@ -1,0 +1,47 @@
+//! Answers a [`Probe`], with no process started where a file can tell.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use bootpack_bundle::Probe;
+use nix::unistd::{AccessFlags, access};
+
+use super::packages;
+use crate::{Host, Program, local_ssd};
+
+/// Where every step looks for programs.
+const PROGRAM_FOLDERS: [&str; 6] =
+    ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
+
+pub fn holds(host: &dyn Host, probe: &Probe) -> Result<bool> {
+    let any_is = |answer: bool, parts: &[Probe]| {
+        for part in parts {
+            if holds(host, part)? == answer {
+                return Ok(true);
+            }
+        }
+        anyhow::Ok(false)
+    };
+    Ok(match probe {
+        Probe::Exists(path) => Path::new(path).exists(),
+        Probe::Program(name) => find_program(name).is_some(),
+        Probe::Installed(name) => packages::is_installed(host, name)?,
+        Probe::Os(base) => base.matches(host.machine().os_id(), host.machine().os_version()),
+        Probe::LocalSsd => local_ssd::count_local_ssds(host)? > 0,
+        Probe::Succeeds(argv) => succeeds(host, argv)?,
+        Probe::Not(probe) => !holds(host, probe)?,
+        Probe::All(parts) => !any_is(false, parts)?,
+        Probe::Any(parts) => any_is(true, parts)?,
+    })
+}
+
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let is_program = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
+    PROGRAM_FOLDERS.iter().map(|folder| Path::new(folder).join(name)).find(is_program)
+}
+
+fn succeeds(host: &dyn Host, argv: &[String]) -> Result<bool> {
+    let Some(path) = argv.first().and_then(|name| find_program(name)) else { return Ok(false) };
+    // Through env, a program whose interpreter is gone is a failed status and not an error.
+    Ok(host.run(&Program::new("env").arg(path).args(&argv[1..]).captured())?.succeeded())
+}

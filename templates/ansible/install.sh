@@ -1,0 +1,120 @@
+#!/bin/bash
+# Installs Ansible in the virtual environment $VENV, and creates $STAMP once all of it is done.
+# $VERSION pins the release. $1, if given, is a folder of wheels to use in place of an index.
+set -euo pipefail
+shopt -s nullglob
+umask 022
+
+wheels=${1-}
+python=$VENV/bin/python3
+# Says "new" or "existing" from the first change to the environment until the last.
+unfinished=$VENV/.bootpack-unfinished
+options=(--no-compile --no-cache-dir --no-input --disable-pip-version-check --progress-bar=off)
+
+fail() {
+  echo "$*" >&2
+  exit 1
+}
+
+minor_version() { "$1" -c 'import sys; print(sys.version_info[1])' 2>/dev/null || echo 0; }
+
+has_ansible() {
+  "$python" -c 'import ansible_collections.ansible.posix' && "$VENV/bin/ansible-playbook" --version
+} >/dev/null 2>&1
+
+begin() {
+  local origin=existing
+  if [[ -e $unfinished && $(<"$unfinished") == new ]]; then
+    find "$VENV/" -mindepth 1 -maxdepth 1 ! -path "$unfinished" -exec rm -rf {} +
+    return
+  elif [[ ! -e $VENV/pyvenv.cfg ]]; then
+    origin=new
+    rm -f "$unfinished"
+    [[ -z $(ls -A "$VENV" 2>/dev/null) ]] ||
+      fail "$VENV holds files and is no virtual environment: set another ansible_virtualenv_path"
+  elif [[ -e $unfinished ]]; then
+    # pip cannot uninstall what it half installed.
+    options+=(--ignore-installed)
+  fi
+  mkdir -p "$VENV"
+  rm -f "$VENV"/.bootpack-ansible-*
+  echo "$origin" >"$unfinished"
+  sync "$unfinished" "$VENV"
+}
+
+create_environment() {
+  local base=/usr/bin/python3
+  # That of RHEL 8 and Rocky 8 is too old.
+  (($(minor_version $base) >= 8)) || base=/usr/bin/python3.12
+  [[ -x $base ]] || fail "Ansible needs Python 3.8 or later, and this machine has none"
+  rm -f "$VENV"/bin/python*
+  "$base" -m venv --without-pip "$VENV"
+}
+
+# The newest release is not always one that playbooks written for the Toolkit's 8.7.0 run on, so
+# this is the oldest that supports the environment's Python.
+suitable_version() {
+  case $(minor_version "$python") in
+    8) echo '6.*' ;;
+    9 | 10 | 11) echo 8.7.0 ;;
+    12) echo '9.*' ;;
+    13) echo '11.*' ;;
+    14) echo '13.*' ;;
+    15) echo '15.*' ;;
+  esac
+}
+
+install_ansible() {
+  local pip=("$python" -m pip) carried_pip=() wanted=(ansible) version=${VERSION-}
+  if [[ -n $wheels ]]; then
+    options+=(--no-index --find-links="$wheels")
+    carried_pip=("$wheels"/pip-*.whl)
+    # The only one there is replaces whichever is installed.
+    [[ -n $version ]] || wanted=("$wheels"/ansible-*.whl)
+    ((${#wanted[@]} == 1)) || wanted=(--upgrade ansible)
+  elif [[ -z $version ]]; then
+    version=$(suitable_version)
+  fi
+  [[ -z $version ]] || wanted=("ansible==$version")
+  if ((${#carried_pip[@]})); then
+    pip=("$python" "${carried_pip[0]}/pip")
+    wanted+=(pip)
+  elif ! "${pip[@]}" --version >/dev/null 2>&1; then
+    "$python" -m ensurepip --default-pip
+  fi
+  # With no proxy of its own, pip takes the environment's, and so obeys no_proxy.
+  "${pip[@]}" install --proxy='' "${options[@]}" "${wanted[@]}"
+}
+
+link_commands() {
+  local command link
+  for command in "$VENV"/bin/ansible*; do
+    link=/usr/bin/${command##*/}
+    # A package's own file stays, and is shadowed.
+    [[ -L $link || ! -e $link ]] || link=/usr/local/bin/${command##*/}
+    [[ -L $link || ! -e $link ]] || fail "$link is in the way of the link to $command"
+    ln -sfn "$command" "$link"
+  done
+}
+
+write_config() {
+  local config=/etc/ansible/ansible.cfg header='# Written by bootpack. Remove this line to edit.'
+  # Ours may name an environment that is no longer the one in use.
+  [[ ! -s $config || $(head -n 1 $config) == "$header" ]] || return 0
+  mkdir -p /etc/ansible
+  printf '%s\n[defaults]\ninterpreter_python=%s\n' "$header" "$python" >$config.new
+  mv $config.new $config
+}
+
+# One that an image brought along is kept, unless the spec asks for something in particular.
+if [[ -n ${VERSION-}$wheels || -e $unfinished ]] || ! has_ansible; then
+  begin
+  [[ -x $python ]] || create_environment
+  install_ansible
+  has_ansible || fail "$VENV/bin/ansible-playbook does not run, or lacks ansible.posix"
+  sync --file-system "$VENV"
+  rm "$unfinished"
+fi
+link_commands
+write_config
+: >"$STAMP"
