@@ -35,7 +35,10 @@ impl Google {
 
     fn connect() -> Result<Self> {
         // This fails only when a provider is in place already.
-        #[allow(deprecated, reason = "the provider that replaces ring would be a second crypto library to build")]
+        #[allow(
+            deprecated,
+            reason = "the provider that replaces ring would be a second crypto library to build"
+        )]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let http = reqwest::Client::builder()

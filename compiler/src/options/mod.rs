@@ -6,13 +6,14 @@ pub(crate) mod describe;
 mod docker;
 mod gcloud;
 mod gpu_network;
+mod local_ssd;
 mod lustre;
 mod parts;
 mod proxy;
 mod rdma;
 mod ssh;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bootpack_bundle::Step;
 
 use crate::lower::Packer;
@@ -26,13 +27,13 @@ pub const UNCHECKED_HOST_KEYS_STEP: &str = "ssh.client";
 /// In the Toolkit's order, which runners and the options themselves rely on.
 pub fn steps(spec: &Spec, packer: &mut Packer) -> Result<Vec<Step>> {
     let options = &spec.options;
-    ensure!(options.local_ssd.is_none(), "local_ssd_filesystem is not supported yet");
     let lowered = [
         ("http_proxy", proxy::steps(options)),
         ("set_ofi_cloud_rdma_tunables", rdma::tunables(options)),
         ("install_cloud_rdma_drivers", rdma::drivers(options)),
         ("the monitoring agent", Ok(agents::steps(options))),
         ("install_ansible", ansible::steps(spec, packer)),
+        ("local_ssd_filesystem", local_ssd::steps(spec)),
         ("managed_lustre", lustre::steps(options)),
         ("configure_ssh_host_patterns", ssh::steps(spec)),
         ("docker", docker::steps(options)),

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use bootpack_bundle::{Attributes, LocalSsd};
 
 use super::probe::{Array, Disk};
@@ -54,9 +54,9 @@ pub fn format(supervisor: &dyn Supervisor, array: &Array, fs_type: &str) -> Resu
     disk::write_bytes(Path::new(FORMAT_RECORD), record.as_bytes(), &Attributes::default())?;
     // Discarding disks that are blank already would only take time.
     let options: &[&str] = match fs_type {
-        "ext2" | "ext3" | "ext4" => &["-q", "-F", "-m", "0", "-E", "nodiscard"],
+        "ext4" => &["-q", "-F", "-m", "0", "-E", "nodiscard"],
         "xfs" => &["-q", "-f", "-K"],
-        _ => &[],
+        _ => bail!("cannot format {fs_type}"),
     };
     let path = array.device.path();
     run(supervisor, Program::new(format!("mkfs.{fs_type}")).args(options).arg(&path))?;
