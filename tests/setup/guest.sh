@@ -5,19 +5,14 @@
 #   base/debs    those four and what they need, as a flat unsigned apt repository
 #   vm/disk.img  the root with those packages and the files of ./guest installed
 # A part is rebuilt when what it is made from changes.
+# Only for the slow tests.
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
-cache=${BOOTPACK_TEST_CACHE:-$HOME/.cache/bootpack-tests}/guest
+# shellcheck source=tests/setup/common.bash
+source "$here/common.bash"
+cache+=/guest
 export DEBIAN_FRONTEND=noninteractive
-
-install_host_tools() {
-  local tools=(mmdebstrap qemu-system-x86 systemd-container e2fsprogs iproute2 kmod dpkg-dev)
-  if [[ $(dpkg-query -W -f '${db:Status-Status}\n' "${tools[@]}" 2>&1 | sort -u) != installed ]]; then
-    apt-get -o DPkg::Lock::Timeout=600 update || true # One unreachable vendor list is no obstacle.
-    apt-get -o DPkg::Lock::Timeout=600 install -y --no-install-recommends "${tools[@]}"
-  fi
-}
 
 build_base() {
   local out=$1
@@ -80,7 +75,7 @@ ensure() {
   mv "$part.new" "$part"
 }
 
-install_host_tools
+apt_install mmdebstrap qemu-system-x86 systemd-container e2fsprogs iproute2 kmod dpkg-dev
 mkdir -p "$cache"
 exec 9>"$cache/lock"
 flock 9

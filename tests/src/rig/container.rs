@@ -20,6 +20,7 @@ pub struct Container {
     cgroup: PathBuf,
     nspawn: Option<Child>,
     env: Vec<(String, String)>,
+    init_args: Vec<String>,
 }
 
 impl Container {
@@ -28,7 +29,8 @@ impl Container {
         let folder = rig.new_folder();
         fs::create_dir(folder.join("upper")).unwrap();
         let container = Self::on_overlay(rig, folder);
-        container.systemctl_offline(&["disable", "google-startup-scripts.service"]);
+        let disable = ["disable", "google-startup-scripts.service", "--root"];
+        succeed(Command::new("systemctl").args(disable).arg(container.path("/")));
         container
     }
 
@@ -53,7 +55,7 @@ impl Container {
         let memberships = fs::read_to_string("/proc/self/cgroup").unwrap();
         let own = memberships.lines().find_map(|line| line.strip_prefix("0::/")).unwrap();
         let cgroup = folder.join("cgroups").join(own).join(folder.file_name().unwrap());
-        Self { folder, cgroup, nspawn: None, env: Vec::new() }
+        Self { folder, cgroup, nspawn: None, env: Vec::new(), init_args: Vec::new() }
     }
 
     /// Where the test finds a path of the guest's disk, whether the guest is on or off. Absolute
@@ -90,10 +92,6 @@ impl Container {
         self.run(&format!("unset HOME; exec {file}"))
     }
 
-    pub(super) fn systemctl_offline(&self, args: &[&str]) {
-        succeed(Command::new("systemctl").arg("--root").arg(self.path("/")).args(args));
-    }
-
     fn init_pid(&self) -> Option<String> {
         let pids = fs::read_to_string(self.cgroup.join("payload/init.scope/cgroup.procs")).ok()?;
         let is_init = |pid: &&str| {
@@ -120,6 +118,7 @@ impl Guest for Container {
             .args(["--drop-capability=CAP_MKNOD", "--directory"])
             .arg(self.path("/"))
             .args(["systemd.journald.forward_to_console=1", "systemd.show_status=0"])
+            .args(&self.init_args)
             .env("SYSTEMD_NSPAWN_UNIFIED_HIERARCHY", "1")
             .env("SYSTEMD_NSPAWN_TMPFS_TMP", "0")
             .env("SYSTEMD_NSPAWN_LOCK", "0")
@@ -160,6 +159,11 @@ impl Guest for Container {
 
     fn console(&self) -> String {
         read_lossy(&self.folder.join("console"))
+    }
+
+    fn enable_script_runner(&mut self, env: Vec<String>) {
+        self.init_args = env.iter().map(|pair| format!("systemd.setenv={pair}")).collect();
+        self.init_args.push("systemd.wants=google-startup-scripts.service".to_owned());
     }
 }
 

@@ -1,6 +1,8 @@
 //! What every kind of guest can do.
 
-use super::wait_for;
+use std::path::PathBuf;
+
+use super::{Disk, wait_for};
 use crate::Finished;
 
 pub trait Guest {
@@ -18,6 +20,19 @@ pub trait Guest {
 
     /// All that the latest boot has written to the console, which includes its journal.
     fn console(&self) -> String;
+
+    /// From the next boot on, Google's script runner starts, and services get these `NAME=VALUE`.
+    fn enable_script_runner(&mut self, env: Vec<String>);
+
+    /// Replaces every disk but the boot disk with these, blank, as stopping a VM does.
+    fn attach_blank(&mut self, _disks: &[Disk]) {
+        panic!("only a qemu guest has disks");
+    }
+
+    /// The files that hold the bytes of those disks.
+    fn disk_files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
 
     /// The trimmed output of a script in which every command must succeed.
     #[track_caller]

@@ -3,6 +3,7 @@
 //! `tests/setup/guest.sh` builds what they boot from. A test starts with [`Rig::enter`], and
 //! only then starts its servers and guests, all from the same thread.
 
+mod case;
 mod container;
 mod disk;
 mod guest;
@@ -18,6 +19,7 @@ use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 
 use crate::{Finished, tools};
+pub use case::{Act, Case};
 pub use container::Container;
 pub use disk::{Bus, Disk};
 pub use guest::Guest;

@@ -17,12 +17,12 @@ const KERNEL_ARGS: &str = "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet pan
     systemd.journald.forward_to_console=1 systemd.show_status=0 \
     systemd.default_timeout_start_sec=600";
 
-/// Debian 12 on an NVMe boot disk. It reaches the rig's loopback at [`Vm::HOST`].
+/// Debian 12 on an NVMe boot disk. It reaches the rig's loopback at 10.0.2.2.
 pub struct Vm {
     folder: PathBuf,
     kernel: PathBuf,
     disks: Vec<Disk>,
-    env: Vec<(String, String)>,
+    service_env: Vec<String>,
     qemu: Option<Child>,
     agent: Option<BufReader<UnixStream>>,
     /// Emulation takes a whole core, so one guest exists at a time, across all test processes.
@@ -30,8 +30,6 @@ pub struct Vm {
 }
 
 impl Vm {
-    pub const HOST: &str = "10.0.2.2";
-
     /// A new machine, switched off, with Docker, mdadm and xfsprogs installed.
     pub fn new(rig: &Rig) -> Self {
         let vm = Self::without_boot_disk(rig);
@@ -56,30 +54,15 @@ impl Vm {
             folder: rig.new_folder(),
             kernel: rig.cache.join("base/vmlinuz"),
             disks: Vec::new(),
-            env: Vec::new(),
+            service_env: Vec::new(),
             qemu: None,
             agent: None,
             _turn: turn,
         }
     }
 
-    /// Replaces every disk but the boot disk with these, blank, as stopping a VM does.
-    pub fn attach_blank(&mut self, disks: &[Disk]) {
-        assert!(!self.is_on(), "disks change only while the guest is off");
-        for disk in disks {
-            File::create(self.file_of(disk.name)).unwrap().set_len(Disk::BYTES).unwrap();
-        }
-        self.disks = disks.to_vec();
-    }
-
-    /// The file that holds a disk's bytes.
-    pub fn file_of(&self, disk: &str) -> PathBuf {
+    fn file_of(&self, disk: &str) -> PathBuf {
         self.folder.join(format!("{disk}.img"))
-    }
-
-    /// Sets the environment of every service from the next boot on.
-    pub fn set_env(&mut self, pairs: impl IntoIterator<Item = (String, String)>) {
-        self.env = pairs.into_iter().collect();
     }
 
     /// The next line from the guest's agent, unless the guest went down first.
@@ -107,7 +90,7 @@ impl Guest for Vm {
     fn power_on(&mut self) {
         assert!(!self.is_on(), "the guest is on already");
         let socket = self.folder.join("agent");
-        let env = self.env.iter().map(|(key, value)| format!(" systemd.setenv={key}={value}"));
+        let env = self.service_env.iter().map(|pair| format!(" systemd.setenv={pair}"));
         let console = File::create(self.folder.join("console")).unwrap();
         let mut qemu = bound_to_thread("qemu-system-x86_64", "KILL");
         // Where /dev/kvm is itself virtual, it may open and yet never finish a boot.
@@ -155,6 +138,22 @@ impl Guest for Vm {
 
     fn console(&self) -> String {
         read_lossy(&self.folder.join("console"))
+    }
+
+    fn enable_script_runner(&mut self, env: Vec<String>) {
+        self.service_env = env;
+    }
+
+    fn attach_blank(&mut self, disks: &[Disk]) {
+        assert!(!self.is_on(), "disks change only while the guest is off");
+        for disk in disks {
+            File::create(self.file_of(disk.name)).unwrap().set_len(Disk::BYTES).unwrap();
+        }
+        self.disks = disks.to_vec();
+    }
+
+    fn disk_files(&self) -> Vec<PathBuf> {
+        self.disks.iter().map(|disk| self.file_of(disk.name)).collect()
     }
 }
 
