@@ -1,0 +1,155 @@
+//! What a command's REF or TARGET argument points at.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use bootpack_bundle::{BundleKey, Digest, Location, Pins, layout};
+
+use crate::spec::{Publishing, SpecArgs, SpecChoices};
+use crate::store::{Store, parse_location};
+use crate::text::printable;
+use crate::{publish, stub};
+
+/// Far more than a stub, so that one with lines added is still recognised, and then refused.
+const STUB_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct TargetArgs {
+    /// A spec, a stub file, or a name's or bundle's gs:// URL or folder in a store
+    #[arg(value_name = "TARGET")]
+    pub target: String,
+    /// With a spec: the store it was published to, if not its own bucket
+    #[arg(long, value_name = "STORE", value_parser = parse_location)]
+    pub store: Option<Location>,
+    #[command(flatten)]
+    pub choices: SpecChoices,
+}
+
+/// A name's folder in a store, and whatever else the argument told.
+#[derive(Debug, Clone)]
+pub struct Target {
+    pub folder: Location,
+    /// The start of one bundle's digest, or all of it.
+    bundle: Option<String>,
+    pub stub: Option<GivenStub>,
+    pub spec: Option<(BundleKey, Publishing)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct GivenStub {
+    pub bytes: Vec<u8>,
+    pub pins: Pins,
+}
+
+impl TargetArgs {
+    pub fn resolve(&self) -> Result<Target> {
+        if let Some(target) = Target::try_ref(&self.target)? {
+            if self.store.is_some() {
+                bail!("--store goes with a spec; {} names its own store", printable(&self.target));
+            }
+            return Ok(target);
+        }
+        let args = SpecArgs { spec: self.target.clone().into(), choices: self.choices.clone() };
+        let (key, settings) = args.locate()?;
+        let spec = crate::spec::Spec {
+            key: key.clone(),
+            publishing: settings.clone(),
+            stage: Default::default(),
+            base: vec![],
+            constraints: Default::default(),
+            options: Default::default(),
+            runners: vec![],
+        };
+        let store = self.store.clone().map_or_else(|| publish::default_store(&spec), Ok)?;
+        let folder = store.join(&key.store_folder());
+        Ok(Target { folder, bundle: None, stub: None, spec: Some((key, settings)) })
+    }
+}
+
+impl Target {
+    /// A stub file, or a `gs://` URL or folder in a store.
+    pub fn from_ref(text: &str) -> Result<Self> {
+        Self::try_ref(text)?.with_context(|| {
+            format!(
+                "{} is not a bootpack stub, a gs:// URL or a folder in a store",
+                printable(text)
+            )
+        })
+    }
+
+    fn try_ref(text: &str) -> Result<Option<Self>> {
+        if text == "-" {
+            return Ok(None);
+        }
+        let (folder, bundle) = split_bundle(&parse_location(text)?)?;
+        let mut target = Self { folder, bundle, stub: None, spec: None };
+        let path = Path::new(text);
+        if text.contains("://") || path.is_dir() || (target.bundle.is_some() && !path.is_file()) {
+            return Ok(Some(target));
+        }
+        let mut bytes = Vec::new();
+        let read = File::open(path).and_then(|it| it.take(STUB_FILE_BYTES).read_to_end(&mut bytes));
+        read.with_context(|| format!("cannot read {}", printable(text)))?;
+        if let Some((folder, pins)) = stub::parse(&String::from_utf8_lossy(&bytes)) {
+            // A stub that lies in a copy of a store stands for that copy.
+            if target.bundle.is_none() {
+                (target.folder, target.bundle) = (folder, Some(pins.manifest.to_string()));
+            }
+            target.stub = Some(GivenStub { bytes, pins });
+        }
+        Ok(target.bundle.is_some().then_some(target))
+    }
+
+    /// The bundle that the argument named. None when it named the whole folder.
+    pub fn named_bundle(&self, store: &Store) -> Result<Option<Digest>> {
+        self.bundle.is_some().then(|| self.one_bundle(store)).transpose()
+    }
+
+    /// The bundle that the argument named, or the folder's only one. Storage times are unsigned,
+    /// so "the newest" is never chosen.
+    pub fn one_bundle(&self, store: &Store) -> Result<Digest> {
+        let start = self.bundle.as_deref().unwrap_or_default();
+        if let Ok(digest) = start.parse() {
+            return Ok(digest);
+        }
+        let names = store.folders(layout::BUNDLES)?;
+        let matching = names.iter().filter(|name| name.starts_with(start));
+        match matching.filter_map(|name| name.parse().ok()).collect::<Vec<_>>()[..] {
+            [only] => Ok(only),
+            [] if start.is_empty() => bail!(no_bundles(store)),
+            [] => bail!("no bundle in {} has a digest that starts with {start}", store.show("")),
+            ref several => bail!(
+                "{folder} holds {} bundles: name one as {folder}/bundles/DIGEST (`bootpack \
+                 history` lists them), or give its stub",
+                several.len(),
+                folder = store.show("")
+            ),
+        }
+    }
+}
+
+/// Says so, and points at the folders below, since people often stop at the bucket.
+pub fn no_bundles(store: &Store) -> String {
+    let below = store.folders("").unwrap_or_default();
+    let shown: Vec<_> = below.iter().take(10).map(|name| printable(name)).collect();
+    let hint =
+        if shown.is_empty() { String::new() } else { format!("; it holds {}", shown.join(", ")) };
+    format!(
+        "there are no bundles in {}: a name's folder is STORE/DEPLOYMENT/NAME{hint}",
+        store.show("")
+    )
+}
+
+/// Takes `/bundles/DIGEST`, with or without one of a bundle's files, off the end.
+fn split_bundle(location: &Location) -> Result<(Location, Option<String>)> {
+    let text = location.to_string();
+    let files = [layout::MANIFEST_FILE, layout::STUB_FILE, layout::SIGNATURE_FILE];
+    let parent = files.iter().find_map(|file| text.strip_suffix(file)?.strip_suffix('/'));
+    let is_digest = |start: &str| start.len() >= 6 && start.bytes().all(|b| b.is_ascii_hexdigit());
+    Ok(match parent.unwrap_or(&text).rsplit_once(&format!("/{}/", layout::BUNDLES)) {
+        Some((folder, start)) if is_digest(start) => (folder.parse()?, Some(start.to_owned())),
+        _ => (location.clone(), None),
+    })
+}
