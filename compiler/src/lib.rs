@@ -1,5 +1,6 @@
 //! The host side of bootpack: read, validate, lower, sign, publish, audit.
 
+pub mod audit;
 pub mod cli;
 pub mod cloud;
 pub mod compile;
@@ -10,9 +11,11 @@ pub mod lower;
 pub mod options;
 pub mod parallel;
 pub mod publish;
+pub mod sandbox;
 pub mod signing;
 pub mod spec;
 pub mod store;
 pub mod stub;
+pub mod target;
 pub mod templates;
 pub mod text;

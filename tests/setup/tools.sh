@@ -3,11 +3,23 @@
 # shellcheck source=tests/setup/common.bash
 source "$(dirname "$0")/common.bash"
 
-apt_install ca-certificates curl git iproute2 openssl procps python3-venv shellcheck util-linux
+apt_install binutils ca-certificates curl git iproute2 openssl procps python3-venv shellcheck util-linux
 
 if [[ ! -x $cache/venv/bin/ansible-playbook ]]; then
   /usr/bin/python3 -m venv --clear "$cache/venv"
   "$cache/venv/bin/pip" install -q ansible-core
+fi
+
+# Unpacked and not installed, since installing them would edit this machine's nsswitch.conf.
+if [[ ! -d $cache/nss-modules ]]; then
+  scratch=$(mktemp -d "$cache/unpack.XXXXXX")
+  as_root apt-get update -qq || true
+  (cd "$scratch" && apt-get download -qq libnss-myhostname libnss-resolve libnss-sss)
+  for package in "$scratch"/*.deb; do dpkg-deb -x "$package" "$scratch/files"; done
+  mkdir "$scratch/modules"
+  find "$scratch/files" -name 'libnss_*.so*' -exec cp -a {} "$scratch/modules" \;
+  mv "$scratch/modules" "$cache/nss-modules"
+  rm -rf "$scratch"
 fi
 
 if [[ ! -e $cache/conda/.complete ]]; then

@@ -1,9 +1,15 @@
 //! The command line. Each command is one file with its `Args` and a `run`.
 
 mod check;
+mod diff;
 mod expand;
+mod history;
+mod inspect;
 mod key;
+mod plan;
 mod publish;
+mod trial;
+mod verify;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -11,6 +17,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use serde::Serialize;
+
+const REF_HELP: &str = "A stub file, or a bundle's gs:// URL or folder in a store";
 
 #[derive(Parser)]
 #[command(name = "bootpack", version, about)]
@@ -25,10 +33,26 @@ enum Command {
     Check(check::Args),
     /// Print the evaluated settings as a JSON spec
     Expand(expand::Args),
+    /// List the steps in order, with their final arguments
+    Plan(plan::Args),
+    /// Boot the spec in a throw-away sandbox, and show what ran and changed
+    Try(trial::Args),
     /// Compile, sign and upload a bundle, and print its startup script
     Publish(publish::Args),
+    /// Show what a published bundle runs as root
+    Inspect(inspect::Args),
+    /// Check a published bundle's signature and every digest
+    Verify(verify::Args),
+    /// Show what changed between two published bundles
+    Diff(diff::Args),
+    /// List the bundles that were published under a name
+    History(history::Args),
     /// Make a signing key, or print its public half
     Key(key::Args),
+    /// One of the processes that make up `try`
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    Sandbox(crate::sandbox::StageArgs),
 }
 
 impl Command {
@@ -36,8 +60,16 @@ impl Command {
         match self {
             Self::Check(args) => check::run(args),
             Self::Expand(args) => expand::run(args),
+            Self::Plan(args) => plan::run(args),
+            Self::Try(args) => trial::run(args),
             Self::Publish(args) => publish::run(args),
+            Self::Inspect(args) => inspect::run(args),
+            Self::Verify(args) => verify::run(args),
+            Self::Diff(args) => diff::run(args),
+            Self::History(args) => history::run(args),
             Self::Key(args) => key::run(args),
+            #[cfg(target_os = "linux")]
+            Self::Sandbox(args) => crate::sandbox::run_stage(&args).map(|()| ExitCode::SUCCESS),
         }
     }
 }

@@ -1,0 +1,210 @@
+//! What changed between two bundles.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::fmt::Write;
+use std::time::Duration;
+
+use anyhow::Result;
+use bootpack_bundle::{Content, Digest, Step};
+use serde::Serialize;
+use serde_json::Value;
+use similar::{Algorithm, DiffTag, TextDiff, capture_diff_slices};
+
+use super::{Bundle, as_text};
+use crate::describe;
+use crate::text::{printable, printable_lines};
+
+#[derive(Serialize)]
+pub struct Diff {
+    from: Digest,
+    to: Digest,
+    identical: bool,
+    /// A unified diff of all but the steps: signer, executables, proxy and so on.
+    settings: String,
+    steps: Vec<StepDiff>,
+}
+
+#[derive(Serialize)]
+struct StepDiff {
+    id: String,
+    change: Change,
+    /// Whether it changed places with other steps; additions and removals move nothing.
+    moved: bool,
+    /// Counted from 1.
+    from_position: Option<usize>,
+    to_position: Option<usize>,
+    /// Unified diffs: of the step's definition, then of each of its files.
+    diff: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Change {
+    Added,
+    Removed,
+    Changed,
+    Moved,
+}
+
+/// One step, and the bundle that holds its blobs. None where the bundle lacks the step.
+type Side<'a> = Option<(&'a Bundle<'a>, &'a Step)>;
+
+pub fn diff(from: &Bundle, to: &Bundle) -> Result<Diff> {
+    let positions = |bundle: &Bundle| -> HashMap<String, usize> {
+        bundle.manifest().steps.iter().map(|step| step.id.clone()).zip(0..).collect()
+    };
+    let (old_at, new_at) = (positions(from), positions(to));
+    let (old_steps, new_steps) = (&from.manifest().steps, &to.manifest().steps);
+    let moved = moved(old_steps, new_steps);
+    let redact = |text: String| to.without_password(&from.without_password(&text));
+
+    let mut steps = Vec::new();
+    let removed = old_steps.iter().filter(|step| !new_at.contains_key(&step.id));
+    for Step { id, .. } in removed.chain(new_steps) {
+        let (old, new) = (old_at.get(id), new_at.get(id));
+        let diff =
+            step_diff(old.map(|&at| (from, &old_steps[at])), new.map(|&at| (to, &new_steps[at])))?;
+        let moved = moved.contains(id.as_str());
+        let change = match (old, new) {
+            (None, _) => Change::Added,
+            (_, None) => Change::Removed,
+            _ if !diff.is_empty() => Change::Changed,
+            _ if moved => Change::Moved,
+            _ => continue,
+        };
+        let (from_position, to_position) = (old.map(|at| at + 1), new.map(|at| at + 1));
+        steps.push(StepDiff {
+            id: id.clone(),
+            change,
+            moved,
+            from_position,
+            to_position,
+            diff: redact(diff),
+        });
+    }
+    Ok(Diff {
+        from: from.digest(),
+        to: to.digest(),
+        identical: from.digest() == to.digest(),
+        settings: redact(unified("settings", &settings(from)?, &settings(to)?)),
+        steps,
+    })
+}
+
+/// The fewest steps whose moving explains the new order.
+fn moved<'a>(old: &'a [Step], new: &'a [Step]) -> HashSet<&'a str> {
+    let shared = |steps: &'a [Step], others: &'a [Step]| -> Vec<&'a str> {
+        let others: HashSet<_> = others.iter().map(|step| &step.id).collect();
+        steps.iter().filter(|step| others.contains(&step.id)).map(|step| step.id.as_str()).collect()
+    };
+    let (old, new) = (shared(old, new), shared(new, old));
+    let edits = capture_diff_slices(Algorithm::Myers, &old, &new);
+    let edits = edits.iter().filter(|edit| edit.tag() != DiffTag::Equal);
+    edits.flat_map(|edit| new[edit.new_range()].iter().copied()).collect()
+}
+
+fn settings(bundle: &Bundle) -> Result<String> {
+    let manifest = bootpack_bundle::Manifest { steps: Vec::new(), ..bundle.manifest().clone() };
+    let mut value = serde_json::to_value(manifest)?;
+    value.as_object_mut().map(|fields| fields.remove("steps"));
+    Ok(flattened(&value))
+}
+
+fn step_diff(old: Side, new: Side) -> Result<String> {
+    let definition = |side: Side| side.map(|(_, step)| serde_json::to_value(step)).transpose();
+    let [before, after] = [definition(old)?, definition(new)?].map(|it| it.as_ref().map(flattened));
+    let mut diff = unified("step", &before.unwrap_or_default(), &after.unwrap_or_default());
+
+    let (old_files, new_files) = (files(old), files(new));
+    for path in old_files.keys().chain(new_files.keys()).collect::<BTreeSet<_>>() {
+        let (before, after) = (old_files.get(path), new_files.get(path));
+        let measure =
+            |file: Option<&(&Bundle, &Content)>| file.map(|(_, content)| content.measure());
+        if measure(before) != measure(after) {
+            diff += &unified(path, &comparable(before)?, &comparable(after)?);
+        }
+    }
+    Ok(diff)
+}
+
+fn files<'a>(side: Side<'a>) -> BTreeMap<String, (&'a Bundle<'a>, &'a Content)> {
+    let Some((bundle, step)) = side else { return BTreeMap::new() };
+    step.action.contents().into_iter().map(|(path, content)| (path, (bundle, content))).collect()
+}
+
+/// A file's text, or a line that stands for what is not text.
+fn comparable(file: Option<&(&Bundle, &Content)>) -> Result<String> {
+    let Some(&(bundle, content)) = file else { return Ok(String::new()) };
+    if let Some(text) = bundle.bytes(content)?.as_deref().and_then(as_text) {
+        return Ok(text.to_owned());
+    }
+    let digest = content.measure().map(|(digest, _)| format!(", SHA-256 {digest}"));
+    Ok(format!("(not shown: {}{})\n", describe::content(content), digest.unwrap_or_default()))
+}
+
+/// One `path = value` line for every field, so that no kind of step can change unseen. Files'
+/// content is left out, since it is compared as text.
+fn flattened(value: &Value) -> String {
+    fn walk(path: &str, value: &Value, lines: &mut String) {
+        let dot = if path.is_empty() { "" } else { "." };
+        match value {
+            Value::Object(fields)
+                if path.ends_with(".content") && !fields.contains_key("secret") => {}
+            Value::Object(fields) if !fields.is_empty() => {
+                fields
+                    .iter()
+                    .for_each(|(key, value)| walk(&format!("{path}{dot}{key}"), value, lines));
+            }
+            Value::Array(items) if items.iter().all(Value::is_object) && !items.is_empty() => {
+                for (index, item) in items.iter().enumerate() {
+                    let name = item.get("path").map_or(index.to_string(), Value::to_string);
+                    walk(&format!("{path}[{name}]"), item, lines);
+                }
+            }
+            _ => *lines += &format!("{} = {value}\n", printable(path)),
+        }
+    }
+    let mut lines = String::new();
+    walk("", value, &mut lines);
+    lines
+}
+
+fn unified(name: &str, old: &str, new: &str) -> String {
+    let name = printable(name);
+    let name = name.trim_start_matches('/');
+    // Past the deadline the diff is still right, only longer.
+    let diff = TextDiff::configure().timeout(Duration::from_secs(5)).diff_lines(old, new);
+    diff.unified_diff().header(&format!("a/{name}"), &format!("b/{name}")).to_string()
+}
+
+impl Diff {
+    pub fn text(&self) -> String {
+        if self.identical {
+            return format!("Both are the bundle {}.\n", self.from);
+        }
+        let mut text = format!("From bundle {}\nto bundle   {}\n", self.from, self.to);
+        if !self.settings.is_empty() {
+            text += &format!("\nSettings changed\n{}", printable_lines(&self.settings));
+        }
+        for step in &self.steps {
+            let change = match step.change {
+                Change::Added => "Added",
+                Change::Removed => "Removed",
+                Change::Changed if step.moved => "Changed and moved",
+                Change::Changed => "Changed",
+                Change::Moved => "Moved",
+            };
+            let place = match (step.from_position, step.to_position) {
+                (Some(from), Some(to)) if step.moved => format!("from step {from} to step {to}"),
+                (from, to) => format!("step {}", to.or(from).unwrap_or_default()),
+            };
+            let _ = write!(
+                text,
+                "\n{change}: {} ({place})\n{}",
+                printable(&step.id),
+                printable_lines(&step.diff)
+            );
+        }
+        text
+    }
+}

@@ -1,0 +1,103 @@
+//! The bundles that a name has had.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use anyhow::{Result, ensure};
+use bootpack_bundle::{BundleKey, BundleStage, Digest, layout};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Bundle;
+use crate::lifecycle::Lock;
+use crate::parallel;
+use crate::store::Store;
+use crate::target::no_bundles;
+use crate::text::count;
+
+const THREADS: usize = 8;
+
+#[derive(Serialize)]
+pub struct History {
+    folder: String,
+    /// Unsigned, like the times.
+    lock: Option<String>,
+    /// Oldest first.
+    bundles: Vec<Entry>,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    digest: Digest,
+    /// By the store's clock. Whoever can write to the store can change it.
+    stored_at_unsigned: Timestamp,
+    #[serde(flatten)]
+    found: Found,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Found {
+    Signed { bundle: BundleKey, stage: BundleStage, steps: usize, signer_fingerprint: Digest },
+    Broken { problem: String },
+}
+
+pub fn history(store: &Store) -> Result<History> {
+    let mut times = BTreeMap::new();
+    for object in store.list(layout::BUNDLES)? {
+        if let Some(Ok(digest)) = object.name.split('/').nth(1).map(str::parse::<Digest>) {
+            let earliest = times.entry(digest).or_insert(object.created);
+            *earliest = object.created.min(*earliest);
+        }
+    }
+    ensure!(!times.is_empty(), no_bundles(store));
+    let mut times: Vec<_> = times.into_iter().collect();
+    times.sort_by_key(|&(_, time)| time);
+    let bundles = parallel::try_map(&times, THREADS, |&(digest, stored_at_unsigned)| {
+        Ok(Entry { digest, stored_at_unsigned, found: look_at(store, digest) })
+    })?;
+    let lock = match Lock::read(store) {
+        Ok(lock) => lock.map(|lock| lock.to_string()),
+        Err(error) => Some(error.to_string()),
+    };
+    Ok(History { folder: store.show(""), lock, bundles })
+}
+
+fn look_at(store: &Store, digest: Digest) -> Found {
+    match Bundle::open(store, digest, None) {
+        Ok(bundle) => {
+            let manifest = bundle.manifest();
+            Found::Signed {
+                bundle: manifest.bundle.clone(),
+                stage: manifest.stage,
+                steps: manifest.steps.len(),
+                signer_fingerprint: manifest.signer.fingerprint(),
+            }
+        }
+        Err(error) => Found::Broken { problem: format!("{error:#}") },
+    }
+}
+
+impl History {
+    pub fn text(&self) -> String {
+        let mut text = format!("{} in {}\n", count(self.bundles.len(), "bundle"), self.folder);
+        self.lock.iter().for_each(|lock| text += &format!("Lock: {lock}\n"));
+        let _ = writeln!(
+            text,
+            "\n{:<22}{:<14}{:<14}{:>5}  FOR",
+            "STORED (unsigned)", "DIGEST", "SIGNER", "STEPS"
+        );
+        for Entry { digest, stored_at_unsigned, found } in &self.bundles {
+            let _ = write!(text, "{stored_at_unsigned:.0}  {}  ", digest.short());
+            let _ = match found {
+                Found::Signed { bundle, stage, steps, signer_fingerprint } => {
+                    let image = if *stage == BundleStage::Image { " (image)" } else { "" };
+                    writeln!(text, "{}  {steps:>5}  {bundle}{image}", signer_fingerprint.short())
+                }
+                Found::Broken { problem } => writeln!(text, "BROKEN: {problem}"),
+            };
+        }
+        text + "\nThe times are the store's own, and no signature covers them. A VM runs the \
+                bundle that its stub pins,\nwhich need not be the newest.\n"
+    }
+}

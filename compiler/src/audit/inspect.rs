@@ -1,0 +1,248 @@
+//! What a bundle runs as root, gathered in one report.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+
+use anyhow::{Result, bail};
+use bootpack_bundle::{
+    Action, Arch, Base, Blob, BundleKey, BundleStage, Constraints, Content, Digest, Step,
+};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::findings::{self, Finding, Kind};
+use super::{Bundle, SignerInfo, as_text};
+use crate::describe::{self, Description};
+use crate::parallel;
+use crate::text::{count, printable};
+
+const THREADS: usize = 8;
+/// Larger text is searched, but left out of the page.
+const SHOWN_BYTES: usize = 256 << 10;
+
+#[derive(Serialize)]
+pub struct Inspection {
+    pub bundle: BundleKey,
+    pub digest: Digest,
+    pub folder: String,
+    pub stage: BundleStage,
+    /// As the bundle itself claims.
+    pub signer: SignerInfo,
+    pub built_with: String,
+    pub executables: BTreeMap<Arch, Blob>,
+    pub base: Vec<Base>,
+    pub constraints: Constraints,
+    pub proxy: Option<String>,
+    pub findings: Vec<Finding>,
+    pub steps: Vec<Description>,
+    pub files: Vec<FileInfo>,
+    pub packages: BTreeSet<String>,
+    /// Those that built-in steps fetch from, and those that appear in scripts and files.
+    pub urls: BTreeSet<String>,
+}
+
+#[derive(Serialize)]
+pub struct FileInfo {
+    pub step: String,
+    pub path: String,
+    /// Run, and not only written.
+    pub script: bool,
+    pub size: Option<u64>,
+    pub sha256: Option<Digest>,
+    pub secret: Option<String>,
+    #[serde(skip)]
+    pub text: Option<String>,
+    #[serde(skip)]
+    pub summary: String,
+}
+
+/// What searching one file, or one step's definition, turned up.
+#[derive(Default)]
+struct Searched {
+    findings: Vec<Finding>,
+    urls: Vec<String>,
+}
+
+pub fn inspect(bundle: &Bundle) -> Result<Inspection> {
+    let manifest = bundle.manifest();
+    let contents = manifest.steps.iter().flat_map(|step| {
+        step.action.contents().into_iter().map(move |(path, content)| (step, path, content))
+    });
+    let contents: Vec<_> = contents.collect();
+    let read = parallel::try_map(&contents, THREADS, |(step, path, content)| {
+        read_file(bundle, step, path, content)
+    })?;
+    let (files, mut searched): (Vec<_>, Vec<_>) = read.into_iter().unzip();
+    for step in &manifest.steps {
+        searched.push(search(&definition(&serde_json::to_value(&step.action)?), step, None));
+    }
+
+    let has_password = manifest.proxy.as_ref().is_some_and(|proxy| proxy.password().is_some());
+    let mut findings =
+        Vec::from_iter(has_password.then(|| Finding::new(Kind::Credential, None, None, None)));
+    let actions = || manifest.steps.iter().map(|step| &step.action);
+    let mut urls: BTreeSet<_> = actions().flat_map(Action::urls).flat_map(findings::urls).collect();
+    for found in searched {
+        findings.extend(found.findings);
+        urls.extend(found.urls);
+    }
+    findings.sort_by_key(|finding| finding.kind);
+
+    Ok(Inspection {
+        bundle: manifest.bundle.clone(),
+        digest: bundle.digest(),
+        folder: bundle.store.show(""),
+        stage: manifest.stage,
+        signer: (&manifest.signer).into(),
+        built_with: manifest.built_with.bootpack.clone(),
+        executables: manifest.executables.clone(),
+        base: manifest.base.clone(),
+        constraints: manifest.constraints.clone(),
+        proxy: manifest.proxy.as_ref().map(|proxy| proxy.redacted_url()),
+        findings,
+        steps: manifest.steps.iter().map(describe::step).collect(),
+        files,
+        packages: actions().flat_map(Action::packages).map(Into::into).collect(),
+        urls,
+    })
+}
+
+fn read_file(
+    bundle: &Bundle,
+    step: &Step,
+    path: &str,
+    content: &Content,
+) -> Result<(FileInfo, Searched)> {
+    let script = matches!(&step.action, Action::Script(_));
+    let secret = if let Content::Secret(version) = content { Some(version.clone()) } else { None };
+    let bytes = bundle.bytes(content)?;
+    let text = bytes.as_deref().and_then(as_text);
+    let mut searched = match (text, &bytes) {
+        (Some(text), _) => search(text, step, Some(path)),
+        // A stray byte must not hide a script from the search.
+        (None, Some(bytes)) if script => search(&String::from_utf8_lossy(bytes), step, Some(path)),
+        _ => Searched::default(),
+    };
+    if text.is_none() && secret.is_none() && (script || bytes.is_none()) {
+        searched.findings.push(Finding::new(Kind::NotSearched, Some(&step.id), Some(path), None));
+    }
+    let (sha256, size) = content.measure().unzip();
+    let text =
+        text.filter(|text| text.len() <= SHOWN_BYTES).map(|text| bundle.without_password(text));
+    let (step, path, summary) = (step.id.clone(), path.to_owned(), describe::content(content));
+    Ok((FileInfo { step, path, script, size, sha256, secret, text, summary }, searched))
+}
+
+fn search(text: &str, step: &Step, file: Option<&str>) -> Searched {
+    let finding = |(kind, line)| Finding::new(kind, Some(&step.id), file, file.and(Some(line)));
+    let findings = findings::search(text).into_iter().map(finding).collect();
+    Searched { findings, urls: findings::urls(text).collect() }
+}
+
+/// Every string of an action but its files' content, as `NAME=VALUE` lines.
+fn definition(value: &Value) -> String {
+    match value {
+        Value::Object(fields) => (fields.iter())
+            .filter(|(name, value)| {
+                !(matches!(name.as_str(), "content" | "secrets") && value.is_object())
+            })
+            .map(|(name, value)| match value {
+                Value::String(text) => format!("{name}={text}\n"),
+                _ => definition(value),
+            })
+            .collect(),
+        Value::Array(items) => items.iter().map(definition).collect::<Vec<_>>().join(" ") + "\n",
+        Value::String(text) => text.clone(),
+        _ => String::new(),
+    }
+}
+
+/// The content that is written to `path`. `STEP:PATH` picks among steps that write the same one.
+pub fn file<'a>(bundle: &'a Bundle, wanted: &str) -> Result<&'a Content> {
+    let mut found = Vec::new();
+    for step in &bundle.manifest().steps {
+        for (path, content) in step.action.contents() {
+            let exact = format!("{}:{path}", step.id);
+            if [&path, &exact].contains(&&wanted.to_owned()) {
+                found.push((exact, content));
+            }
+        }
+    }
+    match &found[..] {
+        [] => bail!("the bundle has no file {wanted:?}: `bootpack inspect` lists its files"),
+        [(_, content), others @ ..] if others.iter().all(|(_, other)| other == content) => {
+            Ok(content)
+        }
+        _ => {
+            let names: Vec<_> = found.iter().map(|(name, _)| name).collect();
+            bail!("several steps write {wanted:?}: pass one of {names:?}")
+        }
+    }
+}
+
+impl Finding {
+    pub fn place(&self) -> String {
+        let mut place = self.step.clone().unwrap_or("http_proxy".to_owned());
+        if let Some(file) = self.file.as_ref().filter(|file| !place.ends_with(*file)) {
+            place += &format!(", {file}");
+        }
+        place + &self.line.map(|line| format!(", line {line}")).unwrap_or_default()
+    }
+}
+
+impl Inspection {
+    /// The head of the report, as labels and values.
+    pub fn facts(&self) -> Vec<(&'static str, String)> {
+        let Self { signer, constraints, .. } = self;
+        let mut facts = vec![
+            ("Bundle", self.digest.to_string()),
+            ("Store", self.folder.clone()),
+            ("Signer", format!("{} key {}", signer.algorithm, signer.fingerprint)),
+            ("Built with", format!("bootpack {}", self.built_with)),
+        ];
+        facts.extend(
+            self.executables
+                .iter()
+                .map(|(arch, vm)| ("bootpack-vm", format!("{arch} {}", vm.sha256))),
+        );
+        facts.extend(
+            (self.stage == BundleStage::Image).then(|| ("Stage", "image build".to_owned())),
+        );
+        facts.extend(self.base.iter().map(|base| ("Base", base.to_string())));
+        if *constraints != Constraints::default() {
+            facts.push(("Constraints", serde_json::json!(constraints).to_string()));
+        }
+        facts.extend(self.proxy.clone().map(|proxy| ("Proxy", proxy)));
+        facts
+    }
+
+    pub fn text(&self) -> String {
+        let mut text = format!("{}: {}\n", self.bundle, count(self.steps.len(), "step"));
+        for (label, value) in self.facts() {
+            let _ = writeln!(text, "  {label:<12} {}", printable(&value));
+        }
+        text += "The signer is as the bundle claims; `bootpack verify --key` proves it.\n";
+        let findings =
+            self.findings.iter().map(|it| format!("{} ({}). {}", it.title, it.place(), it.why));
+        section(&mut text, "Findings", findings);
+        text += &format!("\nSteps\n{}", describe::list(&self.steps));
+        for (title, script) in [("Scripts", true), ("Files", false)] {
+            let files = self.files.iter().filter(|file| file.script == script);
+            let digest =
+                |file: &FileInfo| file.sha256.map(|sha256| sha256.short()).unwrap_or_default();
+            section(
+                &mut text,
+                title,
+                files.map(|it| format!("{:12}  {} ({})", digest(it), it.path, it.summary)),
+            );
+        }
+        section(&mut text, "Packages", self.packages.iter().cloned());
+        section(&mut text, "Outside URLs", self.urls.iter().cloned());
+        text
+    }
+}
+
+fn section(text: &mut String, title: &str, lines: impl Iterator<Item = String>) {
+    let lines: String = lines.map(|line| format!("  {}\n", printable(&line))).collect();
+    *text += &format!("\n{title}\n{}", if lines.is_empty() { "  none\n" } else { &lines });
+}

@@ -1,0 +1,179 @@
+//! Reading published bundles, with no more than the right to get and list objects.
+
+pub mod diff;
+mod findings;
+pub mod history;
+pub mod html;
+pub mod inspect;
+pub mod verify;
+
+use std::io::{self, Read, Write};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use bootpack_bundle::{
+    Blob, Content, Digest, Hasher, Manifest, Pins, Proxy, PublicKey, Verified, layout, limits,
+};
+use percent_encoding::percent_decode_str;
+use regex::{Captures, Regex};
+use serde::Serialize;
+
+use crate::store::Store;
+use crate::target::Target;
+use crate::text::printable;
+
+/// The most of one file that is held in memory to be searched, shown or compared.
+const READABLE_BYTES: u64 = 16 << 20;
+
+/// A stored bundle whose manifest has the expected digest and a signature that holds.
+pub struct Bundle<'a> {
+    store: &'a Store,
+    verified: Verified,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct SignerInfo {
+    pub algorithm: String,
+    pub fingerprint: Digest,
+    pub public_key: String,
+}
+
+impl From<&PublicKey> for SignerInfo {
+    fn from(key: &PublicKey) -> Self {
+        let (algorithm, fingerprint) = (key.algorithm().to_string(), key.fingerprint());
+        Self { algorithm, fingerprint, public_key: key.to_pem() }
+    }
+}
+
+impl<'a> Bundle<'a> {
+    /// Checked against the key in the stub if one was given, and else the manifest's own.
+    pub fn of(target: &Target, store: &'a Store) -> Result<Self> {
+        let key = target.stub.as_ref().map(|stub| &stub.pins.key);
+        let bundle = Self::open(store, target.one_bundle(store)?, key)?;
+        if let Some(stub) = &target.stub {
+            bundle.check_given_stub(&stub.bytes)?;
+        }
+        Ok(bundle)
+    }
+
+    /// Without `key` the manifest's own is used, which proves nothing about who signed.
+    pub fn open(store: &'a Store, digest: Digest, key: Option<&PublicKey>) -> Result<Self> {
+        let manifest = required(store, &layout::manifest(&digest), limits::MANIFEST_BYTES)?;
+        let signature = required(store, &layout::signature(&digest), limits::SIGNATURE_BYTES)?;
+        let blame = |error: bootpack_bundle::VerifyError| {
+            anyhow!("{}: {}", store.show(&error.object(&digest)), printable(&error.to_string()))
+        };
+        let key = match key {
+            Some(key) => key.clone(),
+            None => Manifest::parse(&manifest).map_err(|error| blame(error.into()))?.signer,
+        };
+        let pins = Pins { manifest: digest, key };
+        let verified = bootpack_bundle::verify(&manifest, &signature, &pins).map_err(blame)?;
+        Ok(Self { store, verified })
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        self.verified.manifest()
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.verified.digest()
+    }
+
+    /// Shells and metadata tools add and drop final line feeds, which change nothing.
+    fn check_given_stub(&self, stub: &[u8]) -> Result<()> {
+        let end = stub.iter().rposition(|&byte| byte != b'\n').map_or(0, |last| last + 1);
+        ensure!(
+            Digest::of([&stub[..end], b"\n"].concat()) == self.verified.stub_digest(),
+            "the given stub is not the signed one, so it may do more than this bundle says: \
+             compare it with {}",
+            self.store.show(&layout::stub(&self.digest()))
+        );
+        Ok(())
+    }
+
+    /// Writes a blob to `out`, which must be thrown away unless this succeeds. Checks the chunks
+    /// too, since those are what a VM goes by.
+    fn copy_blob(&self, blob: &Blob, out: &mut dyn Write) -> Result<()> {
+        let name = layout::blob(&blob.sha256);
+        let shown = self.store.show(&name);
+        let mut reader = self.store.read(&name)?.with_context(|| format!("{shown} is missing"))?;
+        let (mut whole, mut buffer) = (Hasher::default(), vec![0; 256 << 10]);
+        let mut read =
+            |buffer: &mut [u8]| reader.read(buffer).with_context(|| format!("cannot read {shown}"));
+        for chunk in blob.chunks() {
+            let (mut part, mut left) = (Hasher::default(), chunk.size);
+            while left > 0 {
+                let wanted = left.min(buffer.len() as u64) as usize;
+                let got = read(&mut buffer[..wanted])?;
+                ensure!(got > 0, "{shown} is shorter than its signed size");
+                part.update(&buffer[..got]);
+                whole.update(&buffer[..got]);
+                out.write_all(&buffer[..got])?;
+                left -= got as u64;
+            }
+            ensure!(part.finish() == chunk.sha256, "{shown} does not have its signed SHA-256");
+        }
+        ensure!(read(&mut buffer[..1])? == 0, "{shown} is longer than its signed size");
+        ensure!(whole.finish() == blob.sha256, "{shown} does not have its signed SHA-256");
+        Ok(())
+    }
+
+    /// A file's verified bytes, of any size.
+    pub fn reader(&self, content: &Content) -> Result<Box<dyn Read>> {
+        match content {
+            Content::Text(text) => Ok(Box::new(io::Cursor::new(text.clone()))),
+            Content::Blob(blob) => {
+                let mut spool = tempfile::tempfile()?;
+                self.copy_blob(blob, &mut spool)?;
+                io::Seek::rewind(&mut spool)?;
+                Ok(Box::new(spool))
+            }
+            Content::Secret(version) => {
+                bail!("its value is not in the bundle: VMs fetch it from {}", printable(version))
+            }
+        }
+    }
+
+    /// A file's verified bytes. None for a secret, and for what is too large to hold.
+    fn bytes(&self, content: &Content) -> Result<Option<Vec<u8>>> {
+        match content {
+            Content::Text(text) => Ok(Some(text.clone().into())),
+            Content::Blob(blob) if blob.size <= READABLE_BYTES => {
+                let mut bytes = Vec::new();
+                self.copy_blob(blob, &mut bytes)?;
+                Ok(Some(bytes))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Reports get passed around, so they leave out the proxy's password.
+    fn without_password(&self, text: &str) -> String {
+        let Some(password) = self.manifest().proxy.as_ref().and_then(Proxy::password) else {
+            return text.to_owned();
+        };
+        // Configs hold it percent-encoded or quoted in several ways.
+        static IN_URL: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#"(://[^\s/:@]*):([^\s/@]+)@"#).expect("a fixed pattern"));
+        let letters = |text: &str| {
+            let text = percent_decode_str(text).decode_utf8_lossy();
+            text.chars().filter(|c| !matches!(c, '\'' | '"' | '\\')).collect::<String>()
+        };
+        let masked = IN_URL.replace_all(text, |url: &Captures| {
+            match letters(&url[2]) == letters(password) {
+                true => format!("{}:***@", &url[1]),
+                false => url[0].to_owned(),
+            }
+        });
+        masked.replace(&format!(":{password}@"), ":***@")
+    }
+}
+
+fn required(store: &Store, name: &str, limit: u64) -> Result<Vec<u8>> {
+    store.get(name, limit)?.with_context(|| format!("{} is missing", store.show(name)))
+}
+
+fn as_text(bytes: &[u8]) -> Option<&str> {
+    str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
+}

@@ -1,0 +1,25 @@
+//! `bootpack history`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::{print, print_json};
+use crate::audit::history::history;
+use crate::store::Store;
+use crate::target::TargetArgs;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print the bundles as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let history = history(&Store::open(&args.target.resolve()?.folder)?)?;
+    if args.json { print_json(&history) } else { print(history.text()) }?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,42 @@
+//! `bootpack verify`
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use bootpack_bundle::PublicKey;
+
+use super::{REF_HELP, print, print_json};
+use crate::audit::verify::verify;
+use crate::target::Target;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_name = "REF", help = REF_HELP)]
+    reference: String,
+    /// The author's public key as PEM, from `bootpack key show` or the module's public_key output
+    #[arg(long, value_name = "PUB")]
+    key: Option<PathBuf>,
+    /// Print the verdict as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let key = args.key.as_deref().map(read_key).transpose()?;
+    let verdict = verify(&Target::from_ref(&args.reference)?, key.as_ref())?;
+    if args.json { print_json(&verdict) } else { print(verdict.text()) }?;
+    Ok(if verdict.verified { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn read_key(path: &Path) -> Result<PublicKey> {
+    let shown = path.display();
+    let pem = fs::read(path).with_context(|| format!("cannot read the key {shown}"))?;
+    // PowerShell saves redirected output as UTF-16.
+    PublicKey::from_pem(&encoding_rs::UTF_8.decode(&pem).0).with_context(|| {
+        format!(
+            "{shown} is not an Ed25519 or P-256 public key in PEM: `bootpack key show` prints one"
+        )
+    })
+}

@@ -1,0 +1,122 @@
+//! Three processes make a trial: `bootpack try`, which stays outside; a builder, which enters new
+//! namespaces, assembles the root and afterwards reads what changed; and process 1.
+
+mod changes;
+mod init;
+mod root;
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use nix::errno::Errno;
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::{getegid, geteuid};
+
+use self::changes::Snapshot;
+use self::root::Root;
+use super::{Boot, Outcome, Trial, Unavailable};
+use crate::cli::print_json;
+
+#[derive(clap::Args)]
+pub struct StageArgs {
+    #[command(flatten)]
+    trial: Trial,
+    #[arg(long)]
+    init: bool,
+}
+
+/// Runs the trial's stub, whose output goes to standard error as it comes.
+pub fn boot(trial: &Trial) -> Result<Outcome> {
+    // Ctrl-C then ends only the builder, and this process lives to remove the trial's folder.
+    let interrupt = SigSet::from(Signal::SIGINT);
+    interrupt.thread_block()?;
+    start_stage(trial, false)
+}
+
+pub fn run_stage(args: &StageArgs) -> Result<()> {
+    SigSet::empty().thread_set_mask()?;
+    set_pdeathsig(Signal::SIGKILL)?;
+    let outcome = if args.init { init::run(&args.trial)? } else { build(&args.trial)? };
+    print_json(&outcome)
+}
+
+fn start_stage(trial: &Trial, init: bool) -> Result<Outcome> {
+    let output = Command::new("/proc/self/exe")
+        .arg("sandbox")
+        .arg(&trial.folder)
+        .args(trial.network.then_some("--network"))
+        .args(init.then_some("--init"))
+        .stdin(Stdio::null())
+        .stderr(Stdio::inherit())
+        .output()
+        .context("cannot start the sandbox")?;
+    ensure!(output.status.success(), "the sandbox ended early ({})", output.status);
+    Ok(serde_json::from_slice(&output.stdout)?)
+}
+
+fn build(trial: &Trial) -> Result<Outcome> {
+    let prepared = enter_namespaces(trial.network)
+        .and_then(|unprivileged| Ok((Root::assemble(trial, unprivileged)?, unprivileged)));
+    let (root, unprivileged) = match prepared {
+        Ok(prepared) => prepared,
+        Err(error) => return Ok(unavailable(&error)),
+    };
+    let before = Snapshot::take(&root.layers)?;
+    Ok(match start_stage(trial, true)? {
+        Outcome::Booted(boot) => {
+            let changes = Snapshot::take(&root.layers)?.changes_since(&before);
+            Outcome::Booted(Boot { changes, unprivileged, ..boot })
+        }
+        unavailable => unavailable,
+    })
+}
+
+/// Returns whether it took a user namespace.
+fn enter_namespaces(share_network: bool) -> Result<bool> {
+    let mut flags = CloneFlags::CLONE_NEWNS
+        | CloneFlags::CLONE_NEWPID
+        | CloneFlags::CLONE_NEWIPC
+        | CloneFlags::CLONE_NEWUTS;
+    flags.set(CloneFlags::CLONE_NEWNET, !share_network);
+    match unshare(flags) {
+        Err(Errno::EPERM) => {}
+        entered => return entered.map(|()| false).context("cannot make namespaces"),
+    }
+    let (user, group) = (geteuid(), getegid());
+    unshare(flags | CloneFlags::CLONE_NEWUSER).context("cannot make a user namespace")?;
+    let maps = [
+        ("setgroups", "deny".to_owned()),
+        ("uid_map", format!("0 {user} 1")),
+        ("gid_map", format!("0 {group} 1")),
+    ];
+    for (file, text) in maps {
+        fs::write(Path::new("/proc/self").join(file), text)
+            .context("cannot become root in a user namespace")?;
+    }
+    Ok(true)
+}
+
+fn unavailable(error: &anyhow::Error) -> Outcome {
+    let switches = [
+        ("kernel/apparmor_restrict_unprivileged_userns", "1", "0"),
+        ("kernel/unprivileged_userns_clone", "0", "1"),
+        ("user/max_user_namespaces", "0", "1000"),
+    ];
+    let is_off = |(name, off, _): &(&str, &str, &str)| {
+        fs::read_to_string(format!("/proc/sys/{name}")).is_ok_and(|value| value.trim() == *off)
+    };
+    let help = match switches.into_iter().find(is_off) {
+        Some((name, _, on)) => format!(
+            "run it with sudo, or allow user namespaces: sudo sysctl {}={on}",
+            name.replace('/', ".")
+        ),
+        None => "run it with sudo; a container must be started with --privileged; an ordinary \
+                 user needs Linux 5.11 or later"
+            .to_owned(),
+    };
+    Outcome::Unavailable(Unavailable { reason: format!("{error:#}"), help })
+}
