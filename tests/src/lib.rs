@@ -2,9 +2,11 @@ mod author;
 pub mod cloud;
 mod finished;
 mod machine;
+mod mirror;
 pub mod rig;
 pub mod tools;
 
 pub use author::Author;
 pub use finished::Finished;
 pub use machine::Machine;
+pub use mirror::Mirror;
