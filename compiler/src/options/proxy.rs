@@ -14,10 +14,7 @@ const PACKAGE_HOSTS: [&str; 3] =
 
 pub fn steps(options: &Options) -> Result<Vec<Step>> {
     let Some(proxy) = &options.proxy else { return Ok(Vec::new()) };
-    let url = match proxy.url.contains("://") {
-        true => inert_url(&proxy.url),
-        false => format!("http://{}", inert_url(&proxy.url)),
-    };
+    let url = inert_url(&proxy.url);
     let profile = render(template!("proxy/http_proxy.sh.tera"), proxy)?;
     let direct = direct_hosts(&proxy.no_proxy);
     let apt = render(template!("proxy/apt.conf.tera"), &json!({"url": url, "direct": direct}))?;

@@ -1,5 +1,6 @@
 //! Answers a [`Probe`], with no process started where a file can tell.
 
+use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -9,7 +10,7 @@ use nix::unistd::{AccessFlags, access};
 use super::packages;
 use crate::{Host, Program, local_ssd};
 
-/// Where every step looks for programs.
+/// On every step's `PATH`, whatever our own lacks.
 const PROGRAM_FOLDERS: [&str; 6] =
     ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
@@ -37,7 +38,9 @@ pub fn holds(host: &dyn Host, probe: &Probe) -> Result<bool> {
 
 pub fn find_program(name: &str) -> Option<PathBuf> {
     let is_program = |path: &PathBuf| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
-    PROGRAM_FOLDERS.iter().map(|folder| Path::new(folder).join(name)).find(is_program)
+    let given = env::var_os("PATH").unwrap_or_default();
+    let given = env::split_paths(&given).filter(|folder| folder.is_absolute());
+    given.chain(PROGRAM_FOLDERS.map(PathBuf::from)).map(|folder| folder.join(name)).find(is_program)
 }
 
 fn succeeds(host: &dyn Host, argv: &[String]) -> Result<bool> {

@@ -1,0 +1,47 @@
+//! Ansible from carried wheels, after an interruption, and in an environment that is there.
+
+use bootpack_tests::Mirror;
+
+use crate::Node;
+
+const PLAYBOOK: &str = "
+runners:
+- type: ansible-local
+  destination: key.yml
+  content: |
+    - hosts: localhost
+      gather_facts: false
+      tasks:
+      - ansible.posix.sysctl: {name: a.b, value: '7', sysctl_file: /root/set, reload: false}
+";
+
+#[test]
+fn carried_wheels_need_no_network_and_an_interrupted_build_is_finished() {
+    let Some(mut node) = Node::debian() else { return };
+    node.mirror = None;
+    // What a distribution's package leaves when its Python is gone.
+    node.sh("echo '#!/no/python' | install /dev/stdin /usr/bin/ansible-playbook");
+    let wheels = Mirror::wheels();
+    let spec = format!("{PLAYBOOK}ansible_virtualenv_path: /opt/venv\nansible_wheels: {wheels:?}");
+    node.start(&spec);
+    node.sh("until [[ -e /opt/venv/bin/ansible-playbook ]]; do systemctl -q is-active stub; sleep 0.02; done
+             systemctl kill --signal=KILL stub; [[ -e /opt/venv/.bootpack-unfinished ]]");
+
+    node.run(&spec).success();
+    assert_eq!(node.sh("cat /root/set"), "a.b=7");
+    assert_eq!(node.sh("cat /usr/bin/ansible-playbook"), "#!/no/python");
+    assert_eq!(node.sh("readlink /usr/bin/ansible-galaxy"), "/opt/venv/bin/ansible-galaxy");
+    node.sh("/opt/venv/bin/pip check");
+
+    // An environment that works is adopted with no index, as on an image that the Toolkit made.
+    node.sh(
+        "rm /opt/venv/.bootpack-* /usr/bin/ansible*; echo '[theirs]' >/etc/ansible/ansible.cfg",
+    );
+    node.run("install_ansible: true\nansible_virtualenv_path: /opt/venv").success();
+    assert_eq!(node.sh("cat /etc/ansible/ansible.cfg"), "[theirs]");
+    node.sh("/usr/bin/ansible-playbook --version");
+
+    let pinned = format!("{spec}\nansible_version: '9'");
+    node.run(&pinned).failure().says("ansible==9.*");
+    node.run("install_ansible: true\nansible_virtualenv_path: /opt/venv").success();
+}
