@@ -7,7 +7,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use bootpack_bundle::{BundleKey, Digest, Location, Pins, layout};
 
-use crate::spec::{Publishing, SpecArgs, SpecChoices};
+use crate::cloud::buckets;
+use crate::spec::{Publishing, Spec, SpecArgs, SpecChoices};
 use crate::store::{Store, parse_location};
 use crate::text::printable;
 use crate::{publish, stub};
@@ -44,25 +45,34 @@ pub struct GivenStub {
 }
 
 impl TargetArgs {
+    /// Of a spec, reads only what says where its bundles are.
     pub fn resolve(&self) -> Result<Target> {
-        if let Some(target) = Target::try_ref(&self.target)? {
-            if self.store.is_some() {
-                bail!("--store goes with a spec; {} names its own store", printable(&self.target));
-            }
-            return Ok(target);
+        self.as_ref_target()?.map_or_else(|| self.of_spec(self.spec_args().locate()?), Ok)
+    }
+
+    /// Also gives the whole spec, where the argument is one.
+    pub fn load(&self) -> Result<(Target, Option<Spec>)> {
+        if let Some(target) = self.as_ref_target()? {
+            return Ok((target, None));
         }
-        let args = SpecArgs { spec: self.target.clone().into(), choices: self.choices.clone() };
-        let (key, settings) = args.locate()?;
-        let spec = crate::spec::Spec {
-            key: key.clone(),
-            publishing: settings.clone(),
-            stage: Default::default(),
-            base: vec![],
-            constraints: Default::default(),
-            options: Default::default(),
-            runners: vec![],
-        };
-        let store = self.store.clone().map_or_else(|| publish::default_store(&spec), Ok)?;
+        let spec = self.spec_args().load()?;
+        Ok((self.of_spec((spec.key.clone(), spec.publishing.clone()))?, Some(spec)))
+    }
+
+    fn as_ref_target(&self) -> Result<Option<Target>> {
+        let target = Target::try_ref(&self.target)?;
+        if target.is_some() && self.store.is_some() {
+            bail!("--store goes with a spec; {} names its own store", printable(&self.target));
+        }
+        Ok(target)
+    }
+
+    fn spec_args(&self) -> SpecArgs {
+        SpecArgs { spec: self.target.clone().into(), choices: self.choices.clone() }
+    }
+
+    fn of_spec(&self, (key, settings): (BundleKey, Publishing)) -> Result<Target> {
+        let store = self.store.clone().map_or_else(|| publish::default_store(&settings), Ok)?;
         let folder = store.join(&key.store_folder());
         Ok(Target { folder, bundle: None, stub: None, spec: Some((key, settings)) })
     }
@@ -100,6 +110,24 @@ impl Target {
             target.stub = Some(GivenStub { bytes, pins });
         }
         Ok(target.bundle.is_some().then_some(target))
+    }
+
+    pub fn deployment(&self) -> String {
+        match &self.spec {
+            Some((key, _)) => key.deployment.clone(),
+            None => self.folder.to_string().rsplit('/').nth(1).unwrap_or_default().to_owned(),
+        }
+    }
+
+    /// The spec's project, or else the bucket's.
+    pub fn project(&self) -> Result<String> {
+        if let Some(project) = self.spec.as_ref().and_then(|(_, it)| it.project_id.clone()) {
+            return Ok(project);
+        }
+        let unknown = "cannot tell which project the VMs are in";
+        let Location::Bucket { bucket, .. } = &self.folder else { bail!(unknown) };
+        let found = buckets::describe(bucket).context(unknown)?;
+        Ok(found.with_context(|| format!("there is no bucket gs://{bucket}"))?.project_number)
     }
 
     /// The bundle that the argument named. None when it named the whole folder.

@@ -1,15 +1,19 @@
 //! The command line. Each command is one file with its `Args` and a `run`.
 
 mod check;
+mod destroy;
 mod diff;
 mod expand;
 mod history;
 mod inspect;
 mod key;
+mod lock;
 mod plan;
 mod publish;
 mod trial;
+mod unlock;
 mod verify;
+mod wait;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -47,6 +51,14 @@ enum Command {
     Diff(diff::Args),
     /// List the bundles that were published under a name
     History(history::Args),
+    /// Follow the deployment's VMs until all have succeeded or failed
+    Wait(wait::Args),
+    /// Hold a name's objects, protect the deployment's instances, and refuse new bundles
+    Lock(lock::Args),
+    /// Undo what `lock` did
+    Unlock(unlock::Args),
+    /// Remove a name's bundles from the store
+    Destroy(destroy::Args),
     /// Make a signing key, or print its public half
     Key(key::Args),
     /// One of the processes that make up `try`
@@ -67,6 +79,10 @@ impl Command {
             Self::Verify(args) => verify::run(args),
             Self::Diff(args) => diff::run(args),
             Self::History(args) => history::run(args),
+            Self::Wait(args) => wait::run(args),
+            Self::Lock(args) => lock::run(args),
+            Self::Unlock(args) => unlock::run(args),
+            Self::Destroy(args) => destroy::run(args),
             Self::Key(args) => key::run(args),
             #[cfg(target_os = "linux")]
             Self::Sandbox(args) => crate::sandbox::run_stage(&args).map(|()| ExitCode::SUCCESS),

@@ -29,6 +29,9 @@ pub struct Args {
     /// Print the same stub, but neither read nor write the store
     #[arg(long)]
     dry_run: bool,
+    /// Publish to a locked name, and leave it locked whether or not that succeeds
+    #[arg(long, conflicts_with = "dry_run")]
+    relock: bool,
     /// Print the stub, the bundle's digest and what was uploaded as JSON
     #[arg(long)]
     json: bool,
@@ -52,7 +55,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let spec = args.spec.load()?;
     let settings = &spec.publishing;
     let own_bucket = args.store.is_none() && settings.gcs_bucket_path.is_none();
-    let store = args.store.map_or_else(|| publish::default_store(&spec), Ok)?;
+    let store = args.store.map_or_else(|| publish::default_store(settings), Ok)?;
     let signer = Signer::open(args.key.as_deref().or(settings.signing_key.as_deref()))?;
     let bundle = compile(&spec, &store, &signer.public_key(), &args.executables.load()?)?;
     for arch in bundle.missing_architectures() {
@@ -63,7 +66,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let mut published = Published::default();
     if !args.dry_run {
-        let options = Options { own_bucket, relock: false };
+        let options = Options { own_bucket, relock: args.relock };
         published = publish::publish(&bundle, settings, &signer, options)?;
         report(&bundle, &store, &published);
     } else if matches!(store, Location::Bucket { .. }) {

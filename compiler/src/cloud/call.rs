@@ -32,6 +32,11 @@ impl Call {
         Self::new(method, "storage", &[&["storage", "v1", "b"], path].concat())
     }
 
+    /// Adds a custom method, which follows the path after a colon.
+    pub fn verb(self, verb: &str) -> Self {
+        Self { url: format!("{}:{verb}", self.url), ..self }
+    }
+
     pub fn query(mut self, name: &'static str, value: impl ToString) -> Self {
         self.query.push((name, value.to_string()));
         self

@@ -2,9 +2,11 @@
 
 pub mod buckets;
 mod call;
+pub mod compute;
 mod credentials;
 mod download;
 mod error;
+pub mod kms;
 pub mod objects;
 mod retry;
 mod upload;

@@ -5,13 +5,16 @@ use std::fmt;
 
 use anyhow::{Context, Result, ensure};
 use bootpack_bundle::layout;
-use jiff::Timestamp;
+use indicatif::ProgressBar;
+use jiff::{Timestamp, Unit};
 use serde::{Deserialize, Serialize};
 
-use crate::store::Store;
+use crate::cloud::compute::Instance;
+use crate::cloud::{ApiError, Backoff};
+use crate::store::{Source, Store};
 use crate::text::printable;
 
-pub(super) const FORMAT: u32 = 1;
+const FORMAT: u32 = 1;
 const MOST_BYTES: u64 = 64 << 20;
 
 /// Written before the changes it lists are made, so that an interrupted run leaves none unlisted.
@@ -42,7 +45,57 @@ pub struct Protected {
     pub id: String,
 }
 
+impl From<&Instance> for Protected {
+    fn from(instance: &Instance) -> Self {
+        let (name, id) = (instance.name.clone(), instance.id.clone());
+        Self { name, zone: instance.zone().to_owned(), id }
+    }
+}
+
 impl Lock {
+    /// A lock that covers nothing yet.
+    pub fn new(by: String, reason: String, deployment: String, project: Option<String>) -> Self {
+        Self {
+            format: FORMAT,
+            locked_by: by,
+            locked_at: Timestamp::now().round(Unit::Second).expect("now is far from the limits"),
+            reason,
+            unlocking: false,
+            holds: BTreeSet::new(),
+            project,
+            deployment,
+            instances: BTreeSet::new(),
+        }
+    }
+
+    /// Stores what `change` makes of the present lock, starting over if that changes meanwhile.
+    /// `change` must make no further change to its own result.
+    pub(super) fn update(
+        store: &Store,
+        mut change: impl FnMut(Option<Self>) -> Result<Self>,
+    ) -> Result<Self> {
+        let mut backoff = Backoff::default();
+        loop {
+            let entry = store.entry(layout::LOCK)?;
+            let old = Self::read(store)?;
+            let new = change(old.clone())?;
+            if old.as_ref() == Some(&new) {
+                return Ok(new);
+            }
+            if entry.as_ref().is_some_and(|entry| entry.held) {
+                store.set_hold(layout::LOCK, false)?;
+            }
+            let source = Source::of(serde_json::to_string_pretty(&new)? + "\n");
+            match store.write(layout::LOCK, &source, entry.as_ref(), &ProgressBar::hidden()) {
+                Ok(true) => return Ok(new),
+                Err(error) if !error.downcast_ref().is_some_and(ApiError::is_hold) => {
+                    return Err(error);
+                }
+                _ => ensure!(backoff.pause(), "{} keeps changing", store.show(layout::LOCK)),
+            }
+        }
+    }
+
     /// The lock of the name that the store is opened at.
     pub fn read(store: &Store) -> Result<Option<Self>> {
         let bytes = store.get(layout::LOCK, MOST_BYTES)?;
@@ -61,6 +114,11 @@ impl Lock {
 impl fmt::Display for Lock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (by, reason) = (printable(&self.locked_by), printable(&self.reason));
-        write!(f, "locked by {by} since {:.0}: {reason}", self.locked_at)
+        write!(f, "locked by {by} since {:.0}: {reason}", self.locked_at)?;
+        if self.unlocking {
+            f.write_str(" (an unlock was begun, and not finished)")
+        } else {
+            Ok(())
+        }
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use bootpack_bundle::{Digest, Location};
 
 use crate::cloud::buckets::{self, Labels};
-use crate::spec::{Publishing, Spec};
+use crate::spec::Publishing;
 
 /// On a bucket that `publish` created, and so that `destroy` may remove.
 pub const CREATED_LABEL: &str = "bootpack_created";
@@ -12,10 +12,10 @@ pub const CREATED_LABEL: &str = "bootpack_created";
 const INFIX: &str = "-startup-scripts-";
 
 /// The top of the store that the spec asks for.
-pub fn default_store(spec: &Spec) -> Result<Location> {
-    match &spec.publishing.gcs_bucket_path {
+pub fn default_store(settings: &Publishing) -> Result<Location> {
+    match &settings.gcs_bucket_path {
         Some(location) => Ok(location.clone()),
-        None => Ok(Location::Bucket { bucket: own_name(&spec.publishing)?, path: String::new() }),
+        None => Ok(Location::Bucket { bucket: own_name(settings)?, path: String::new() }),
     }
 }
 

@@ -10,20 +10,25 @@ use std::fs;
 use anyhow::{Context, Result};
 use bootpack_bundle::Location;
 pub use bucket::{CREATED_LABEL, default_store, name_prefix};
-pub use private_keys::refuse_public_keys;
+pub use private_keys::{PRIVATE_KEY_PATTERN, refuse_public_keys};
 use serde::Serialize;
 pub use upload::{Survey, Uploaded, upload};
 
 use crate::cloud::buckets;
 use crate::compile::Compiled;
+use crate::lifecycle;
 use crate::signing::Signer;
 use crate::spec::Publishing;
 use crate::store::Store;
+
+const RELOCK_FAILED: &str =
+    "the name is still locked, but some holds may be missing until `bootpack lock` is run";
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
     /// The store is the spec's own bucket, which may not exist yet.
     pub own_bucket: bool,
+    /// Publish through a lock, and extend it to what is new.
     pub relock: bool,
 }
 
@@ -73,7 +78,22 @@ fn upload_or_relock(
     options: Options,
 ) -> Result<Uploaded> {
     let survey = Survey::take(store, bundle)?;
-    if options.relock { survey.upload_despite_lock(signer) } else { survey.upload(signer) }
+    let Some(lock) = survey.lock.clone().filter(|_| options.relock) else {
+        if options.relock {
+            eprintln!("warning: {} is not locked, and --relock leaves it so", store.show(""));
+        }
+        return survey.upload(signer);
+    };
+    let uploaded = survey.upload_despite_lock(signer);
+    match (uploaded, lifecycle::lock(store, &lock)) {
+        (Ok(uploaded), Ok(locked)) => {
+            eprint!("{locked}");
+            Ok(uploaded)
+        }
+        (Ok(_), Err(error)) => Err(error.context(RELOCK_FAILED)),
+        (Err(error), Ok(_)) => Err(error.context("the publish failed, and the lock is in place")),
+        (Err(error), Err(_)) => Err(error.context(RELOCK_FAILED)),
+    }
 }
 
 /// Writes the stub to the spec's `debug_file`, if it has one.

@@ -9,14 +9,20 @@ use anyhow::{Context, Result};
 use bootpack_bundle::{Algorithm, PublicKey};
 pub use pem::PrivateKey;
 
+use crate::cloud::kms::KeyVersion;
+
 pub enum Signer {
     Local(Box<PrivateKey>),
+    Kms(KeyVersion),
 }
 
 impl Signer {
     /// `key` is `--key` or `signing_key`. Without one the default key is used, and made if need be.
     pub fn open(key: Option<&str>) -> Result<Self> {
         let key = match key {
+            Some(url) if url.starts_with(KeyVersion::SCHEME) => {
+                return KeyVersion::open(url).map(Self::Kms);
+            }
             Some(path) => PrivateKey::read(Path::new(path))?,
             None => default_key()?,
         };
@@ -31,12 +37,14 @@ impl Signer {
     pub fn public_key(&self) -> PublicKey {
         match self {
             Self::Local(key) => key.public_key(),
+            Self::Kms(key) => key.public_key.clone(),
         }
     }
 
     pub fn sign(&self, message: &[u8]) -> Result<Vec<u8>> {
         match self {
             Self::Local(key) => Ok(key.sign(message)),
+            Self::Kms(key) => key.sign(message),
         }
     }
 }

@@ -27,9 +27,13 @@ pub struct Vm {
     /// When each recent guest-attribute request came. Clear it to lift the rate limit.
     pub guest_queries: Vec<Instant>,
     pub labels: BTreeMap<String, String>,
+    /// While it is `REPAIRING`, operations on the VM fail.
     pub status: String,
     pub started: Timestamp,
+    pub stopped: Option<Timestamp>,
     pub deletion_protection: bool,
+    /// Hides it from the Compute API.
+    pub deleted: bool,
 }
 
 impl Vm {
@@ -63,7 +67,9 @@ impl Instance {
             labels: BTreeMap::new(),
             status: "RUNNING".to_owned(),
             started: Timestamp::now(),
+            stopped: None,
             deletion_protection: false,
+            deleted: false,
         });
         Self { world: shared.clone(), index: world.vms.len() - 1, address: OnceLock::new() }
     }

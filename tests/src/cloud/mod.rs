@@ -5,10 +5,12 @@
 
 mod access;
 mod buckets;
+mod compute;
 mod content;
 mod faults;
 mod http;
 mod instance;
+mod kms;
 mod metadata;
 mod objects;
 mod reply;
@@ -22,7 +24,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use bootpack_bundle::Location;
+use bootpack_bundle::{Algorithm, Location};
 use serde_json::{Value, json};
 
 pub use access::{AUTHOR, Role, Scope, VIEWER, VM_ACCOUNT};
@@ -44,6 +46,9 @@ struct World {
     buckets: BTreeMap<String, buckets::Bucket>,
     uploads: HashMap<String, Arc<Mutex<uploads::Session>>>,
     vms: Vec<Vm>,
+    operations: Vec<compute::Operation>,
+    unreachable_zones: Vec<String>,
+    keys: HashMap<String, kms::Key>,
     secrets: BTreeMap<String, Vec<Vec<u8>>>,
     faults: Vec<faults::Armed>,
     log: Vec<Logged>,
@@ -237,6 +242,20 @@ impl Cloud {
         let versions = world.secrets.entry(name.to_owned()).or_default();
         versions.push(value.as_ref().to_vec());
         format!("projects/{PROJECT}/secrets/{name}/versions/{}", versions.len())
+    }
+
+    /// Makes a Cloud KMS key, and returns the `gcpkms://` URL of its first version.
+    pub fn add_kms_key(&self, name: &str, algorithm: Algorithm) -> String {
+        let version = format!(
+            "projects/{PROJECT}/locations/global/keyRings/ring/cryptoKeys/{name}/cryptoKeyVersions/1"
+        );
+        self.world.lock().keys.insert(version.clone(), kms::Key::new(name, algorithm));
+        format!("gcpkms://{version}")
+    }
+
+    /// Listings of instances leave these zones out, and say so.
+    pub fn set_unreachable_zones(&self, zones: &[&str]) {
+        self.world.lock().unreachable_zones = zones.iter().map(|&zone| zone.to_owned()).collect();
     }
 
     /// Makes every listing come in pages of at most this many items.

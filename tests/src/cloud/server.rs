@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::faults::{self, Effect};
 use super::http::{self, Body, Request};
 use super::reply::{Outcome, Reply};
-use super::{Shared, buckets, metadata, objects, secrets, uploads};
+use super::{Shared, buckets, compute, kms, metadata, objects, secrets, uploads};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Service {
@@ -180,6 +180,8 @@ fn route(world: &Shared, request: &Request, vm: usize) -> Outcome {
     let world = &mut *world.lock();
     match (Service::of(&request.path), segments.strip_prefix(&["download"]).unwrap_or(&segments)) {
         (Service::Metadata, _) => metadata::serve(world, request, vm),
+        (Service::Kms, _) => kms::serve(world, request),
+        (_, ["compute", "v1", rest @ ..]) => compute::serve(world, request, rest),
         (Service::SecretManager, ["v1", rest @ ..]) => secrets::serve(world, request, rest),
         (_, ["storage", "v1", "b", bucket, "o", rest @ ..]) => {
             objects::serve(world, request, bucket, rest)

@@ -1,0 +1,25 @@
+//! `bootpack unlock`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::{print, print_json};
+use crate::lifecycle;
+use crate::store::Store;
+use crate::target::TargetArgs;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print what was undone as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let unlocked = lifecycle::unlock(&Store::open(&args.target.resolve()?.folder)?)?;
+    if args.json { print_json(&unlocked) } else { print(unlocked.to_string()) }?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,111 @@
+//! `bootpack wait`
+
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use super::{print, print_json};
+use crate::audit::Bundle;
+use crate::fleet::{Expected, LiveTable, Selection, Summary, Watch, timeline};
+use crate::store::Store;
+use crate::target::TargetArgs;
+
+/// How long the last look may go on asking VMs after the time is up.
+const GRACE: Duration = Duration::from_secs(300);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How long to wait, such as 90s or 10m; 0 looks once
+    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = parse_duration)]
+    timeout: Duration,
+    /// Wait until at least this many VMs exist
+    #[arg(long, value_name = "N", default_value = "1")]
+    count: NonZeroUsize,
+    /// Follow these VMs, with or without the deployment's label; repeat it, or use commas
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    instance: Vec<String>,
+    /// Follow only the VMs with this label (repeatable)
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
+    label: Vec<(String, String)>,
+    /// Where the VMs are [default: the spec's project_id, or else the bucket's project]
+    #[arg(long, value_name = "ID")]
+    project: Option<String>,
+    /// Ignore runs that began before this time (2027-01-31T09:00:00Z), or longer ago (5m)
+    #[arg(long, value_name = "TIME", value_parser = parse_since)]
+    since: Option<Timestamp>,
+    /// The pause between looks
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_duration)]
+    interval: Duration,
+    /// Print every VM's state and report as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print a page with a timeline of each VM's steps
+    #[arg(long, conflicts_with = "json")]
+    html: bool,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (target, spec) = args.target.load()?;
+    let store = Store::open(&target.folder)?;
+    let expected = match spec {
+        Some(spec) => Expected::spec(spec, store),
+        None => {
+            let digest = target.one_bundle(&store)?;
+            Expected::bundle(Bundle::open(&store, digest, None)?.manifest().bundle.clone(), digest)
+        }
+    };
+    let selection = Selection {
+        project: args.project.map_or_else(|| target.project().context("pass --project"), Ok)?,
+        names: args.instance,
+        labels: args.label,
+        count: args.count.get(),
+        since: args.since,
+    };
+    let summary = follow(Watch::new(selection, expected), args.timeout, args.interval)?;
+    match (args.json, args.html) {
+        (true, _) => print_json(&summary)?,
+        (_, true) => {
+            eprint!("{summary}");
+            print(timeline::render(&summary)?)?;
+        }
+        _ => print(summary.to_string())?,
+    }
+    Ok(if summary.succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn follow(mut watch: Watch, timeout: Duration, interval: Duration) -> Result<Summary> {
+    let deadline = Instant::now() + timeout;
+    let mut table = LiveTable::default();
+    loop {
+        let summary = watch.look(deadline + GRACE)?;
+        let left = deadline.saturating_duration_since(Instant::now());
+        if !summary.timed_out || left.is_zero() {
+            return Ok(summary);
+        }
+        table.show(&summary);
+        thread::sleep(interval.min(left));
+    }
+}
+
+/// A bare number is seconds.
+fn parse_duration(text: &str) -> Result<Duration> {
+    let century = Duration::from_secs(100 * 365 * 86_400);
+    let seconds = text.parse().map(Duration::from_secs);
+    Ok(seconds.or_else(|_| humantime::parse_duration(text))?.min(century))
+}
+
+fn parse_since(text: &str) -> Result<Timestamp> {
+    let ago = || Some(Timestamp::now() - parse_duration(text).ok()?);
+    text.parse().ok().or_else(ago).context("expected a time like 2027-01-31T09:00:00Z, or 5m")
+}
+
+fn parse_label(text: &str) -> Result<(String, String)> {
+    let (key, value) = text.split_once('=').context("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}

@@ -1,0 +1,77 @@
+//! Which bundles count as the one that is waited for.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use anyhow::Result;
+use bootpack_bundle::report::Report;
+use bootpack_bundle::{BundleKey, Digest, Manifest, layout, limits};
+
+use crate::lower::{self, Packer};
+use crate::spec::Spec;
+use crate::store::Store;
+
+pub struct Expected {
+    /// That of a spec without a role stands for every role.
+    pub key: BundleKey,
+    rule: Rule,
+    verdicts: Mutex<BTreeMap<Digest, bool>>,
+}
+
+enum Rule {
+    Exactly(Digest),
+    /// Whoever signed it, so that a colleague without the key can wait too.
+    DoesTheSameAs(Box<Spec>, Store),
+}
+
+impl Expected {
+    pub fn bundle(key: BundleKey, digest: Digest) -> Self {
+        Self::new(key, Rule::Exactly(digest))
+    }
+
+    pub fn spec(spec: Spec, store: Store) -> Self {
+        Self::new(spec.key.clone(), Rule::DoesTheSameAs(Box::new(spec), store))
+    }
+
+    fn new(key: BundleKey, rule: Rule) -> Self {
+        Self { key, rule, verdicts: Mutex::default() }
+    }
+
+    /// Whether the report is of some version of the bundle.
+    pub(super) fn shares_key(&self, report: &Report) -> bool {
+        let any_role = self.key.role.is_none() && !matches!(self.rule, Rule::Exactly(_));
+        let role = if any_role { None } else { report.bundle.role.clone() };
+        self.key == BundleKey { role, ..report.bundle.clone() }
+    }
+
+    pub(super) fn accepts(&self, report: &Report) -> Result<bool> {
+        if !self.shares_key(report) {
+            return Ok(false);
+        }
+        let mut verdicts = self.verdicts.lock().expect("no holder of the lock panics");
+        if let Some(&verdict) = verdicts.get(&report.digest) {
+            return Ok(verdict);
+        }
+        let verdict = match &self.rule {
+            Rule::Exactly(digest) => *digest == report.digest,
+            Rule::DoesTheSameAs(spec, store) => does_the_same(spec, store, report.digest)?,
+        };
+        verdicts.insert(report.digest, verdict);
+        Ok(verdict)
+    }
+}
+
+fn manifest(store: &Store, digest: Digest) -> Result<Option<Manifest>> {
+    let bytes = store.get(&layout::manifest(&digest), limits::MANIFEST_BYTES)?;
+    let genuine = bytes.filter(|bytes| Digest::of(bytes) == digest);
+    Ok(genuine.and_then(|bytes| Manifest::parse(&bytes).ok()))
+}
+
+fn does_the_same(spec: &Spec, store: &Store, digest: Digest) -> Result<bool> {
+    let Some(found) = manifest(store, digest)? else { return Ok(false) };
+    let role = spec.key.role.clone().or(found.bundle.role.clone());
+    let spec = Spec { key: BundleKey { role, ..spec.key.clone() }, ..spec.clone() };
+    Ok((&found.bundle, found.stage, &found.proxy) == (&spec.key, spec.stage, &spec.options.proxy)
+        && (&found.base, &found.constraints) == (&spec.base, &spec.constraints)
+        && found.steps == lower::steps(&spec, &mut Packer::default())?)
+}

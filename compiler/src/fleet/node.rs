@@ -1,0 +1,75 @@
+//! What is known of one VM.
+
+use std::fmt;
+
+use bootpack_bundle::report::{Outcome, Report, State};
+use serde::Serialize;
+
+/// From the most to the least worth a look.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NodeState {
+    Failed,
+    /// Nothing from this boot and this bundle.
+    Silent,
+    Rebooting,
+    Running,
+    Succeeded,
+}
+
+impl From<State> for NodeState {
+    fn from(state: State) -> Self {
+        match state {
+            State::NotStarted | State::Running => Self::Running,
+            State::Rebooting => Self::Rebooting,
+            State::Succeeded => Self::Succeeded,
+            State::Failed => Self::Failed,
+        }
+    }
+}
+
+impl fmt::Display for NodeState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Node {
+    pub name: String,
+    /// Empty for a VM that was named and not found.
+    pub zone: String,
+    pub state: NodeState,
+    /// The likely cause of a silence.
+    pub cause: Option<String>,
+    pub report: Option<Report>,
+    /// It is stopped or gone, so waiting would not help.
+    #[serde(skip)]
+    pub is_down: bool,
+}
+
+impl Node {
+    pub fn is_settled(&self) -> bool {
+        self.is_down || matches!(self.state, NodeState::Succeeded | NodeState::Failed)
+    }
+
+    /// The step that is running or that failed.
+    pub fn step(&self) -> Option<&str> {
+        self.report.as_ref()?.step.as_deref()
+    }
+
+    /// Steps that failed under `on_failure: continue`, in a run that succeeded.
+    pub fn tolerated_failures(&self) -> impl Iterator<Item = &str> {
+        let report = self.report.iter().filter(|_| self.state == NodeState::Succeeded);
+        let failed = report.flat_map(|it| &it.steps).filter(|it| it.outcome == Outcome::Failed);
+        failed.map(|step| step.id.as_str())
+    }
+}
+
+/// "0.4 s", "3 min 20 s".
+pub(super) fn duration(milliseconds: u64) -> String {
+    match milliseconds / 1000 {
+        0..60 => format!("{:.1} s", milliseconds as f64 / 1000.0),
+        seconds => format!("{} min {} s", seconds / 60, seconds % 60),
+    }
+}

@@ -1,0 +1,52 @@
+//! From guest attributes to reports that are safe to show.
+
+use bootpack_bundle::report::Report;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::cloud::compute::Instance;
+use crate::text::printable;
+
+const LINE_CHARS: usize = 500;
+const TAIL_LINES: usize = 20;
+/// Keeps sums of times from overflowing. It is about 30 years.
+const LONGEST_MS: u64 = 1 << 40;
+/// Compute Engine notes a start when it has finished, which can be after the kernel began.
+const START_SLACK: SignedDuration = SignedDuration::from_mins(2);
+
+pub(super) fn parse(value: &str) -> Option<Report> {
+    let mut report: Report = serde_json::from_str(value).ok()?;
+    report.log_tail.drain(..report.log_tail.len().saturating_sub(TAIL_LINES));
+    let Report { bundle, parent, boot_id, step, error, log_tail, steps, duration_ms, .. } =
+        &mut report;
+    let texts = [&mut bundle.role, parent, step, error].into_iter().flatten();
+    texts.chain([boot_id]).chain(log_tail).for_each(tame);
+    *duration_ms = LONGEST_MS.min(*duration_ms);
+    for step in steps {
+        step.detail.iter_mut().chain([&mut step.id]).for_each(tame);
+        step.start_ms = step.start_ms.min(LONGEST_MS);
+        step.duration_ms = step.duration_ms.min(LONGEST_MS);
+    }
+    Some(report)
+}
+
+fn tame(text: &mut String) {
+    if let Some((end, _)) = text.char_indices().nth(LINE_CHARS) {
+        text.replace_range(end.., "…");
+    }
+    *text = printable(text).into_owned();
+}
+
+/// Guest attributes outlive a stop. A reboot from within leaves no trace in the API, so only
+/// `since` can rule out what came before one.
+pub(super) fn is_current(report: &Report, instance: &Instance, since: Option<Timestamp>) -> bool {
+    let booted = i128::from(report.booted_at_ms);
+    let ms = |time: Timestamp| i128::from(time.as_millisecond());
+    let is_after_boot = |time: Option<Timestamp>| time.is_some_and(|time| ms(time) > booted);
+    // Resuming counts as a start, but is no new boot.
+    let restarted = is_after_boot(instance.last_start_timestamp.map(|time| time - START_SLACK))
+        && !is_after_boot(instance.last_suspended_timestamp);
+    report.instance_id == instance.id
+        && !restarted
+        && !is_after_boot(instance.last_stop_timestamp)
+        && since.is_none_or(|since| i128::from(report.started_at_ms) >= ms(since))
+}

@@ -1,0 +1,158 @@
+//! The fleet at one moment, grouped for reading.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use bootpack_bundle::BundleKey;
+use serde::Serialize;
+
+use super::node::{Node, NodeState};
+use crate::name_list::listed;
+use crate::text::{count, printable};
+
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    pub bundle: BundleKey,
+    /// Enough VMs were found, and all of them succeeded.
+    pub succeeded: bool,
+    /// Some VMs could still have finished or appeared.
+    pub timed_out: bool,
+    pub expected_count: usize,
+    pub counts: BTreeMap<NodeState, usize>,
+    pub failures: Vec<Failure>,
+    pub silences: Vec<Silence>,
+    pub unreachable_zones: Vec<String>,
+    /// Those most worth a look come first.
+    pub nodes: Vec<Node>,
+}
+
+/// The VMs that failed at one step, with the words of the first of them.
+#[derive(Debug, Serialize)]
+pub struct Failure {
+    /// None for a failure before the first step.
+    pub step: Option<String>,
+    pub nodes: Vec<String>,
+    pub error: Option<String>,
+    pub log_tail: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Silence {
+    pub cause: String,
+    pub nodes: Vec<String>,
+}
+
+impl Summary {
+    pub(super) fn new(
+        bundle: BundleKey,
+        mut nodes: Vec<Node>,
+        expected_count: usize,
+        unreachable_zones: Vec<String>,
+    ) -> Self {
+        use NodeState::{Failed, Rebooting, Running, Silent, Succeeded};
+        nodes.sort_by(|a, b| (a.state, &a.name).cmp(&(b.state, &b.name)));
+        let those = |state| nodes.iter().filter(move |node| node.state == state);
+        let failure = |(step, group): (Option<&str>, Vec<&Node>)| {
+            let report = group[0].report.as_ref();
+            Failure {
+                step: step.map(str::to_owned),
+                nodes: names(&group),
+                error: report.and_then(|report| report.error.clone()),
+                log_tail: report.map(|report| report.log_tail.clone()).unwrap_or_default(),
+            }
+        };
+        let silences = grouped(those(Silent), |node| node.cause.clone().unwrap_or_default());
+        let is_whole = nodes.len() >= expected_count && unreachable_zones.is_empty();
+        let states = [Failed, Silent, Rebooting, Running, Succeeded];
+        Self {
+            bundle,
+            succeeded: is_whole && those(Succeeded).count() == nodes.len(),
+            timed_out: !is_whole || !nodes.iter().all(Node::is_settled),
+            expected_count,
+            counts: states.map(|state| (state, those(state).count())).into(),
+            failures: grouped(those(Failed), Node::step).map(failure).collect(),
+            silences: silences.map(|(cause, it)| Silence { cause, nodes: names(&it) }).collect(),
+            unreachable_zones,
+            nodes,
+        }
+    }
+
+    /// "5 VMs: 1 failed, 4 succeeded"
+    pub fn headline(&self) -> String {
+        let counts = self.counts.iter().filter(|(_, number)| **number > 0);
+        let counts: Vec<_> = counts.map(|(state, number)| format!("{number} {state}")).collect();
+        let found = count(self.nodes.len(), "VM");
+        match self.nodes.len() {
+            0 => "No VM found".to_owned(),
+            total if total < self.expected_count => {
+                format!("{found} of {} expected: {}", self.expected_count, counts.join(", "))
+            }
+            _ => format!("{found}: {}", counts.join(", ")),
+        }
+    }
+}
+
+/// The largest group comes first.
+fn grouped<'a, K: Ord>(
+    nodes: impl Iterator<Item = &'a Node>,
+    key: impl Fn(&'a Node) -> K,
+) -> impl Iterator<Item = (K, Vec<&'a Node>)> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    nodes.for_each(|node| groups.entry(key(node)).or_default().push(node));
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|(_, group)| Reverse(group.len()));
+    groups.into_iter()
+}
+
+fn names(nodes: &[&Node]) -> Vec<String> {
+    nodes.iter().map(|node| node.name.clone()).collect()
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Failure { step, nodes, error, log_tail } in &self.failures {
+            let place = step.as_ref().map_or("before any step".into(), |step| format!("at {step}"));
+            writeln!(f, "Failed {place}: {}", listed(nodes))?;
+            error.iter().try_for_each(|error| writeln!(f, "  {}: {error}", nodes[0]))?;
+            log_tail.iter().try_for_each(|line| writeln!(f, "  | {line}"))?;
+            writeln!(f)?;
+        }
+        for Silence { cause, nodes } in &self.silences {
+            writeln!(f, "Silent: {}\n  Likely cause: {cause}\n", listed(nodes))?;
+        }
+        let is_busy =
+            |node: &&Node| matches!(node.state, NodeState::Running | NodeState::Rebooting);
+        for ((state, step), group) in
+            grouped(self.nodes.iter().filter(is_busy), |it| (it.state, it.step()))
+        {
+            let place = step.map(|step| format!(" at {step}")).unwrap_or_default();
+            writeln!(f, "Still {state}{place}: {}\n", listed(names(&group)))?;
+        }
+        let mut tolerated = BTreeMap::<_, Vec<_>>::new();
+        for node in &self.nodes {
+            node.tolerated_failures()
+                .for_each(|it| tolerated.entry(it).or_default().push(&node.name));
+        }
+        for (step, nodes) in tolerated {
+            writeln!(f, "Went on after {step} failed: {}\n", listed(nodes))?;
+        }
+        if !self.unreachable_zones.is_empty() {
+            writeln!(
+                f,
+                "No answer, so there may be more VMs: {}\n",
+                listed(&self.unreachable_zones)
+            )?;
+        }
+        let ending = if self.timed_out { " when the time ran out" } else { "" };
+        writeln!(f, "{}{ending}", self.headline())?;
+        if self.nodes.is_empty() {
+            let deployment = printable(&self.bundle.deployment);
+            writeln!(
+                f,
+                "VMs need the label ghpc_deployment={deployment}, or naming with --instance"
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+//! One look at the fleet after another.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::OnceLock;
+use std::time::Instant;
+
+use anyhow::Result;
+use bootpack_bundle::report::{NAMESPACE, Report};
+use jiff::Timestamp;
+
+use super::node::{Node, NodeState};
+use super::silence::{self, Heard};
+use super::{Expected, Summary, reports};
+use crate::cloud::ApiError;
+use crate::cloud::compute::{self, Instance, Metadata};
+use crate::parallel;
+
+/// How many VMs are asked at once.
+const THREADS: usize = 32;
+
+/// Which VMs to follow.
+pub struct Selection {
+    pub project: String,
+    /// Empty for all that carry the deployment's label.
+    pub names: Vec<String>,
+    pub labels: Vec<(String, String)>,
+    /// The least number of VMs that is a success.
+    pub count: usize,
+    /// Runs that began earlier do not count.
+    pub since: Option<Timestamp>,
+}
+
+pub struct Watch {
+    selection: Selection,
+    expected: Expected,
+    project_metadata: OnceLock<Option<Metadata>>,
+    /// By name and zone. A VM that is deleted stays, so that its failure is not forgotten.
+    nodes: BTreeMap<(String, String), Node>,
+}
+
+impl Watch {
+    pub fn new(selection: Selection, expected: Expected) -> Self {
+        Self { selection, expected, project_metadata: OnceLock::new(), nodes: BTreeMap::new() }
+    }
+
+    /// Lists the VMs and asks each that has not yet succeeded. None is asked after `cutoff`.
+    pub fn look(&mut self, cutoff: Instant) -> Result<Summary> {
+        let Selection { project, names, labels, count, .. } = &self.selection;
+        let deployment = names.is_empty().then_some(self.expected.key.deployment.as_str());
+        let mut listing = compute::instances(project, deployment)?;
+        let names: HashSet<_> = names.iter().collect();
+        listing.instances.retain(|instance| {
+            (names.is_empty() || names.contains(&instance.name))
+                && labels.iter().all(|(key, value)| instance.labels.get(key) == Some(value))
+        });
+        let seen = parallel::try_map(&listing.instances, THREADS, |it| self.ask(it, cutoff))?;
+        if listing.unreachable.is_empty() {
+            self.nodes.values_mut().for_each(mark_gone);
+        }
+        self.nodes.extend(seen.into_iter().map(|it| ((it.name.clone(), it.zone.clone()), it)));
+
+        let found: HashSet<_> = self.nodes.keys().map(|(name, _)| name).collect();
+        let absent = names.difference(&found);
+        let absent = absent.map(|name| silent(name, "", "the project has no such VM".into()));
+        let nodes = self.nodes.values().cloned().chain(absent).collect();
+        Ok(Summary::new(self.expected.key.clone(), nodes, *count, listing.unreachable))
+    }
+
+    fn ask(&self, instance: &Instance, cutoff: Instant) -> Result<Node> {
+        let (name, zone) = (&instance.name, instance.zone());
+        let is_current = |it: &Report| reports::is_current(it, instance, self.selection.since);
+        let is_down = matches!(instance.status.as_str(), "TERMINATED" | "STOPPED" | "SUSPENDED");
+        let known = self.nodes.get(&(name.clone(), zone.to_owned()));
+        let known = known.filter(|node| node.report.as_ref().is_none_or(is_current));
+        if let Some(node) = known.filter(|node| node.state == NodeState::Succeeded) {
+            return Ok(Node { is_down, ..node.clone() });
+        }
+        let unanswered =
+            |why: String| Ok(known.cloned().unwrap_or_else(|| silent(name, zone, why)));
+        if Instant::now() > cutoff {
+            return unanswered("the time ran out before it was asked".into());
+        }
+        let values = match compute::guest_attributes(&self.selection.project, instance, NAMESPACE) {
+            Ok(values) => values,
+            Err(error) => match error.downcast_ref::<ApiError>() {
+                Some(refusal) if is_about_the_caller(refusal) => {
+                    return Err(error.context("cannot read guest attributes"));
+                }
+                // The VM is not ready, or has them off.
+                Some(refusal) if matches!(refusal.status, 400 | 403 | 412) => Vec::new(),
+                _ => return unanswered(format!("asking it failed: {}", error.root_cause())),
+            },
+        };
+
+        let (mut wanted, mut heard) = (Vec::new(), Heard::default());
+        for value in values {
+            match reports::parse(&value) {
+                None => heard.unreadable = true,
+                Some(report) if !is_current(&report) => heard.earlier_boot = true,
+                Some(report) if self.expected.accepts(&report)? => wanted.push(report),
+                Some(report) => heard.other_bundles.push(report),
+            }
+        }
+        // A VM can run several roles of one name; the worst speaks for it.
+        let Some(report) = wanted.into_iter().min_by_key(|it| NodeState::from(it.state)) else {
+            let fetch = || compute::project_metadata(&self.selection.project).ok();
+            let project = self.project_metadata.get_or_init(fetch).as_ref();
+            let cause = silence::likely_cause(instance, project, &heard, &self.expected);
+            return Ok(Node { is_down, ..silent(name, zone, cause) });
+        };
+        let (name, zone, state) = (name.clone(), zone.to_owned(), report.state.into());
+        Ok(Node { name, zone, state, cause: None, report: Some(report), is_down })
+    }
+}
+
+fn is_about_the_caller(refusal: &ApiError) -> bool {
+    let message = refusal.message.to_lowercase();
+    refusal.status == 401
+        || (refusal.status == 403 && (message.contains("permission") || message.contains("scope")))
+}
+
+fn silent(name: &str, zone: &str, cause: String) -> Node {
+    let (name, zone) = (name.to_owned(), zone.to_owned());
+    Node { name, zone, state: NodeState::Silent, cause: Some(cause), report: None, is_down: false }
+}
+
+fn mark_gone(node: &mut Node) {
+    if !matches!(node.state, NodeState::Succeeded | NodeState::Failed) {
+        node.state = NodeState::Silent;
+        node.cause = Some("the VM was deleted before it finished".into());
+    }
+    node.is_down = true;
+}

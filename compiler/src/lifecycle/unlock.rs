@@ -1,0 +1,98 @@
+//! Undoing a lock.
+
+use std::fmt;
+
+use anyhow::{Context, Result, ensure};
+use bootpack_bundle::layout;
+use serde::Serialize;
+
+use super::destroy::is_ours;
+use super::record::Protected;
+use super::{Lock, THREADS, protection};
+use crate::cloud::compute;
+use crate::name_list::listed;
+use crate::parallel;
+use crate::store::Store;
+use crate::text::{count, printable};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Unlocked {
+    pub folder: String,
+    /// The lock that was lifted, if there was one.
+    pub lock: Option<Lock>,
+    pub unprotected: Vec<String>,
+    /// Instances that another name's lock still needs.
+    pub still_protected: Vec<String>,
+    /// Instances that were deleted, or have left the deployment.
+    pub not_found: Vec<String>,
+}
+
+pub fn unlock(store: &Store) -> Result<Unlocked> {
+    let mut unlocked = Unlocked { folder: store.location().to_string(), ..Unlocked::default() };
+    let Some(found) = Lock::read(store)? else { return Ok(unlocked) };
+    let lock = Lock::update(store, |now| {
+        Ok(Lock { unlocking: true, ..now.unwrap_or_else(|| found.clone()) })
+    })?;
+    undo(store, &lock, &mut unlocked)
+        .context("the unlock is not complete; run `bootpack unlock` again")?;
+    Ok(Unlocked { lock: Some(Lock { unlocking: false, ..lock }), ..unlocked })
+}
+
+fn undo(store: &Store, lock: &Lock, unlocked: &mut Unlocked) -> Result<()> {
+    if let Some(project) = lock.project.as_ref().filter(|_| !lock.instances.is_empty()) {
+        release_instances(store, project, lock, unlocked)?;
+    }
+    let holds: Vec<_> = lock.holds.iter().filter(|name| is_ours(name)).collect();
+    parallel::try_map(&holds, THREADS, |name| store.set_hold(name, false))?;
+    let Some(record) = store.entry(layout::LOCK)? else { return Ok(()) };
+    ensure!(Lock::read(store)?.is_none_or(|now| now == *lock), "it was locked again meanwhile");
+    if record.held {
+        store.set_hold(layout::LOCK, false)?;
+    }
+    store.delete(&record)
+}
+
+fn release_instances(
+    store: &Store,
+    project: &str,
+    lock: &Lock,
+    unlocked: &mut Unlocked,
+) -> Result<()> {
+    let listing = compute::instances(project, Some(&lock.deployment))?;
+    let others = protection::other_locks(store, project, &lock.deployment)?;
+    let needed = protection::instances_of(others.iter().filter(|other| !other.unlocking));
+    let (mut missing, mut released) = (lock.instances.clone(), Vec::new());
+    for instance in &listing.instances {
+        let Some(listed) = missing.take(&Protected::from(instance)) else { continue };
+        if needed.contains(&listed) {
+            unlocked.still_protected.push(listed.name);
+        } else {
+            unlocked.unprotected.push(listed.name);
+            released.extend(instance.deletion_protection.then_some(instance));
+        }
+    }
+    protection::set(project, &released, false)?;
+    let unreachable = &listing.unreachable;
+    let all_seen = missing.is_empty() || unreachable.is_empty();
+    ensure!(all_seen, "there was no answer from {}", unreachable.join(", "));
+    unlocked.not_found = missing.into_iter().map(|instance| instance.name).collect();
+    Ok(())
+}
+
+impl fmt::Display for Unlocked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let folder = printable(&self.folder);
+        let Some(lock) = &self.lock else { return writeln!(f, "{folder} is not locked") };
+        writeln!(f, "Unlocked {folder}, which was {lock}")?;
+        if !lock.holds.is_empty() {
+            writeln!(f, "Holds released: {}", count(lock.holds.len(), "object"))?;
+        }
+        let groups = [
+            ("Deletion protection turned off", &self.unprotected),
+            ("Still protected for another name's lock", &self.still_protected),
+            ("No longer in the deployment", &self.not_found),
+        ];
+        let mut groups = groups.into_iter().filter(|(_, names)| !names.is_empty());
+        groups.try_for_each(|(title, names)| writeln!(f, "{title}: {}", listed(names)))
+    }
+}
