@@ -3,7 +3,8 @@
 # shellcheck source=tests/setup/common.bash
 source "$(dirname "$0")/common.bash"
 
-apt_install binutils ca-certificates curl git iproute2 openssl procps python3-venv shellcheck util-linux
+apt_install binutils ca-certificates chromium curl git iproute2 openssh-client openssl \
+  procps python3-venv shellcheck systemd util-linux
 
 if [[ ! -x $cache/venv/bin/ansible-playbook ]]; then
   /usr/bin/python3 -m venv --clear "$cache/venv"

@@ -4,6 +4,8 @@ use std::env;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use crate::{Author, Finished};
+
 pub fn cache() -> PathBuf {
     let default = || env::home_dir().unwrap_or_default().join(".cache/bootpack-tests");
     env::var_os("BOOTPACK_TEST_CACHE").map_or_else(default, PathBuf::from)
@@ -46,4 +48,13 @@ fn skip(missing: &str) {
     let thread = std::thread::current();
     let test = thread.name().unwrap_or("a test");
     let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {missing} is not installed");
+}
+
+/// The document that Chromium builds from a page, as its standard output.
+#[track_caller]
+pub fn chromium_dom(user: &Author, chromium: &Path, page: &Path) -> Finished {
+    let mut command = user.program("unshare");
+    // With no network, since a browser calls home. Its own sandbox refuses to run as root.
+    command.arg("--net").arg(chromium).args(["--headless", "--disable-gpu", "--no-sandbox"]);
+    Finished::of(command.arg("--dump-dom").arg(page)).success()
 }

@@ -1,0 +1,58 @@
+//! One large `data` runner.
+
+use std::fs::File;
+use std::io::Write;
+
+use bootpack_tests::cloud::{Effect, Fault};
+use serde_json::{Value, json};
+
+use crate::lab::{CURL, Contender, FORGET_BOOTPACK, Lab, STORE, header, medians, row, time};
+
+const MIB: f64 = (1 << 20) as f64;
+
+/// Writes a file of random bytes in the author's folder, and returns a spec that carries it.
+pub fn data_spec(lab: &Lab, mebibytes: usize) -> Value {
+    let (mut file, mut piece) = (File::create(lab.author.path("data")).unwrap(), vec![0; 1 << 20]);
+    for _ in 0..mebibytes {
+        fastrand::fill(&mut piece);
+        file.write_all(&piece).unwrap();
+    }
+    json!({"runners": [{"type": "data", "destination": "/var/tmp/data", "source": "data"}]})
+}
+
+fn ours(lab: &Lab, mebibytes: usize) -> Contender {
+    lab.bootpack(&data_spec(lab, mebibytes), &format!("{FORGET_BOOTPACK} /var/tmp/data"))
+}
+
+fn footprint(name: &str, contender: &Contender) {
+    let script = format!("{}; /usr/bin/time -f '%M %O' bash /opt/job", contender.reset);
+    let report = contender.machine.sh(&script).success().stderr;
+    let (kibibytes, blocks) = report.lines().last().unwrap().split_once(' ').unwrap();
+    let mebibytes =
+        |number: &str, unit: f64| format!("{:.0} MiB", number.parse::<f64>().unwrap() * unit / MIB);
+    row(&[name, &mebibytes(kibibytes, 1024.0), &mebibytes(blocks, 512.0)]);
+}
+
+pub fn run() {
+    let lab = Lab::new();
+    let bootpack = ours(&lab, 1024);
+    lab.cloud.put_file(&format!("{STORE}/data"), &lab.author.path("data"));
+    let curl = format!("set -e{CURL}get data /var/tmp/data; sync /var/tmp/data");
+    let curl = lab.contender(&curl, "rm -f /var/tmp/data");
+
+    header(&["1 GiB data runner", "bootpack, verified", "`curl -o` and `sync`", "Ratio"]);
+    for (name, rounds, limit) in
+        [("Unthrottled", 7, None), ("50 MB/s a connection", 3, Some(50_000_000))]
+    {
+        limit.into_iter().for_each(|rate| lab.cloud.inject(Fault::new(Effect::Throttle(rate))));
+        let [ours, plain] = medians(rounds, [&|| bootpack.sample(""), &|| curl.sample("")]);
+        row(&[name, &time(ours), &time(plain), &format!("{:.2}", ours / plain)]);
+    }
+    lab.cloud.clear_faults();
+
+    header(&["Data runner", "Peak memory", "Written to disk"]);
+    footprint("1 GiB", &bootpack);
+    let larger = ours(&lab, 10 << 10);
+    std::fs::remove_file(lab.author.path("data")).unwrap();
+    footprint("10 GiB", &larger);
+}

@@ -1,0 +1,21 @@
+//! The benchmark. Start it with `tests/bench/run`, which gives it a network with no way out.
+
+mod boot;
+mod host;
+mod lab;
+mod large;
+mod rivals;
+
+fn main() {
+    let asked: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let wanted = |part: &str| asked.is_empty() || asked.iter().any(|name| name == part);
+    if wanted("boot") || wanted("rivals") {
+        boot::run(wanted("rivals"));
+    }
+    if wanted("large") {
+        large::run();
+    }
+    if wanted("host") {
+        host::run();
+    }
+}

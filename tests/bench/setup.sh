@@ -1,0 +1,15 @@
+#!/bin/bash
+# Downloads the programs that the benchmark compares with. They are installed only in its sandboxes.
+# shellcheck source=tests/setup/common.bash
+source "$(dirname "$0")/../setup/common.bash"
+
+bash "$(dirname "$0")/../setup/tools.sh"
+apt_install time
+
+if [[ ! -d $cache/rivals ]]; then
+  as_root apt-get update -qq || true
+  mkdir -p "$cache/rivals.new/partial"
+  as_root apt-get install -qq --download-only --reinstall --no-install-recommends \
+    -o Dir::Cache::archives="$cache/rivals.new" cloud-init ignition policycoreutils
+  mv "$cache/rivals.new" "$cache/rivals"
+fi
