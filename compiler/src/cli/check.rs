@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::spec::{Checked, Severity, SpecArgs};
+use crate::text::count;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,15 +25,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         super::print_json(&json!({ "ok": ok, "modules": modules, "problems": problems }))?;
     } else {
         report.print();
-        let verdict = if errors == 0 { "ok".to_owned() } else { counted(errors, "error") };
+        let verdict = if errors == 0 { "ok".to_owned() } else { count(errors, "error") };
         let details = [(warnings, "warning"), (modules.len(), "module")].into_iter();
-        let details = details.filter(|(count, _)| *count > 0);
-        let details: String = details.map(|(n, noun)| format!(", {}", counted(n, noun))).collect();
+        let details = details.filter(|(number, _)| *number > 0);
+        let details: String = details.map(|(n, noun)| format!(", {}", count(n, noun))).collect();
         super::print(format!("{}: {verdict}{details}\n", args.spec.spec.display()))?;
     }
     Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -2,14 +2,17 @@
 
 use std::path::{self, Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bootpack_bundle::BundleKey;
 
+use super::blueprint::{self, Request};
 use super::expand::Expanded;
+use super::overrides::Overrides;
 use super::report::{Report, Severity};
 use super::validate::{Dialect, Purpose, Validator};
 use super::value::{Entry, Node, Value, put};
-use super::{Publishing, Spec, read};
+use super::{Publishing, Spec, keys, read};
+use crate::text::count;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct SpecArgs {
@@ -87,36 +90,49 @@ impl SpecArgs {
         report.print();
         match (report.count(Severity::Error), modules.pop()) {
             (0, Some((_, settings, spec))) => Ok((folder, settings, spec)),
-            (1, _) => bail!("{} has 1 error", self.spec.display()),
-            (errors, _) => bail!("{} has {errors} errors", self.spec.display()),
+            (errors, _) => bail!("{} has {}", self.spec.display(), count(errors, "error")),
         }
     }
 
     fn read(&self, purpose: Purpose) -> Result<Reading> {
         let mut report = Report::default();
-        let mut settings = read::file(&self.spec, &mut report)?;
+        let document = read::file(&self.spec, &mut report)?;
+        let overrides = Overrides::read(&self.choices, &mut report)?;
         let file = path::absolute(&self.spec).context("cannot find the working folder")?;
         let folder = file.parent().unwrap_or(Path::new("/")).to_owned();
-        if let Value::Map(entries) = &mut settings.value {
-            for (name, value) in
-                [("bundle_role", &self.choices.role), ("bundle_stage", &self.choices.stage)]
-            {
-                if let Some(value) = value {
-                    let span = report.add_source("command line", value);
-                    put(
-                        entries,
-                        Entry {
-                            key: name.into(),
-                            key_span: span,
-                            node: Value::Text(value.as_str().into()).at(span),
-                        },
-                    );
-                }
-            }
-        }
-        let spec =
-            Validator { report: &mut report, folder: &folder, purpose, dialect: Dialect::Spec }
-                .spec(&settings);
-        Ok(Reading { report, folder, modules: vec![(None, settings, spec)] })
+        let module = self.choices.module.as_deref();
+
+        let (dialect, found) = if blueprint::is_blueprint(&document) {
+            let request = Request { folder: &folder, module, overrides: &overrides, purpose };
+            let found = blueprint::settings(&document, &request, &mut report);
+            let found = found.inspect_err(|_| report.print())?.into_iter();
+            (Dialect::Blueprint, found.map(|(id, settings)| (Some(id), settings)).collect())
+        } else {
+            ensure!(
+                document.is_unknown() || (module.is_none() && overrides.outputs.is_empty()),
+                "--module and --set are for blueprints, and {} has no `deployment_groups`",
+                self.spec.display()
+            );
+            // A deployment file serves other modules too, so it may hold more than settings.
+            let is_setting = |entry: &&Entry| keys::find(keys::SETTINGS, &entry.key).is_some();
+            let given = overrides.file_variables.iter().filter(is_setting);
+            (Dialect::Spec, vec![(None, overridden(document, given.chain(&overrides.variables)))])
+        };
+
+        let mut validator = Validator { report: &mut report, folder: &folder, purpose, dialect };
+        let modules = found.into_iter().map(|(id, settings)| {
+            let settings = overridden(settings, &overrides.settings);
+            validator.report.subject.module.clone_from(&id);
+            let spec = validator.spec(&settings);
+            (id, settings, spec)
+        });
+        Ok(Reading { modules: modules.collect(), report, folder })
     }
+}
+
+fn overridden<'a>(mut settings: Node, overrides: impl IntoIterator<Item = &'a Entry>) -> Node {
+    if let Value::Map(entries) = &mut settings.value {
+        overrides.into_iter().for_each(|entry| put(entries, entry.clone()));
+    }
+    settings
 }

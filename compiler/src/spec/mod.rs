@@ -3,13 +3,17 @@
 //! Every format becomes one tree of located values (`value`), which `validate` turns into a
 //! [`Spec`], collecting all problems in a [`Report`].
 
+mod blueprint;
 mod expand;
+mod expression;
 mod keys;
 mod limits;
 mod load;
 mod model;
+mod overrides;
 mod read;
 mod report;
+mod schema;
 mod validate;
 mod value;
 mod words;
@@ -17,3 +21,4 @@ mod words;
 pub use load::{Checked, SpecArgs, SpecChoices};
 pub use model::*;
 pub use report::{Report, Severity};
+pub use schema::schema;

@@ -54,6 +54,20 @@ pub struct Open {
     pub remedy: String,
 }
 
+impl Open {
+    /// Names every value that a string waits for, so that one more run is enough.
+    pub fn and<'a>(&self, others: impl Iterator<Item = &'a Self>) -> Self {
+        let (mut reason, mut remedy) = (self.reason.clone(), self.remedy.clone());
+        for other in others.take(100) {
+            if !reason.contains(&other.reason) {
+                reason += &format!("; {}", other.reason);
+                remedy += &format!("; {}", other.remedy);
+            }
+        }
+        Self { reason, remedy }
+    }
+}
+
 impl Value {
     pub fn at(self, span: Span) -> Node {
         Node { value: self, span }
@@ -73,6 +87,19 @@ impl Node {
             "true" | "yes" | "on" | "y" | "1" => Some(true),
             "false" | "no" | "off" | "n" | "0" => Some(false),
             _ => None,
+        }
+    }
+
+    /// Whether this is an unquoted number, such as `0644` or `1.10`, that reads back differently.
+    pub fn is_rewritten_number(&self) -> bool {
+        let Value::Bare(text) = &self.value else { return false };
+        let is_prefixed = |prefix, radix| {
+            text.strip_prefix(prefix).is_some_and(|rest| u64::from_str_radix(rest, radix).is_ok())
+        };
+        match (text.parse::<i64>(), text.parse::<f64>()) {
+            (Ok(whole), _) => whole.to_string() != **text,
+            (_, Ok(number)) => number.is_finite() && number.to_string() != **text,
+            _ => is_prefixed("0o", 8) || is_prefixed("0x", 16),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Files and command-line values, read into trees.
 
 pub mod json;
+mod tfvars;
 mod yaml;
 
 use std::collections::HashMap;
@@ -51,6 +52,8 @@ pub fn file(path: &Path, report: &mut Report) -> Result<Node> {
     let extension = path.extension().and_then(|extension| extension.to_str()).unwrap_or_default();
     let parsed = match extension.to_ascii_lowercase().as_str() {
         "json" => json::parse(&text, whole, report),
+        "tfvars" => tfvars::parse(&text, whole, report),
+        _ if tfvars::looks_like(&text) => tfvars::parse(&text, whole, report),
         _ => json_or_yaml(&text, whole, report),
     };
     Ok(parsed.unwrap_or_else(|error| error.report(report)))

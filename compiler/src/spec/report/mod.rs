@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::value::Span;
+use super::value::{Node, Span};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -100,6 +100,13 @@ impl Report {
 
     pub(super) fn warning(&mut self, span: Span, message: impl Into<String>) -> &mut Diagnostic {
         self.add(Severity::Warning, span, message)
+    }
+
+    /// The same blueprint would give another bundle when the Toolkit reads it.
+    pub(super) fn rewritten_number(&mut self, node: &Node) {
+        let text = node.scalar().unwrap_or_default();
+        let message = "bootpack keeps this number as typed, but the Toolkit rewrites it";
+        self.warning(node.span, message).hint(format!("quote it: \"{text}\""));
     }
 
     pub fn count(&self, severity: Severity) -> usize {

@@ -4,6 +4,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use serde::Serialize;
 
 use super::{Diagnostic, Report, Severity, Subject, quoted, redact};
+use crate::text::printable;
 
 /// More than this help nobody on a terminal. JSON has them all.
 const MOST_SHOWN: usize = 200;
@@ -85,8 +86,4 @@ impl Subject {
         let module = self.module.iter().map(|id| format!("module {}: ", quoted(id)));
         module.chain(self.runner.iter().map(|name| format!("runner {}: ", quoted(name)))).collect()
     }
-}
-
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
 }

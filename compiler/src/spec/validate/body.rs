@@ -17,7 +17,6 @@ use crate::spec::{Body, RunnerKind};
 const LARGEST_TEXT: u64 = 16 << 20;
 
 impl Validator<'_> {
-    /// `absent_ansible` is where Ansible would be, if nothing in the spec installs it.
     pub(super) fn body(
         &mut self,
         runner: &Node,

@@ -65,9 +65,8 @@ impl Validator<'_> {
     /// Any text at all, as a file's content may be.
     pub fn content<'n>(&mut self, field: Field<'n>) -> Option<&'n str> {
         let text = field.node.scalar().or_else(|| self.mismatch(field, "text"))?;
-        if self.dialect == Dialect::Blueprint && is_rewritten_number(field.node) {
-            let problem = format!("is kept as {text}, but the Toolkit would rewrite that number");
-            self.caution(field, &problem, &format!("quote it: \"{text}\""));
+        if self.dialect == Dialect::Blueprint && field.node.is_rewritten_number() {
+            self.report.rewritten_number(field.node);
         }
         Some(text)
     }
@@ -141,7 +140,7 @@ impl Validator<'_> {
             let hint = "write 3 or 4 octal digits, such as \"0644\"";
             return self.reject(field, &format!("cannot be {}", quoted(text)), hint);
         };
-        if self.dialect == Dialect::Blueprint && is_rewritten_number(field.node) {
+        if self.dialect == Dialect::Blueprint && field.node.is_rewritten_number() {
             let problem = format!("is unquoted, so the Toolkit reads {text} as {}", mode.bits());
             return self.reject(field, &problem, &format!("quote it: \"{mode}\""));
         }
@@ -226,16 +225,4 @@ fn moved(node: Node, span: Span) -> Node {
         _ => {}
     }
     value.at(span)
-}
-
-/// Whether this is an unquoted number, such as `0644` or `1.10`, that reads back differently.
-fn is_rewritten_number(node: &Node) -> bool {
-    let Value::Bare(text) = &node.value else { return false };
-    let is_decimal = |number: f64| number.is_finite() && number.to_string() != **text;
-    let is_prefixed = |prefix, radix| {
-        text.strip_prefix(prefix).is_some_and(|digits| u64::from_str_radix(digits, radix).is_ok())
-    };
-    let is_plain_integer = text.parse::<i64>().is_ok_and(|number| number.to_string() == **text);
-    !is_plain_integer
-        && (text.parse().is_ok_and(is_decimal) || is_prefixed("0o", 8) || is_prefixed("0x", 16))
 }

@@ -31,7 +31,7 @@ pub enum Purpose {
 }
 
 impl Purpose {
-    fn open_value(self) -> Severity {
+    pub fn open_value(self) -> Severity {
         if self == Self::Check { Severity::Warning } else { Severity::Error }
     }
 
@@ -77,7 +77,7 @@ impl Validator<'_> {
             spec.options = self.options(settings);
             spec.base = self.base(settings, &spec.options);
             spec.constraints = self.constraints(settings, &spec.options);
-            spec.runners = self.runners(settings, &spec.options);
+            spec.runners = self.runners(settings, &spec);
             self.role_is_named(settings);
         }
         spec

@@ -19,7 +19,10 @@ impl Validator<'_> {
             self.matching(version, |text| is_made_of(text, "_-."), "a version such as v1 or beta")
         });
         let gcloud = field(settings, "gcloud_path_override").and_then(|folder| {
-            self.matching(folder, |path| path.starts_with('/'), "a folder's absolute path")
+            let is_other =
+                |path: &str| normalised(path).is_some_and(|path| path != "usr/local/bin");
+            let wanted = "a folder's absolute path, but not /usr/local/bin, where the wrapper goes";
+            self.matching(folder, |path| path.starts_with('/') && is_other(path), wanted)
         });
         Options {
             proxy: self.proxy(settings),
@@ -58,9 +61,13 @@ impl Validator<'_> {
         let wanted = "an absolute path whose parts have only letters, digits, `_` and `-`";
         let path = field(settings, "ansible_virtualenv_path");
         let path = path.and_then(|path| self.matching(path, is_plain, wanted));
-        let is_version = |text: &str| is_made_of(text, ".") && text.starts_with(char::is_numeric);
-        let version = field(settings, "ansible_version")
-            .and_then(|version| self.matching(version, is_version, "a version such as 8.7.0"));
+        let is_version = |text: &str| {
+            text.split('.').count() <= 3
+                && text.split('.').all(|part| is_made_of(part, "") && part.parse::<u16>().is_ok())
+        };
+        let version = field(settings, "ansible_version").and_then(|version| {
+            self.matching(version, is_version, "a version such as 9, 9.13 or 9.13.0")
+        });
         let ansible = Ansible {
             install: field(settings, "install_ansible").and_then(|install| self.flag(install)),
             virtualenv_path: path.map_or(Ansible::default().virtualenv_path, str::to_owned),
@@ -171,6 +178,13 @@ impl Validator<'_> {
                 && ["http://", "https://", "file:///"].iter().any(|start| text.starts_with(start))
                 && Url::parse(text).is_ok()
         };
+        if let Some(repository) = field(mirrors, "rdma_repository")
+            && repository.node.scalar().is_some_and(|url| !url.is_empty() && !url.ends_with(".rpm"))
+            && mirrors.get("rdma_key").is_none()
+        {
+            let hint = "add the URL of its signing key, or name a release package ending in .rpm";
+            self.reject::<()>(repository, "needs `rdma_key`", hint);
+        }
         let wanted = "an http, https or file URL, with spaces and quotes percent-encoded";
         let mut url = |name| Some(self.matching(field(mirrors, name)?, is_url, wanted)?.to_owned());
         Some(PackageMirrors {

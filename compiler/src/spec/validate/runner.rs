@@ -1,16 +1,24 @@
 //! The list of runners.
 
-use bootpack_bundle::{Attributes, StepStage};
+use bootpack_bundle::{Attributes, BundleStage, StepStage};
 
 use super::destination::{Claim, Claims};
 use super::field::{Field, field};
 use super::{Validator, is_made_of};
 use crate::spec::report::Severity;
 use crate::spec::value::{Node, Value};
-use crate::spec::{Body, Options, Runner, RunnerKind, keys, limits};
+use crate::spec::{Body, Runner, RunnerKind, Spec, keys, limits};
+
+/// What one runner's validity depends on beyond its own keys.
+struct Context<'a> {
+    /// Where Ansible would be, if the spec neither installs it nor says that it is there.
+    absent_ansible: Option<&'a str>,
+    stage: BundleStage,
+    claims: Claims,
+}
 
 impl Validator<'_> {
-    pub(super) fn runners(&mut self, settings: &Node, options: &Options) -> Vec<Runner> {
+    pub(super) fn runners(&mut self, settings: &Node, spec: &Spec) -> Vec<Runner> {
         let items = self.list(settings, "runners");
         if let Some(&extra) = items.get(limits::RUNNERS) {
             let problem = format!("has more than the limit of {}", limits::RUNNERS);
@@ -24,9 +32,9 @@ impl Validator<'_> {
         };
         let is_absent =
             settings.get("install_ansible").is_none() && !items.iter().any(may_be_playbook);
-        let absent_ansible = is_absent.then_some(options.ansible.virtualenv_path.as_str());
+        let absent_ansible = is_absent.then_some(spec.options.ansible.virtualenv_path.as_str());
 
-        let mut claims = Claims::new();
+        let mut context = Context { absent_ansible, stage: spec.stage, claims: Claims::new() };
         let mut runners = Vec::new();
         for (index, item) in items.into_iter().enumerate() {
             if !matches!(item.node.value, Value::Map(_)) {
@@ -36,18 +44,13 @@ impl Validator<'_> {
             let name = item.node.get("destination").and_then(Node::scalar);
             let name = name.map_or_else(|| format!("#{}", index + 1), str::to_owned);
             self.report.subject.runner = Some(name);
-            runners.extend(self.runner(item.node, absent_ansible, &mut claims));
+            runners.extend(self.runner(item.node, &mut context));
             self.report.subject.runner = None;
         }
         runners
     }
 
-    fn runner(
-        &mut self,
-        runner: &Node,
-        absent_ansible: Option<&str>,
-        claims: &mut Claims,
-    ) -> Option<Runner> {
+    fn runner(&mut self, runner: &Node, context: &mut Context) -> Option<Runner> {
         self.unknown_keys(runner, keys::RUNNER, Severity::Warning, "runner key");
         let kind = self.required(runner, "type", "shell, ansible-local or data");
         let kind = kind.and_then(|kind| self.choice(kind, keys::RUNNER_TYPES)).map(|k| match k {
@@ -55,7 +58,7 @@ impl Validator<'_> {
             "data" => RunnerKind::Data,
             _ => RunnerKind::AnsibleLocal,
         });
-        let body = self.body(runner, kind, absent_ansible);
+        let body = self.body(runner, kind, context.absent_ansible);
         let roles = self.roles(runner);
 
         let may_be_folder = kind == Some(RunnerKind::Data) && runner.get("source").is_some();
@@ -66,15 +69,22 @@ impl Validator<'_> {
             // Runners whose roles are open may never meet.
             if !runner.get("roles").is_some_and(Node::is_unknown) {
                 let claim = Claim { span: target.span(), roles: roles.clone(), is_file };
-                self.claim(claims, &destination, claim);
+                self.claim(&mut context.claims, &destination, claim);
             }
             Some(destination)
         });
 
         let attributes = self.attributes(runner);
         let policy = self.policy(runner);
-        if let Some(secret) = field(runner, "secret").filter(|_| policy.stage == StepStage::Image) {
-            self.reject::<()>(secret, "cannot be baked into an image", "use `stage: boot`");
+        if let Some(secret) = field(runner, "secret")
+            && destination.as_ref().is_some_and(|destination| !destination.is_temporary())
+        {
+            let hint = "use `stage: boot`, or a bare name for a file that only the build needs";
+            if policy.stage == StepStage::Image {
+                self.reject::<()>(secret, "cannot be baked into an image", hint);
+            } else if policy.stage == StepStage::Any && context.stage == BundleStage::Image {
+                self.caution(secret, "is left out of an image build", hint);
+            }
         }
         let (args, [env, secrets]) = if kind == Some(RunnerKind::Data) {
             let given =

@@ -1,0 +1,206 @@
+//! Evaluates a blueprint's values. A variable is evaluated only when something needs it, so a
+//! fault in one that no startup script uses is left to the Toolkit.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::rc::Rc;
+
+use super::strings::{Piece, pieces};
+use crate::spec::expression::{Evaluator, Place, Scope};
+use crate::spec::limits;
+use crate::spec::report::{Report, nearest, quoted};
+use crate::spec::value::{Budget, Entry, Node, Open, Span, Value};
+
+const ESCAPE: &str = r"for the shell's own $(…), write \$(…)";
+
+pub struct Blueprint<'a> {
+    pub report: &'a mut Report,
+    pub folder: &'a Path,
+    pub module_ids: Vec<&'a str>,
+    /// As written.
+    pub variables: HashMap<&'a str, &'a Entry>,
+    /// What `--set` gave.
+    pub outputs: &'a [Entry],
+    pub progress: Progress,
+}
+
+#[derive(Default)]
+pub struct Progress {
+    evaluated: HashMap<String, Node>,
+    /// The variables being evaluated, each for the one before.
+    chain: Vec<String>,
+    budget: Budget,
+    /// Whether the expression at hand is `((plain HCL))`, which names things as Terraform does.
+    is_plain_hcl: bool,
+}
+
+impl Blueprint<'_> {
+    pub fn evaluate(&mut self, node: &Node) -> Node {
+        let value = match &node.value {
+            Value::Bare(text) if matches!(&**text, "True" | "TRUE" | "False" | "FALSE") => {
+                Value::Bare(text.to_lowercase().into())
+            }
+            Value::Bare(text) | Value::Text(text)
+                if text.starts_with("((") && text.ends_with("))") =>
+            {
+                return self.expression(&text[2..text.len() - 2], node.span, true);
+            }
+            Value::Bare(text) | Value::Text(text) if text.contains("$(") => {
+                return self.string(text, node.span);
+            }
+            Value::List(items) => {
+                Value::List(items.iter().map(|item| self.evaluate(item)).collect())
+            }
+            Value::Map(entries) => {
+                let evaluated =
+                    |e: &Entry| Entry { node: self.evaluate(&e.node), key: e.key.clone(), ..*e };
+                Value::Map(entries.iter().map(evaluated).collect())
+            }
+            other => other.clone(),
+        };
+        value.at(node.span)
+    }
+
+    fn string(&mut self, text: &str, span: Span) -> Node {
+        let pieces = pieces(text);
+        let mut unread = span;
+        let mut parts = Vec::new();
+        for piece in &pieces {
+            parts.push(match *piece {
+                Piece::Text(text) => Value::Text(text.into()).at(span),
+                Piece::Expression(written) => {
+                    let place = self.report.narrow(unread, written);
+                    if place != unread {
+                        unread.start = place.end;
+                    }
+                    self.expression(&written[2..written.len() - 1], place, false)
+                }
+                Piece::Unclosed(rest) => {
+                    let place = self.report.narrow(unread, rest.lines().next().unwrap_or(rest));
+                    self.fail(place, "this `$(` is never closed".to_owned(), ESCAPE)
+                }
+            });
+        }
+        if let [Piece::Expression(_)] = pieces[..] {
+            return parts.remove(0);
+        }
+        let mut opens = parts.iter().filter_map(|part| match &part.value {
+            Value::Open(open) => Some((open, part.span)),
+            _ => None,
+        });
+        match opens.next() {
+            Some((first, place)) => {
+                Value::Open(Rc::new(first.and(opens.map(|(open, _)| &**open)))).at(place)
+            }
+            None => self.join(&parts, span),
+        }
+    }
+
+    fn expression(&mut self, text: &str, span: Span, is_plain_hcl: bool) -> Node {
+        // Parentheses let it run over several lines.
+        match hcl_edit::parser::parse_expr(&format!("({text}\n)")) {
+            Ok(expression) => {
+                let outer = std::mem::replace(&mut self.progress.is_plain_hcl, is_plain_hcl);
+                let node = Evaluator::new(self, Place::Fixed(span)).evaluate(&expression);
+                self.progress.is_plain_hcl = outer;
+                node
+            }
+            Err(error) if error.message().contains("depth") => {
+                self.fail(span, limits::too_deep(), "split the expression over several variables")
+            }
+            Err(_) => self.fail(span, format!("{} is not an expression", quoted(text)), ESCAPE),
+        }
+    }
+
+    /// `span` is where it is used.
+    pub fn variable(&mut self, name: &str, span: Span) -> Node {
+        let remedy = format!("pass it with `--vars {name}=…` or in a --deployment-file");
+        let Some(&entry) = self.variables.get(name) else {
+            let mut known: Vec<_> = self.variables.keys().copied().collect();
+            known.sort_unstable();
+            let guess =
+                nearest(name, known).map(|near| format!("did you mean `vars.{near}`? If not, "));
+            let remedy = guess.unwrap_or_default() + &remedy;
+            return open(format!("`vars.{name}` is not declared"), remedy, span);
+        };
+        if entry.node.is_null() {
+            return open(format!("`vars.{name}` has no value"), remedy, span);
+        }
+        if let Some(node) = self.progress.evaluated.get(name) {
+            return node.clone();
+        }
+        let chain = &self.progress.chain;
+        if let Some(first) = chain.iter().position(|link| link == name) {
+            let message =
+                format!("variables form a cycle: {} -> {name}", chain[first..].join(" -> "));
+            return self.fail(span, message, "give one of them a value of its own");
+        }
+        if chain.len() >= limits::DEPTH {
+            return self.fail(span, limits::too_deep(), "shorten the chain of variables");
+        }
+        self.progress.chain.push(name.to_owned());
+        let node = self.evaluate(&entry.node);
+        self.progress.chain.pop();
+        self.progress.evaluated.insert(name.to_owned(), node.clone());
+        node
+    }
+
+    pub fn output(&mut self, module: &str, output: &str, span: Span) -> Node {
+        let name = format!("{module}.{output}");
+        if let Some(given) = self.outputs.iter().find(|entry| *entry.key == name) {
+            return given.node.clone();
+        }
+        if self.module_ids.contains(&module) {
+            let reason = format!("`{name}` is known only once that module is deployed");
+            return open(reason, format!("pass it with `--set {name}=…`"), span);
+        }
+        let hint = match nearest(module, self.module_ids.iter().copied().chain(["vars"])) {
+            Some(near) => format!("did you mean `{near}.{output}`?"),
+            None => ESCAPE.to_owned(),
+        };
+        self.fail(span, format!("the blueprint has no module `{module}`"), &hint)
+    }
+}
+
+impl Scope for Blueprint<'_> {
+    fn report(&mut self) -> &mut Report {
+        self.report
+    }
+
+    fn budget(&mut self) -> &mut Budget {
+        &mut self.progress.budget
+    }
+
+    fn folder(&self) -> &Path {
+        self.folder
+    }
+
+    fn resolve(&mut self, names: &[&str], span: Span) -> (Node, usize) {
+        match (self.progress.is_plain_hcl, names) {
+            (false, ["vars", name, ..]) | (true, ["var", name, ..]) => {
+                (self.variable(name, span), 2)
+            }
+            (false, [module, output, ..]) => (self.output(module, output, span), 2),
+            (true, ["module", module, output, ..]) => (self.output(module, output, span), 3),
+            (true, ["local" | "path" | "data" | "terraform", _, ..]) => {
+                (self.beyond_bootpack(&format!("`{}`", names.join(".")), span), 1)
+            }
+            (is_plain_hcl, _) => {
+                let (forms, hint) = match is_plain_hcl {
+                    true => ("var.NAME nor module.ID.OUTPUT", "a whole value in ((…)) is HCL"),
+                    false => ("vars.NAME nor MODULE.OUTPUT", ESCAPE),
+                };
+                (self.fail(span, format!("`{}` is neither {forms}", names.join(".")), hint), 1)
+            }
+        }
+    }
+
+    fn beyond_bootpack(&mut self, what: &str, span: Span) -> Node {
+        let remedy = "deploy through the Terraform module, or write the value out".to_owned();
+        open(format!("only Terraform evaluates {what}"), remedy, span)
+    }
+}
+
+fn open(reason: String, remedy: String, span: Span) -> Node {
+    Value::Open(Rc::new(Open { reason, remedy })).at(span)
+}

@@ -1,0 +1,226 @@
+//! HCL expressions, evaluated over located values of which some are open.
+//!
+//! An open operand makes the result open, except that lists and mappings keep their known parts.
+
+mod functions;
+mod operators;
+mod repeat;
+
+use std::path::Path;
+
+use hcl_edit::expr::{Expression, Object, ObjectKey, TraversalOperator};
+use hcl_edit::template::{Element, Strip, Template};
+use hcl_edit::{Decorate, Decorated, RawString, Span as _};
+
+use super::read::{duplicate, without_duplicates};
+use super::report::{Report, quoted, suggest};
+use super::value::{Budget, Entry, Node, Span, Value};
+
+/// What an expression can refer to.
+pub trait Scope {
+    fn report(&mut self) -> &mut Report;
+    fn budget(&mut self) -> &mut Budget;
+    fn folder(&self) -> &Path;
+    /// The value of the leading names in `a.b.c`, and how many of the names that took.
+    fn resolve(&mut self, names: &[&str], span: Span) -> (Node, usize);
+    /// Stands in for something that Terraform evaluates and bootpack does not.
+    fn beyond_bootpack(&mut self, what: &str, span: Span) -> Node;
+
+    fn fail(&mut self, span: Span, message: String, hint: &str) -> Node {
+        self.report().error(span, message).hint(hint);
+        Value::Invalid.at(span)
+    }
+
+    /// `node`, unless one more copy of it is over the limits. That is reported once.
+    fn afford(&mut self, node: Node, span: Span) -> Node {
+        if self.budget().is_spent() {
+            return Value::Invalid.at(span);
+        }
+        match self.budget().spend(&node, 0) {
+            Ok(()) => node,
+            Err(message) => self.fail(span, message, "repeat fewer values within values"),
+        }
+    }
+
+    /// Joins the parts of a string. It is open if any part is.
+    fn join(&mut self, parts: &[Node], span: Span) -> Node {
+        if let Some(unknown) = parts.iter().find(|part| part.is_unknown()) {
+            return unknown.clone();
+        }
+        let mut text = String::new();
+        for part in parts {
+            let Some(scalar) = part.scalar() else {
+                let message = format!("{} cannot be part of a string", part.kind());
+                return self.fail(span, message, "pick one item, or use join() or jsonencode()");
+            };
+            if part.is_rewritten_number() {
+                self.report().rewritten_number(part);
+            }
+            text += scalar;
+        }
+        Value::Text(text.into()).at(span)
+    }
+}
+
+/// Where the values of an expression are said to lie.
+#[derive(Clone, Copy)]
+pub enum Place {
+    /// The parsed text is this whole source, so each part has its own place.
+    File(Span),
+    /// The text was cut out of a YAML string, whose escapes and folding hide finer places.
+    Fixed(Span),
+}
+
+pub struct Evaluator<'a> {
+    scope: &'a mut dyn Scope,
+    place: Place,
+    /// The variables of enclosing `for` expressions.
+    locals: Vec<(String, Node)>,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(scope: &'a mut dyn Scope, place: Place) -> Self {
+        Self { scope, place, locals: Vec::new() }
+    }
+
+    pub fn evaluate(&mut self, expression: &Expression) -> Node {
+        let span = self.span_of(expression);
+        let value = match expression {
+            Expression::Null(_) => Value::Null,
+            Expression::Bool(flag) => Value::Bare(flag.value().to_string().into()),
+            Expression::Number(number) => Value::Bare(number.value().to_string().into()),
+            Expression::String(text) => Value::Text(text.as_str().into()),
+            Expression::Array(items) => {
+                Value::List(items.iter().map(|e| self.evaluate(e)).collect())
+            }
+            Expression::Object(object) => return self.object(object, span),
+            Expression::StringTemplate(template) => return self.template(template, span),
+            Expression::HeredocTemplate(heredoc) => return self.template(&heredoc.template, span),
+            Expression::Parenthesis(inner) => return self.evaluate(inner.inner()),
+            Expression::Variable(_) => return self.traversal(expression, &[], span),
+            Expression::Traversal(path) => {
+                return self.traversal(&path.expr, &path.operators, span);
+            }
+            Expression::Conditional(choice) => return self.conditional(choice, span),
+            Expression::FuncCall(call) => return self.call(call, span),
+            Expression::UnaryOp(operation) => return self.unary(operation, span),
+            Expression::BinaryOp(operation) => return self.binary(operation, span),
+            Expression::ForExpr(repeat) => return self.repeat(repeat, span),
+        };
+        value.at(span)
+    }
+
+    fn span_of(&self, part: &impl hcl_edit::Span) -> Span {
+        match (self.place, part.span()) {
+            (Place::File(file), Some(range)) => file.with(range),
+            (Place::File(span) | Place::Fixed(span), _) => span,
+        }
+    }
+
+    fn object(&mut self, object: &Object, span: Span) -> Node {
+        let mut entries = Vec::new();
+        for (key, value) in object {
+            let key_span = self.span_of(key);
+            let name = match key {
+                ObjectKey::Ident(name) => Value::Text(name.as_str().into()).at(key_span),
+                ObjectKey::Expression(name) => self.evaluate(name),
+            };
+            let name = self.scope.join(&[name], key_span);
+            let Some(name) = name.scalar() else { return name };
+            let node = self.evaluate(value.expr());
+            if was_overwritten(key, value.expr()) {
+                duplicate(name, key_span, self.span_of(value.expr()), self.scope.report());
+            }
+            entries.push(Entry { key: name.into(), key_span, node });
+        }
+        Value::Map(without_duplicates(entries, self.scope.report())).at(span)
+    }
+
+    fn template(&mut self, template: &Template, span: Span) -> Node {
+        let mut parts = Vec::new();
+        for element in template {
+            parts.push(match element {
+                Element::Literal(text) => Value::Text(text.as_str().into()).at(span),
+                Element::Interpolation(inner) if inner.strip == Strip::None => {
+                    self.evaluate(&inner.expr)
+                }
+                _ => return self.scope.beyond_bootpack("`%{` or `~` in a template", span),
+            });
+        }
+        if parts.len() == 1 { parts.remove(0) } else { self.scope.join(&parts, span) }
+    }
+
+    fn traversal(
+        &mut self,
+        root: &Expression,
+        operators: &[Decorated<TraversalOperator>],
+        span: Span,
+    ) -> Node {
+        let Expression::Variable(root) = root else {
+            let node = self.evaluate(root);
+            return self.follow(node, operators, span);
+        };
+        let (node, names_used) = match self.locals.iter().rfind(|(name, _)| name == root.as_str()) {
+            Some((_, local)) => (local.clone(), 1),
+            None => {
+                let attributes = operators.iter().map_while(|operator| match operator.value() {
+                    TraversalOperator::GetAttr(name) => Some(name.as_str()),
+                    _ => None,
+                });
+                let names: Vec<_> = std::iter::once(root.as_str()).chain(attributes).collect();
+                self.scope.resolve(&names, span)
+            }
+        };
+        let node = self.scope.afford(node, span);
+        self.follow(node, &operators[names_used - 1..], span)
+    }
+
+    fn follow(
+        &mut self,
+        node: Node,
+        operators: &[Decorated<TraversalOperator>],
+        span: Span,
+    ) -> Node {
+        let Some((operator, rest)) = operators.split_first().filter(|_| !node.is_unknown()) else {
+            return node;
+        };
+        let key = match operator.value() {
+            TraversalOperator::GetAttr(name) => Value::Text(name.as_str().into()).at(span),
+            TraversalOperator::LegacyIndex(at) => {
+                Value::Bare(at.value().to_string().into()).at(span)
+            }
+            TraversalOperator::Index(index) => self.evaluate(index),
+            TraversalOperator::AttrSplat(_) | TraversalOperator::FullSplat(_) => {
+                let items = if let Value::List(items) = node.value { items } else { vec![node] };
+                let items = items.into_iter().map(|item| self.follow(item, rest, span));
+                return Value::List(items.collect()).at(span);
+            }
+        };
+        let member = self.member(&node, &key, span);
+        self.follow(member, rest, span)
+    }
+
+    fn member(&mut self, node: &Node, key: &Node, span: Span) -> Node {
+        // An open item may stand for any number of them.
+        if let Some(unknown) = node.items().iter().chain([key]).find(|item| item.is_unknown()) {
+            return unknown.clone();
+        }
+        let name = key.scalar().unwrap_or_default();
+        let item = name.parse().ok().and_then(|index: usize| node.items().get(index));
+        let entry = node.entries().iter().find(|entry| &*entry.key == name);
+        item.or(entry.map(|entry| &entry.node)).cloned().unwrap_or_else(|| {
+            let keys: Vec<_> = node.entries().iter().map(|entry| &*entry.key).collect();
+            let hint =
+                if keys.is_empty() { "lists count from 0".into() } else { suggest(name, &keys) };
+            self.scope.fail(span, format!("there is no {} in {}", quoted(name), node.kind()), &hint)
+        })
+    }
+}
+
+/// The parser keeps the first of two equal keys with the second's value, so more than `=` and
+/// white space lies between them.
+fn was_overwritten(key: &ObjectKey, value: &Expression) -> bool {
+    let length = |decor: Option<&RawString>| decor.map_or(0, |text| text.len());
+    let between = length(key.decor().suffix()) + "=".len() + length(value.decor().prefix());
+    key.span().zip(value.span()).is_some_and(|(key, value)| value.start > key.end + between)
+}

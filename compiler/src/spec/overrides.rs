@@ -1,0 +1,114 @@
+//! Values from the command line and the deployment file.
+
+use anyhow::{Context, Result, ensure};
+
+use super::report::Report;
+use super::value::{Entry, Span, Value, put};
+use super::{SpecChoices, read};
+
+pub struct Overrides {
+    /// From the deployment file.
+    pub file_variables: Vec<Entry>,
+    /// From `--vars`.
+    pub variables: Vec<Entry>,
+    /// From `--set`, keyed `MODULE.OUTPUT`.
+    pub outputs: Vec<Entry>,
+    /// From `--role` and `--stage`, keyed by the settings that they replace.
+    pub settings: Vec<Entry>,
+}
+
+impl Overrides {
+    pub fn read(choices: &SpecChoices, report: &mut Report) -> Result<Self> {
+        let mut file_variables = Vec::new();
+        if let Some(path) = &choices.deployment_file {
+            let file = read::file(path, report)?;
+            let is_variables = |name| matches!(name, "vars" | "terraform_backend_defaults");
+            let vars = file.get("vars");
+            if matches!(file.value, Value::Bare(_) | Value::Text(_) | Value::List(_))
+                || vars.is_some_and(|vars| !matches!(vars.value, Value::Map(_)))
+                || (vars.is_none() && file.entries().iter().any(|entry| !is_variables(&entry.key)))
+            {
+                let message = "a deployment file holds its variables in a mapping under `vars`";
+                report.error(file.span, message).hint("start with `vars:` and indent them");
+            }
+            // A null there is a blank to fill in, not a value.
+            let given = vars.into_iter().flat_map(|vars| vars.entries());
+            file_variables.extend(given.filter(|entry| !entry.node.is_null()).cloned());
+        }
+
+        let mut variables = Vec::new();
+        for argument in &choices.vars {
+            let source = report.add_source("--vars", argument);
+            for range in assignments(argument) {
+                let entry = assignment(&argument[range.clone()], source.with(range), report);
+                put(&mut variables, entry.context("--vars takes NAME=VALUE")?);
+            }
+        }
+
+        let mut outputs = Vec::new();
+        for argument in &choices.set {
+            let usage = "--set takes MODULE.OUTPUT=VALUE; for a variable or setting, use --vars";
+            let entry = assignment(argument, report.add_source("--set", argument), report);
+            let entry = entry.context(usage)?;
+            ensure!(entry.key.matches('.').count() == 1, usage);
+            put(&mut outputs, entry);
+        }
+
+        let flags =
+            [("--role", "bundle_role", &choices.role), ("--stage", "bundle_stage", &choices.stage)];
+        let settings = flags.into_iter().filter_map(|(flag, setting, value)| {
+            let value = value.as_deref()?;
+            let key_span = report.add_source(flag, value);
+            Some(Entry {
+                key: setting.into(),
+                key_span,
+                node: Value::Text(value.into()).at(key_span),
+            })
+        });
+        Ok(Self { file_variables, variables, outputs, settings: settings.collect() })
+    }
+}
+
+fn assignment(text: &str, span: Span, report: &mut Report) -> Option<Entry> {
+    let (name, value) = text.split_once('=').filter(|(name, _)| !name.trim().is_empty())?;
+    let equals = span.start + name.len();
+    let node = read::argument(value, span.with(equals + 1..span.end), report);
+    Some(Entry { key: name.trim().into(), key_span: span.with(span.start..equals), node })
+}
+
+/// Cuts `a=1,b=[x,y],c=p,q` at the commas that lie outside brackets and quotes and before a
+/// `NAME=`.
+fn assignments(text: &str) -> Vec<std::ops::Range<usize>> {
+    let starts_one = |rest: &str| {
+        let after =
+            rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_- ".contains(c));
+        after.len() < rest.len() && after.starts_with('=')
+    };
+    let (mut ranges, mut start, mut depth, mut quote) = (Vec::new(), 0, 0, None);
+    for (at, c) in text.char_indices() {
+        match (quote, c) {
+            (Some(open), _) => quote = (c != open || text[..at].ends_with('\\')).then_some(open),
+            (None, '"' | '\'') if depth > 0 || text[..at].ends_with('=') => quote = Some(c),
+            (None, '[' | '{') => depth += 1,
+            (None, ']' | '}') => depth -= 1,
+            (None, ',') if depth <= 0 && starts_one(&text[at + 1..]) => {
+                ranges.push(start..at);
+                start = at + 1;
+            }
+            _ => {}
+        }
+    }
+    ranges.push(start..text.len());
+    ranges
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn commas_separate_only_whole_assignments() {
+        let parts = ["a=1", "b=[x,y=2]", "c=p,q", "d='r,s=3'", "e=it's", "f="];
+        let text = parts.join(",");
+        let found: Vec<_> = super::assignments(&text).into_iter().map(|at| &text[at]).collect();
+        assert_eq!(found, parts);
+    }
+}
