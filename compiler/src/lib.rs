@@ -20,4 +20,5 @@ pub mod store;
 pub mod stub;
 pub mod target;
 pub mod templates;
+pub mod terraform;
 pub mod text;

@@ -1,6 +1,7 @@
 //! The command line. Each command is one file with its `Args` and a `run`.
 
 mod check;
+mod completions;
 mod destroy;
 mod diff;
 mod expand;
@@ -10,6 +11,8 @@ mod key;
 mod lock;
 mod plan;
 mod publish;
+mod schema;
+mod terraform;
 mod trial;
 mod unlock;
 mod verify;
@@ -65,6 +68,12 @@ enum Command {
     #[cfg(target_os = "linux")]
     #[command(hide = true)]
     Sandbox(crate::sandbox::StageArgs),
+    /// Print the JSON Schema of specs, for editors
+    Schema,
+    /// Print a shell's tab completion script
+    Completions(completions::Args),
+    #[command(hide = true)]
+    Terraform(terraform::Args),
 }
 
 impl Command {
@@ -84,6 +93,9 @@ impl Command {
             Self::Unlock(args) => unlock::run(args),
             Self::Destroy(args) => destroy::run(args),
             Self::Key(args) => key::run(args),
+            Self::Schema => schema::run(),
+            Self::Completions(args) => completions::run(args),
+            Self::Terraform(args) => terraform::run(args),
             #[cfg(target_os = "linux")]
             Self::Sandbox(args) => crate::sandbox::run_stage(&args).map(|()| ExitCode::SUCCESS),
         }

@@ -10,6 +10,7 @@ mod keys;
 mod limits;
 mod load;
 mod model;
+mod module_settings;
 mod overrides;
 mod read;
 mod report;
@@ -20,5 +21,6 @@ mod words;
 
 pub use load::{Checked, SpecArgs, SpecChoices};
 pub use model::*;
+pub use module_settings::{check_module_settings, load_module_settings};
 pub use report::{Report, Severity};
 pub use schema::schema;

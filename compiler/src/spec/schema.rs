@@ -13,8 +13,7 @@ pub fn schema() -> Value {
         settings["properties"][name] = json!({ "type": "null", "description": description });
     }
 
-    let has =
-        |key: &str| json!({ "required": [key], "properties": { key: { "not": { "type": "null" } } } });
+    let has = |key: &str| json!({ "required": [key], "properties": { key: { "not": { "type": "null" } } } });
     let mut runner = object(keys::RUNNER);
     runner["type"] = json!("object");
     runner["additionalProperties"] = json!(true);

@@ -29,6 +29,16 @@ impl Report {
         self.distinct().into_iter().map(|diagnostic| self.problem(diagnostic)).collect()
     }
 
+    /// The problems of one severity as plain text, with no places or quoted lines.
+    pub fn summary(&self, severity: Severity) -> String {
+        let chosen = self.distinct().into_iter().filter(|it| it.severity == severity);
+        let lines = chosen.take(MOST_SHOWN).map(|Diagnostic { subject, message, hint, .. }| {
+            let hint = hint.iter().map(|hint| format!("\n  help: {}", printable(hint)));
+            format!("- {}{}{}", subject.prefix(), printable(message), hint.collect::<String>())
+        });
+        lines.collect::<Vec<_>>().join("\n")
+    }
+
     /// Writes to standard error, in colour only on a terminal.
     pub fn print(&self) {
         let mut diagnostics = self.distinct();

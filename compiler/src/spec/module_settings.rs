@@ -1,0 +1,32 @@
+//! The settings that the Terraform module hands over as JSON. Their lines mean nothing to the
+//! author, so problems are told without them.
+
+use std::env;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::Spec;
+use super::read::json;
+use super::report::{Report, Severity};
+use super::validate::{Dialect, Purpose, Validator};
+
+/// An `Err` lists the errors, so the report holds only warnings.
+pub fn check_module_settings(settings: &str) -> Result<Report> {
+    Ok(read(settings, Purpose::Check)?.0)
+}
+
+pub fn load_module_settings(settings: &str) -> Result<Spec> {
+    Ok(read(settings, Purpose::Build)?.1)
+}
+
+fn read(text: &str, purpose: Purpose) -> Result<(Report, Spec)> {
+    let mut report = Report::default();
+    let span = report.add_source("settings", text);
+    let settings = json::parse(text, span, &mut report).map_err(|error| anyhow!(error.message))?;
+    let folder = env::current_dir().context("cannot find the working folder")?;
+    let dialect = Dialect::Spec;
+    let spec = Validator { report: &mut report, folder: &folder, purpose, dialect }.spec(&settings);
+    let errors = report.summary(Severity::Error);
+    ensure!(errors.is_empty(), "the module's settings are not valid:\n\n{errors}");
+    Ok((report, spec))
+}

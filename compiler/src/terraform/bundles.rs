@@ -1,0 +1,77 @@
+//! The bundles behind the module's outputs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bootpack_bundle::{BundleKey, BundleStage, Location};
+
+use super::Query;
+use crate::compile::{Compiled, compile};
+use crate::executables::ExecutableArgs;
+use crate::signing::Signer;
+use crate::spec::{self, Publishing, Spec};
+
+/// The Toolkit's module has an output for each of these, whether or not a runner names it.
+const TOOLKIT_ROLES: [&str; 2] = ["compute", "controller"];
+
+pub struct Bundles {
+    pub publishing: Publishing,
+    pub signer: Signer,
+    /// The first is the one that `bundle_role` and `bundle_stage` choose.
+    distinct: Vec<Compiled>,
+    /// Indices into `distinct`.
+    by_role: BTreeMap<String, usize>,
+}
+
+impl Bundles {
+    pub fn compile(query: &Query, settings: &str) -> Result<Self> {
+        let mut spec = spec::load_module_settings(settings)?;
+        let signer = match &spec.publishing.signing_key {
+            Some(key) => Signer::open(Some(key))?,
+            None => {
+                let seed = BASE64_STANDARD.decode(&query.seed).ok().and_then(|s| s.try_into().ok());
+                Signer::from_seed(&seed.context("the module's key seed is not 32 bytes")?)
+            }
+        };
+        let (store, key) = (query.store.parse::<Location>()?, signer.public_key());
+        let executables = ExecutableArgs { vm_binary: query.vm_binary.clone() }.load()?;
+        let mut distinct = vec![compile(&spec, &store, &key, &executables)?];
+
+        let mut by_role = BTreeMap::new();
+        let has_roles = spec.runners.iter().any(|runner| !runner.roles.is_empty());
+        spec.stage = BundleStage::Boot;
+        for role in roles(&spec) {
+            spec.key = BundleKey { role: has_roles.then(|| role.clone()), ..spec.key };
+            let is_it =
+                |it: &Compiled| it.manifest.bundle == spec.key && it.manifest.stage == spec.stage;
+            let index = distinct.iter().position(is_it).unwrap_or(distinct.len());
+            if index == distinct.len() {
+                distinct.push(compile(&spec, &store, &key, &executables)?);
+            }
+            by_role.insert(role, index);
+        }
+        Ok(Self { publishing: spec.publishing, signer, distinct, by_role })
+    }
+
+    pub fn main(&self) -> &Compiled {
+        &self.distinct[0]
+    }
+
+    pub fn distinct(&self) -> &[Compiled] {
+        &self.distinct
+    }
+
+    pub fn stubs_by_role(&self) -> BTreeMap<&str, &str> {
+        self.by_role.iter().map(|(role, &at)| (role.as_str(), &*self.distinct[at].stub)).collect()
+    }
+
+    pub fn digests(&self) -> String {
+        self.distinct.iter().map(|it| it.digest.to_string()).collect::<Vec<_>>().join(" ")
+    }
+}
+
+fn roles(spec: &Spec) -> BTreeSet<String> {
+    let named = spec.runners.iter().flat_map(|runner| runner.roles.iter().cloned());
+    named.chain(TOOLKIT_ROLES.map(str::to_owned)).collect()
+}

@@ -1,0 +1,7 @@
+---
+spec:
+  requirements:
+    services:
+    - storage.googleapis.com
+ghpc:
+  inject_module_id: bundle_name

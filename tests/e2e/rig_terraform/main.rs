@@ -1,0 +1,192 @@
+//! The Terraform module under the real `terraform` and `tofu`.
+
+mod deployment;
+
+use bootpack_tests::author;
+use deployment::Deployment;
+use serde_json::json;
+
+const OWN_BUCKET: &str = r#"project_id = "demo"
+  deployment_name = "hpc"
+  region = "us-central1"
+"#;
+
+fn writes(text: &str) -> String {
+    format!(
+        r#"runners = [{{ type = "shell", destination = "a.sh", content = "echo {text} >/out" }}]"#
+    )
+}
+
+fn lifecycle_in_own_bucket(program: &str) {
+    let Some(it) = Deployment::new(program) else { return };
+    let settings = format!("{OWN_BUCKET}labels = {{ team = \"a\" }}\ndebug_file = \"stub.sh\"\n");
+    it.configure(&(settings.clone() + &writes("one")));
+    it.run(&["plan"]).success().never_says("Warning");
+    assert!(it.cloud.bucket_names().is_empty());
+
+    let first = it.apply();
+    let [bucket] = &it.cloud.bucket_names()[..] else { panic!("not one bucket") };
+    assert!(bucket.starts_with("hpc-startup-scripts-"), "{bucket}");
+    let labels = &it.cloud.bucket(bucket).unwrap()["labels"];
+    assert_eq!([&labels["team"], &labels["ghpc_module"]], ["a", "startup-script"]);
+    assert_eq!(it.boot(&first["startup_script"]).read("/out"), "one\n");
+    assert_eq!(first["compute_startup_script"], first["startup_script"]);
+    assert_eq!(
+        first["startup_script"],
+        std::fs::read_to_string(it.author.path("stub.sh")).unwrap()
+    );
+
+    it.assert_nothing_to_do();
+    let colleague = it.colleague();
+    std::fs::remove_file(colleague.path("stub.sh")).unwrap();
+    it.run_as(&colleague, &["plan", "-detailed-exitcode"]).success();
+    assert!(!colleague.path(".config/bootpack").exists());
+
+    it.configure(&(settings + &writes("two")));
+    it.cloud.clear_requests();
+    it.run(&["plan", "-out=saved"]).success().never_says("Warning");
+    assert!(it.cloud.requests().iter().all(|request| request.method == "GET"));
+    std::fs::remove_dir_all(it.author.path(".terraform/bootpack")).unwrap();
+    it.run(&["apply", "saved"]).success().never_says("Warning");
+    let second = it.outputs();
+    assert_eq!(it.boot(&second["startup_script"]).read("/out"), "two\n");
+    assert_eq!(it.boot(&first["startup_script"]).read("/out"), "one\n");
+    assert_eq!(first["public_key"], second["public_key"]);
+
+    it.run(&["destroy", "-auto-approve"]).success();
+    assert!(it.cloud.bucket_names().is_empty());
+}
+
+#[test]
+fn terraform_applies_edits_and_destroys() {
+    lifecycle_in_own_bucket("terraform");
+}
+
+#[test]
+fn tofu_applies_edits_and_destroys() {
+    lifecycle_in_own_bucket("tofu");
+}
+
+fn lifecycle_in_users_bucket(program: &str) {
+    let Some(it) = Deployment::new(program) else { return };
+    let [old, a, b] = ["old", "a", "b"].map(|name| format!("user:{name}@example.com"));
+    it.cloud.create_bucket("theirs");
+    it.cloud.add_binding("theirs", json!({"role": "roles/storage.objectViewer", "members": [old]}));
+    it.cloud.put("gs://theirs/data", "kept");
+    let configure = |viewers: &[&str], text| {
+        let place = "gcs_bucket_path = \"gs://theirs/scripts/\"\nbundle_name = \"startup\"";
+        it.configure(&format!("{place}\nbucket_viewers = {viewers:?}\n{}", writes(text)));
+    };
+    configure(&[&a, &b], "one");
+    let outputs = it.apply();
+    assert_eq!(it.viewers("theirs"), [&*a, &*b, &*old]);
+
+    let folder = outputs["bundle_folder"].as_str().unwrap();
+    let lost =
+        it.cloud.list(folder).into_iter().find(|url| url.ends_with("manifest.json")).unwrap();
+    it.cloud.delete(&lost);
+    let remedy = "-replace=module.startup.terraform_data.publish";
+    it.run(&["plan"]).success().says("Warning").says(&lost).says(remedy);
+    it.run(&["apply", "-auto-approve", remedy]).success().never_says("Warning");
+    assert_eq!(it.boot(&outputs["startup_script"]).read("/out"), "one\n");
+
+    let admin = author!(it.cloud.author_env());
+    admin.run(&["lock", folder, "--reason", "exam week"]).success();
+    configure(&[&b], "one");
+    it.apply();
+    assert_eq!(it.viewers("theirs"), [&*b, &*old]);
+    it.run(&["destroy", "-auto-approve"]).failure().says("exam week");
+    it.assert_nothing_to_do();
+    configure(&[&b], "two");
+    it.run(&["plan"]).failure().says("exam week");
+
+    admin.run(&["unlock", folder]).success();
+    it.run(&["destroy", "-auto-approve"]).success();
+    assert_eq!(it.viewers("theirs"), [old]);
+    assert_eq!(it.cloud.get("gs://theirs/data").unwrap(), b"kept");
+}
+
+#[test]
+fn terraform_keeps_viewers_restores_objects_and_obeys_a_lock() {
+    lifecycle_in_users_bucket("terraform");
+}
+
+#[test]
+fn tofu_keeps_viewers_restores_objects_and_obeys_a_lock() {
+    lifecycle_in_users_bucket("tofu");
+}
+
+#[test]
+fn late_and_large_content_reaches_each_role() {
+    let Some(it) = Deployment::new("terraform") else { return };
+    let large = "0123456789 $'é\n".repeat(300_000);
+    it.author.write("large.txt", &large);
+    it.author.write("small.txt", "from a source");
+    let late = |text| format!("resource \"terraform_data\" \"late\" {{ input = \"{text}\" }}");
+    it.author.write("late.tf", late("ada"));
+    it.configure(&format!(
+        r#"{OWN_BUCKET}
+  bundle_role = "login"
+  bundle_stage = "image"
+  bucket_viewers = ["user:${{terraform_data.late.output}}@example.com"]
+  runners = [
+    {{ type = "data", destination = "/large", content = file("large.txt"), roles = "compute" }},
+    {{ type = "data", destination = "/small", source = "small.txt", roles = "controller,login" }},
+    {{ type = "shell", destination = "a", content = "echo $A$1 >/late", stage = "boot",
+       env = jsonencode({{ A = terraform_data.late.output }}), argv = jsonencode([1]) }},
+  ]"#
+    ));
+    let outputs = it.apply();
+    let has = |script: &serde_json::Value| {
+        let machine = it.boot(script);
+        ["/large", "/small", "/late"].map(|path| machine.exists(path).then(|| machine.read(path)))
+    };
+    let (small, late_text) = (Some("from a source".to_owned()), Some("ada1\n".to_owned()));
+    assert!(has(&outputs["compute_startup_script"]) == [Some(large), None, late_text.clone()]);
+    let with_small = [None, small.clone(), late_text];
+    assert_eq!(has(&outputs["controller_startup_script"]), with_small);
+    assert_eq!(has(&outputs["startup_scripts_by_role"]["login"]), with_small);
+    assert_eq!(has(&outputs["startup_script"]), [None, small, None]);
+    it.assert_nothing_to_do();
+
+    it.author.write("late.tf", late("bob"));
+    it.run(&["plan"]).success().never_says("configs_bucket[0] must be replaced").never_says("0123");
+}
+
+#[test]
+fn a_first_plan_shows_errors_and_warnings() {
+    let Some(it) = Deployment::new("terraform") else { return };
+    let runner = r#"runners = [{ type = "bash", destination = "a.sh", content = "x" }]"#;
+    it.configure(&format!("{OWN_BUCKET}install_docker = true\n{runner}"));
+    it.run(&["plan"])
+        .failure()
+        .says("`install_docker` was removed")
+        .says(r#"runner "a.sh": `type`"#);
+    it.configure(&format!("{OWN_BUCKET}http_proxy = \"http://me:hunter2@proxy:3128\""));
+    it.run(&["plan"]).success().says("every viewer").never_says("hunter2");
+    it.configure("");
+    it.run(&["plan"]).failure().says("Set project_id, deployment_name and region");
+
+    let mut call = it.author.command(&["terraform", "check"]);
+    let query = br#"{"version": "99.0.0", "settings": "{}"}"#;
+    bootpack_tests::Finished::with_input(&mut call, query).failure().says("is version 99.0.0");
+}
+
+/// The earlier module here has only the Toolkit's resource addresses.
+#[test]
+fn a_live_deployment_switches_without_losing_bucket_objects_or_viewers() {
+    let Some(it) = Deployment::new("terraform") else { return };
+    it.author.write("earlier/main.tf", include_str!("earlier_module.tf"));
+    it.author.write("main.tf", it.root_module("./earlier", ""));
+    it.init(&it.author);
+    it.run(&["apply", "-auto-approve"]).success();
+    let buckets = it.cloud.bucket_names();
+
+    it.configure(&format!("{OWN_BUCKET}{}", writes("one")));
+    it.init(&it.author);
+    assert_eq!(it.boot(&it.apply()["startup_script"]).read("/out"), "one\n");
+    assert_eq!(it.cloud.bucket_names(), buckets);
+    assert_eq!(it.viewers(&buckets[0]), ["user:old@example.com"]);
+    assert!(it.cloud.get(&format!("gs://{}/old.sh", buckets[0])).is_some());
+    it.assert_nothing_to_do();
+}

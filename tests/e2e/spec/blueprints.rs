@@ -1,0 +1,161 @@
+//! Whole blueprints: expressions, open values and wiring.
+
+use bootpack_tests::author;
+use serde_json::{Value, json};
+
+use crate::{check, expand, problems, run_on};
+
+/// `vars` and `settings` are YAML flow mappings, on lines 2 and 10.
+fn blueprint(vars: &str, settings: &str) -> String {
+    format!(
+        "blueprint_name: test
+vars: {vars}
+deployment_groups:
+- group: primary
+  modules:
+  - id: home-fs
+    source: modules/file-system/filestore
+  - id: startup
+    source: modules/scripts/startup-script
+    settings: {settings}
+"
+    )
+}
+
+fn with_content(vars: &str, content: &str) -> String {
+    let runners = json!([{"type": "data", "destination": "/x", "content": content}]);
+    blueprint(vars, &format!("{{runners: {runners}}}"))
+}
+
+#[test]
+fn expressions_give_what_the_toolkit_and_terraform_would() {
+    let vars = "{a: one, b: $(vars.a)-two, n: 3, on: True, list: [x, [y]], map: {k: v, j: 1}}";
+    for (written, expected) in [
+        ("$(vars.b) $(vars.n) $(vars.on)", "one-two 3 true"),
+        (r"\$(date) \\$(vars.a) \\\$(x) \n $HOME ${A}", r"$(date) \one \$(x) \n $HOME ${A}"),
+        (r#"$(vars.map.k)$(vars.map["j"])$(vars.list[1][0])"#, "v1y"),
+        (r#"$(join(")", flatten([vars.list, "z"])))"#, "x)y)z"),
+        (r#"$(jsonencode(merge(vars.map, {k = "<"})))"#, r#"{"j":1,"k":"\u003c"}"#),
+        (r#"$(vars.n > 2 && !false ? "${vars.a}!" : "no")"#, "one!"),
+        ("$(1 + vars.n * 2 - 4 / 2 - 1)", "4"),
+        (r#"$(join("", [for k, v in vars.map : upper(k) if v != 1]))"#, "K"),
+        ("$(length(concat(\n  vars.list,\n  [1]\n)))", "3"),
+        ("((var.map.k))", "v"),
+    ] {
+        let expanded = expand(&with_content(vars, written), &[]);
+        assert_eq!(expanded["runners"][0]["content"], expected, "{written}");
+    }
+}
+
+#[test]
+fn faults_in_expressions_are_errors() {
+    for (vars, written, cause) in [
+        ("{}", "echo $(date)", r"write \$("),
+        ("{}", "echo $(ls /tmp | wc -l)", "not an expression"),
+        ("{}", "echo $(vars.a", "never closed"),
+        ("{}", "$(homefs.ip)", "did you mean `home-fs.ip`"),
+        ("{a: $(vars.b), b: $(vars.a)}", "$(vars.a)", "cycle: a -> b -> a"),
+        ("{a: [1]}", "x$(vars.a)", "a list cannot be part of a string"),
+        ("{a: {key: 1}}", "$(vars.a.kye)", "there is no \"kye\""),
+        ("{}", "$(flatten(1))", "flatten(LIST)"),
+    ] {
+        check(&with_content(vars, written)).failure().says(cause).says("1 error");
+    }
+    let level = |n: usize| format!("v{n}: '{}',", format!("$(vars.v{})", n - 1).repeat(9));
+    let vars = format!("{{v0: xxxxxxxx, {}}}", (1..30).map(level).collect::<String>());
+    check(&with_content(&vars, "$(vars.v29)")).failure().says("more than the limit");
+}
+
+#[test]
+fn a_problem_is_told_at_the_blueprints_own_line() {
+    let script = "\n      runners:\n      - type: shell\n        destination: a\n        content: |
+          echo $(vars.mount)\n          echo $(hostname)
+      local_ssd_filesystem: {mountpoint: $(vars.mount)}";
+    let found = problems(&blueprint("{mount: relative}", script));
+    let places: Vec<_> =
+        found.iter().map(|it| json!([it["line"], it["column"], it["module"]])).collect();
+    assert_eq!(places, [json!([2, 15, "startup"]), json!([16, 16, "startup"])]);
+}
+
+#[test]
+fn an_open_value_is_a_warning_until_it_is_needed() {
+    let runners = "[$(home-fs.mount_runner), {type: shell, destination: a, content: $(vars.x)}]";
+    let text = blueprint("{x: null, project_id: null}", &format!("{{runners: {runners}}}"));
+    check(&text).success().says("3 warnings");
+    check(&text.replace("destination: a", "destination: /")).failure().says("is a folder");
+    for (command, flags) in [("expand", &[][..]), ("publish", &["--store", "store"])] {
+        let stopped = run_on(command, "a.yaml", &text, flags).failure().says("2 errors");
+        stopped.says("--set home-fs.mount_runner=").says("--vars x=");
+    }
+    let runner = json!({"type": "shell", "destination": "mount.sh", "content": "echo $(id)"});
+    let set = format!("home-fs.mount_runner={runner}");
+    let expanded = expand(&text, &["--set", &set, "--vars", "x=a,b"]);
+    assert_eq!(expanded["runners"][0], runner);
+    assert_eq!(expanded["runners"][1]["content"], "a,b");
+    check(&with_content("{}", "$(uuid())")).success().says("only Terraform evaluates uuid()");
+}
+
+#[test]
+fn variables_fill_settings_and_yield_to_what_is_nearer() {
+    let author = author!();
+    let vars = "{project_id: b, region: b, deployment_name: b, zone: z, labels: {a: b, c: d},
+  http_proxy: 'http://b', files: '$(ghpc_stage(\"files\"))'}";
+    let own = "{http_proxy: '', labels: {c: own}, debug_file: $(vars.files)/stub}";
+    author.write("site/b.yaml", blueprint(vars, own));
+    author.write("d.yaml", "vars: {region: file, project_id: file, deployment_name: null}");
+    let flags = ["expand", "site/b.yaml", "--deployment-file", "d.yaml", "--vars", "region=flag"];
+    let expected = json!({
+        "project_id": "file", "deployment_name": "b", "region": "flag", "http_proxy": "",
+        "labels": {"a": "b", "c": "own"}, "bundle_name": "startup", "runners": [],
+        "debug_file": author.path("site/files/stub"),
+    });
+    assert_eq!(author.run(&flags).success().json(), expected);
+    author.run(&["check", "site/b.yaml", "--vars", "zoen=y"]).says("did you mean `zone`?");
+}
+
+#[test]
+fn use_wires_outputs_by_name_and_joins_lists() {
+    let text = blueprint("{}", "{}")
+        + "    use: [home-fs, bucket]\n  - {id: bucket, source: modules/file-system/cloud-storage-bucket}";
+    check(&text).success().says("--set bucket.gcs_bucket_path=").says("outputs of \"home-fs\"");
+    let sets = [
+        "bucket.gcs_bucket_path=gs://abc",
+        "bucket.bucket_viewers=[user:b]",
+        "home-fs.bucket_viewers=[user:a]",
+    ];
+    let expanded = expand(&text, &sets.map(|set| ["--set", set]).concat());
+    assert_eq!(expanded["gcs_bucket_path"], "gs://abc");
+    assert_eq!(expanded["bucket_viewers"], json!(["user:b", "user:a"]));
+}
+
+#[test]
+fn unquoted_numbers_that_the_toolkit_rewrites_are_caught() {
+    let ssd = |mode| format!("{{local_ssd_filesystem: {{mountpoint: /a, permissions: {mode}}}}}");
+    check(&blueprint("{}", &ssd("0755"))).failure().says("reads 0755 as 493").says("quote it");
+    check(&blueprint("{}", &ssd("'0755'"))).success();
+    check(&blueprint("{}", &ssd("1777"))).success().never_says("warning");
+    check(&with_content("{v: 1.10}", "v$(vars.v)")).success().says("quote it: \"1.10\"");
+}
+
+#[test]
+fn roles_need_a_bundle_role_to_pass_through_use() {
+    let runners = "runners: [{type: shell, destination: a, content: x, roles: compute}]";
+    let user = "  - {id: nodes, source: modules/compute/vm-instance, use: [startup]}\n";
+    let without = blueprint("{}", &format!("{{{runners}}}"));
+    check(&without).success();
+    check(&(without + user)).failure().says("spec.yaml:11:").says("set `bundle_role` (compute)");
+    check(&(blueprint("{}", &format!("{{bundle_role: compute, {runners}}}")) + user)).success();
+}
+
+#[test]
+fn check_covers_all_modules_and_the_rest_need_one() {
+    let ours = "github.com/example/bootpack//terraform?ref=v0.1.0";
+    let text = blueprint("{}", "{regoin: a}")
+        + &format!("  - {{id: second, source: '{ours}', settings: {{region: b}}}}\n");
+    let report = run_on("check", "a.yaml", &text, &["--json"]).failure().json();
+    assert_eq!(report["modules"], json!(["startup", "second"]));
+    assert_eq!(report["ok"], Value::Bool(false));
+    run_on("expand", "a.yaml", &text, &[]).failure().says("--module: startup, second");
+    run_on("expand", "a.yaml", &text, &["--module", "secnod"]).failure().says("`second`?");
+    assert_eq!(expand(&text, &["--module", "second"])["region"], "b");
+}
