@@ -13,12 +13,17 @@ pub fn shell_word(text: &str) -> Cow<'_, str> {
 
 /// One line that cannot move a terminal's cursor, or hide or reorder what a reader sees.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    escape_where(text, |c| c != '\t' && is_deceptive(c))
+    escape(text, &['\t'], |c| c.escape_default().to_string())
 }
 
 /// Like [`printable`], but line feeds stay.
 pub fn printable_lines(text: &str) -> Cow<'_, str> {
-    escape_where(text, |c| !matches!(c, '\t' | '\n') && is_deceptive(c))
+    escape(text, &['\t', '\n'], |c| c.escape_default().to_string())
+}
+
+/// The same JSON value, with the deceptive characters that JSON allows in strings escaped.
+pub fn printable_json(json: &str) -> Cow<'_, str> {
+    escape(json, &['\n'], |c| format!("\\u{:04x}", u32::from(c)))
 }
 
 /// Control characters, and the invisible ones that change the direction or breaking of text.
@@ -28,13 +33,14 @@ pub fn is_deceptive(c: char) -> bool {
         || matches!(c, '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
-fn escape_where(text: &str, needs_escape: impl Fn(char) -> bool) -> Cow<'_, str> {
-    if !text.chars().any(&needs_escape) {
+fn escape<'a>(text: &'a str, spared: &[char], spell: fn(char) -> String) -> Cow<'a, str> {
+    let needs_escape = |c| is_deceptive(c) && !spared.contains(&c);
+    if !text.chars().any(needs_escape) {
         return text.into();
     }
     let mut escaped = String::new();
     for c in text.chars() {
-        if needs_escape(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+        if needs_escape(c) { escaped += &spell(c) } else { escaped.push(c) }
     }
     escaped.into()
 }

@@ -116,8 +116,9 @@ fn read_file(
     let script = matches!(&step.action, Action::Script(_));
     let secret = if let Content::Secret(version) = content { Some(version.clone()) } else { None };
     let bytes = bundle.bytes(content)?;
-    let text = bytes.as_deref().and_then(as_text);
-    let mut searched = match (text, &bytes) {
+    // The proxy's password is one finding, however many configs repeat it.
+    let text = bytes.as_deref().and_then(as_text).map(|text| bundle.without_password(text));
+    let mut searched = match (&text, &bytes) {
         (Some(text), _) => search(text, step, Some(path)),
         // A stray byte must not hide a script from the search.
         (None, Some(bytes)) if script => search(&String::from_utf8_lossy(bytes), step, Some(path)),
@@ -127,8 +128,7 @@ fn read_file(
         searched.findings.push(Finding::new(Kind::NotSearched, Some(&step.id), Some(path), None));
     }
     let (sha256, size) = content.measure().unzip();
-    let text =
-        text.filter(|text| text.len() <= SHOWN_BYTES).map(|text| bundle.without_password(text));
+    let text = text.filter(|text| text.len() <= SHOWN_BYTES);
     let (step, path, summary) = (step.id.clone(), path.to_owned(), describe::content(content));
     Ok((FileInfo { step, path, script, size, sha256, secret, text, summary }, searched))
 }

@@ -9,6 +9,7 @@ mod history;
 mod inspect;
 mod key;
 mod lock;
+mod manual;
 mod plan;
 mod publish;
 mod schema;
@@ -24,6 +25,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use serde::Serialize;
+
+use crate::text;
 
 const REF_HELP: &str = "A stub file, or a bundle's gs:// URL or folder in a store";
 
@@ -64,6 +67,9 @@ enum Command {
     Destroy(destroy::Args),
     /// Make a signing key, or print its public half
     Key(key::Args),
+    /// Write the man pages
+    #[command(hide = true)]
+    Manual(manual::Args),
     /// One of the processes that make up `try`
     #[cfg(target_os = "linux")]
     #[command(hide = true)]
@@ -96,6 +102,7 @@ impl Command {
             Self::Schema => schema::run(),
             Self::Completions(args) => completions::run(args),
             Self::Terraform(args) => terraform::run(args),
+            Self::Manual(args) => manual::run(args),
             #[cfg(target_os = "linux")]
             Self::Sandbox(args) => crate::sandbox::run_stage(&args).map(|()| ExitCode::SUCCESS),
         }
@@ -121,5 +128,5 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
-    print(serde_json::to_string_pretty(value)? + "\n")
+    print(text::printable_json(&serde_json::to_string_pretty(value)?).into_owned() + "\n")
 }
