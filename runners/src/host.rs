@@ -67,11 +67,8 @@ pub trait Host: Supervisor {
     /// A small file from outside the bundle, through its proxy and with retries. Not verified.
     fn fetch_url(&self, url: &str) -> Result<Vec<u8>>;
 
-    /// Whether an earlier step changed something: in this run, or in one since the machine booted
-    /// that failed or was cut off, and so may never have acted on the change.
-    fn changed(&self, step_id: &str) -> bool;
-
-    /// An existing private folder of this bundle key, which outlasts reboots and image bakes.
+    /// An existing private folder that outlasts reboots and image bakes. Its last part names
+    /// the bundle key and, for a nested run, the step that started it.
     fn state_folder(&self) -> &Path;
 
     /// Where a bare name goes for the length of the run. What is `secret` stays off the disk.

@@ -20,3 +20,4 @@ pub use host::{Change, Host, Supervisor, Unsupervised};
 pub use machine::Machine;
 pub use process_id::ProcessId;
 pub use program::{Finished, Output, Program};
+pub use script::write_only;

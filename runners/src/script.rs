@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use bootpack_bundle::{Arg, Content, Interpreter, Mode, Script};
+use bootpack_bundle::{Action, Arg, Content, Interpreter, Mode, Script, Step};
 use nix::unistd::{AccessFlags, access};
 
 use crate::{Change, Host, Program, disk, file};
@@ -42,7 +42,16 @@ pub fn run_script(host: &dyn Host, script: &Script) -> Result<Change> {
     Ok(Change::Changed)
 }
 
-pub(crate) fn write_script(host: &dyn Host, script: &Script) -> Result<PathBuf> {
+/// Puts a step's file or folder in place and runs nothing.
+pub fn write_only(host: &dyn Host, step: &Step) -> Result<()> {
+    match &step.action {
+        Action::Script(script) => write_script(host, script).map(drop),
+        Action::File(_) | Action::Tree(_) => crate::apply(host, step).map(drop),
+        _ => Ok(()),
+    }
+}
+
+fn write_script(host: &dyn Host, script: &Script) -> Result<PathBuf> {
     let mode = match script.interpreter {
         Interpreter::Shell => SCRIPT_MODE,
         Interpreter::Ansible => disk::FILE_MODE,

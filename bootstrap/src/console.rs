@@ -1,0 +1,102 @@
+//! What Google's script runner, Slurm or a person reads: valid UTF-8, in short lines.
+
+use std::fmt::Display;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use crate::mask;
+
+/// Google's script runner closes the pipe at 64 KiB, and each invalid byte grows to three.
+const LINE_BYTES: usize = 8 << 10;
+
+/// Progress goes to standard output, since the script runner logs the other one as errors.
+pub fn say(message: impl Display) {
+    send(io::stdout().lock().as_fd(), &own_lines("", message));
+}
+
+pub fn warn(message: impl Display) {
+    send(io::stderr().lock().as_fd(), &own_lines("warning: ", message));
+}
+
+pub fn error(message: impl Display) {
+    send(io::stderr().lock().as_fd(), &own_lines("error: ", message));
+}
+
+pub fn print(lines: &[String]) {
+    send(io::stdout().lock().as_fd(), lines);
+}
+
+fn own_lines(label: &str, message: impl Display) -> Vec<String> {
+    let text = format!("bootpack: {label}{}", mask::text(&message.to_string()));
+    Lines::default().feed(text.as_bytes(), true)
+}
+
+/// A console that has gone away is no reason to leave the machine half set up.
+fn send(console: BorrowedFd, lines: &[String]) {
+    let text: String = lines.iter().flat_map(|line| [line, "\n"]).collect();
+    let mut rest = text.as_bytes();
+    while !rest.is_empty() {
+        match nix::unistd::write(console, rest) {
+            Ok(written @ 1..) => rest = &rest[written..],
+            Err(Errno::EAGAIN | Errno::EINTR) => {
+                let _ = poll(&mut [PollFd::new(console, PollFlags::POLLOUT)], PollTimeout::NONE);
+            }
+            _ => return,
+        }
+    }
+}
+
+/// Cuts a stream of bytes into lines that are fit for the console.
+#[derive(Default)]
+pub struct Lines {
+    partial: Vec<u8>,
+}
+
+impl Lines {
+    pub fn feed(&mut self, bytes: &[u8], is_last: bool) -> Vec<String> {
+        self.partial.extend_from_slice(bytes);
+        let mut lines = Vec::new();
+        let mut rest = &self.partial[..];
+        while !rest.is_empty() {
+            let (end, next) = match rest.iter().take(LINE_BYTES + 1).position(|&b| b == b'\n') {
+                Some(end) => (end, end + 1),
+                None if rest.len() > LINE_BYTES => {
+                    let starts_character = |&at: &usize| rest[at] & 0xc0 != 0x80;
+                    let end = (LINE_BYTES - 3..=LINE_BYTES).rfind(starts_character);
+                    (end.unwrap_or(LINE_BYTES), end.unwrap_or(LINE_BYTES))
+                }
+                None if is_last => (rest.len(), rest.len()),
+                None => break,
+            };
+            lines.push(presentable(&rest[..end]));
+            rest = &rest[next..];
+        }
+        self.partial = rest.to_vec();
+        lines
+    }
+}
+
+fn presentable(line: &[u8]) -> String {
+    // The Toolkit's wait-for-startup would take these words for the end of the script.
+    (String::from_utf8_lossy(line).replace('\0', "\u{fffd}"))
+        .replace("startup-script exit status", "startup-script exit-status")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_line_is_cut_between_characters() {
+        let text = format!("a{}", "€".repeat(LINE_BYTES));
+        let mut cutter = Lines::default();
+        let mut lines: Vec<_> =
+            text.as_bytes().chunks(1000).flat_map(|piece| cutter.feed(piece, false)).collect();
+        lines.extend(cutter.feed(b"", true));
+        assert!(lines.iter().all(|line| line.len() <= LINE_BYTES));
+        assert_eq!(lines.concat(), text);
+    }
+}

@@ -1,0 +1,206 @@
+//! One HTTP server, reached directly or through the proxy, and the bodies of its replies.
+
+use std::io::{self, Read};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use bootpack_bundle::Proxy;
+use ureq::config::RedirectAuthHeaders;
+use ureq::http::{Response, Uri};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::{Agent, Body};
+
+use super::retry::{Fault, Kind, stall_limit};
+
+/// A reply that is slower than this for the whole stall limit is cut off.
+const SLOWEST_BYTES_PER_SECOND: f64 = 4096.0;
+pub const CONNECTIONS: usize = 8;
+
+pub type Reply = Response<Body>;
+
+pub struct Endpoint {
+    base: String,
+    proxy: Result<Option<ureq::Proxy>, String>,
+    bundled_roots: OnceLock<Agent>,
+    /// Reading these takes milliseconds, so it waits until the bundled ones have failed.
+    system_roots: OnceLock<Agent>,
+}
+
+impl Endpoint {
+    pub fn direct(base: &str) -> Self {
+        let base = base.trim_end_matches('/');
+        let base = if base.contains("://") { base.to_owned() } else { format!("http://{base}") };
+        Self {
+            base,
+            proxy: Ok(None),
+            bundled_roots: OnceLock::new(),
+            system_roots: OnceLock::new(),
+        }
+    }
+
+    /// At the URL in `variable`, else at `usual`. Without a proxy of the bundle's, the
+    /// environment's applies, as it does to the stub's curl.
+    pub fn google(variable: &str, usual: &str, proxy: Option<&Proxy>) -> Self {
+        let direct = Self::direct(&first_set(&[variable]).unwrap_or_else(|| usual.to_owned()));
+        let uri: Uri = direct.base.parse().unwrap_or_default();
+        let proxy = (proxy.cloned().or_else(|| ambient_proxy(&uri)))
+            .filter(|proxy| !is_exempt(uri.host().unwrap_or_default(), &proxy.no_proxy))
+            .map(|proxy| {
+                ureq::Proxy::new(&proxy.url)
+                    .map_err(|_| format!("the proxy {} is not a URL", proxy.redacted_url()))
+            });
+        Self { proxy: proxy.transpose(), ..direct }
+    }
+
+    pub fn get(&self, path: &str, headers: &[(&str, &str)]) -> Result<Reply, Fault> {
+        self.call(|agent| {
+            let request = agent.get(format!("{}{path}", self.base));
+            headers
+                .iter()
+                .fold(request, |request, (name, value)| request.header(*name, *value))
+                .call()
+        })
+    }
+
+    pub fn put(&self, path: &str, header: (&str, &str), body: &str) -> Result<Reply, Fault> {
+        self.call(|agent| {
+            agent.put(format!("{}{path}", self.base)).header(header.0, header.1).send(body)
+        })
+    }
+
+    fn call(&self, send: impl Fn(&Agent) -> Result<Reply, ureq::Error>) -> Result<Reply, Fault> {
+        let proxy = self.proxy.as_ref().map_err(|problem| Kind::Final.because(problem))?;
+        let bundled = || self.bundled_roots.get_or_init(|| agent(proxy, RootCerts::WebPki));
+        let reply = match send(self.system_roots.get().unwrap_or_else(bundled)) {
+            Err(error) if is_untrusted(&error) => {
+                send(self.system_roots.get_or_init(|| agent(proxy, system_roots())))
+            }
+            reply => reply,
+        };
+        reply.map_err(|error| {
+            let through =
+                proxy.as_ref().map(|p| format!(" through the proxy {}:{}", p.host(), p.port()));
+            let route = format!("{}{}", self.base, through.unwrap_or_default());
+            match error {
+                ureq::Error::Timeout(_) => {
+                    Kind::Outage.because(format!("no reply in time from {route}"))
+                }
+                ureq::Error::BadUri(_) | ureq::Error::Http(_) => {
+                    Kind::Final.because(format!("cannot ask {route}: {error}"))
+                }
+                error => Kind::Outage.because(format!("cannot reach {route}: {}", error.into_io())),
+            }
+        })
+    }
+}
+
+fn agent(proxy: &Option<ureq::Proxy>, roots: RootCerts) -> Agent {
+    #[allow(deprecated, reason = "the other provider is far larger")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider).root_certs(roots);
+    let stall = Some(stall_limit());
+    (Agent::config_builder().tls_config(tls.build()).proxy(proxy.clone()))
+        .user_agent(concat!("bootpack-vm/", env!("CARGO_PKG_VERSION")))
+        .http_status_as_error(false)
+        .redirect_auth_headers(RedirectAuthHeaders::SameHost)
+        .max_idle_connections_per_host(CONNECTIONS)
+        .output_buffer_size(16 << 10)
+        .timeout_connect(stall)
+        .timeout_per_write(stall)
+        .timeout_recv_response(stall)
+        .timeout_per_read(stall)
+        .build()
+        .new_agent()
+}
+
+fn system_roots() -> RootCerts {
+    let found = rustls_native_certs::load_native_certs().certs;
+    found.iter().map(|der| Certificate::from_der(der).to_owned()).into()
+}
+
+fn is_untrusted(error: &ureq::Error) -> bool {
+    let cause = match error {
+        ureq::Error::Rustls(cause) => Some(cause),
+        ureq::Error::Io(error) => error.get_ref().and_then(|inner| inner.downcast_ref()),
+        _ => None,
+    };
+    matches!(cause, Some(rustls::Error::InvalidCertificate(_)))
+}
+
+pub fn first_set(variables: &[&str]) -> Option<String> {
+    variables.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+}
+
+fn ambient_proxy(uri: &Uri) -> Option<Proxy> {
+    let url = match uri.scheme_str() {
+        Some("https") => first_set(&["https_proxy", "HTTPS_PROXY"])?,
+        _ => first_set(&["http_proxy"])?,
+    };
+    Some(Proxy { url, no_proxy: first_set(&["no_proxy", "NO_PROXY"]).unwrap_or_default() })
+}
+
+/// As curl reads `no_proxy`: an entry covers that name and all names under it.
+fn is_exempt(host: &str, no_proxy: &str) -> bool {
+    let host = format!(".{}", host.trim_matches(['[', ']']).to_ascii_lowercase());
+    no_proxy.to_ascii_lowercase().split([',', ' ']).any(|entry| {
+        let domain = entry.trim_start_matches(['*', '.']);
+        entry == "*" || !domain.is_empty() && host.ends_with(&format!(".{domain}"))
+    })
+}
+
+/// The body of a reply that is small by its nature.
+pub fn small_body(reply: Reply) -> Result<Vec<u8>, Fault> {
+    let mut bytes = Vec::new();
+    (Paced::new(reply).take(1 << 20).read_to_end(&mut bytes)).map_err(broken_off)?;
+    Ok(bytes)
+}
+
+pub fn broken_off(error: io::Error) -> Fault {
+    match ureq::Error::from(error) {
+        ureq::Error::Timeout(_) => Kind::Outage.because("the reply stalled"),
+        error => Kind::Outage.because(format!("the reply broke off: {}", error.into_io())),
+    }
+}
+
+/// A body that fails when it only trickles.
+pub struct Paced {
+    body: ureq::BodyReader<'static>,
+    window: Duration,
+    window_start: Instant,
+    window_bytes: usize,
+}
+
+impl Paced {
+    pub fn new(reply: Reply) -> Self {
+        let body = reply.into_body().into_reader();
+        Self { body, window: stall_limit(), window_start: Instant::now(), window_bytes: 0 }
+    }
+}
+
+impl Read for Paced {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.body.read(buffer)?;
+        self.window_bytes += count;
+        if count > 0 && self.window_start.elapsed() >= self.window {
+            if (self.window_bytes as f64) < SLOWEST_BYTES_PER_SECOND * self.window.as_secs_f64() {
+                return Err(io::Error::other("it was only trickling"));
+            }
+            (self.window_start, self.window_bytes) = (Instant::now(), 0);
+        }
+        Ok(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_exempt;
+
+    #[test]
+    fn no_proxy_covers_whole_labels_only() {
+        assert!(is_exempt("storage.googleapis.com", "localhost, .GoogleAPIs.com"));
+        assert!(is_exempt("googleapis.com", ".googleapis.com"));
+        assert!(is_exempt("127.0.0.1", "a,127.0.0.1"));
+        assert!(is_exempt("anything", "*"));
+        assert!(!is_exempt("notgoogleapis.com", "googleapis.com,,"));
+    }
+}

@@ -1,0 +1,17 @@
+//! Everything that is fetched from, or sent to, another machine.
+
+mod cache;
+mod endpoint;
+mod guest_attributes;
+mod metadata;
+mod retry;
+mod secrets;
+mod store;
+mod url;
+
+pub use cache::{Library, cached_manifest, is_cacheable};
+pub use guest_attributes::Reporter;
+pub use metadata::Metadata;
+pub use retry::{Backoff, patience};
+pub use secrets::access_secret;
+pub use url::fetch_url;

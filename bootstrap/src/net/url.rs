@@ -1,0 +1,41 @@
+//! Small files from outside the bundle, such as a repository's key.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bootpack_runners::{Program, Supervisor};
+
+use super::retry::{Effort, Kind, Retry, stall_limit};
+use crate::halt::Deadline;
+use crate::mask;
+
+/// curl's codes for an unknown scheme, a bad URL, a missing file and one that is too large.
+const HOPELESS: [i32; 4] = [1, 3, 37, 63];
+
+/// Uses curl, as the stub does, so that a mirror is reached the way the package manager will reach
+/// it: plain requests to the proxy, the system's certificates, and `file:` URLs.
+pub fn fetch_url(supervisor: &dyn Supervisor, url: &str, deadline: Deadline) -> Result<Vec<u8>> {
+    mask::hide_password_in(url);
+    let stall = stall_limit().max(Duration::from_secs(1)).as_secs().to_string();
+    let curl = (Program::new("curl").captured())
+        .args(["-qfsSLg", "--max-filesize", "67108864", "--speed-limit", "4096"])
+        .args(["--speed-time", &stall, "--connect-timeout", &stall, "--url", url]);
+    let attempt = || {
+        let done =
+            supervisor.run(&curl).map_err(|error| Kind::Local.because(format!("{error:#}")))?;
+        if done.succeeded() {
+            return Ok(done.stdout);
+        }
+        let complaint = String::from_utf8_lossy(&done.stderr);
+        let status =
+            complaint.split_once("error: ").and_then(|(_, rest)| rest.get(..3)?.parse().ok());
+        let kind = match done.status.code() {
+            Some(code) if HOPELESS.contains(&code) => Kind::Final,
+            _ => status.map_or(Kind::Outage, Kind::of_status),
+        };
+        Err(kind.because(complaint.trim()))
+    };
+    Retry::new(url, Effort::Until(deadline))
+        .run(attempt)
+        .with_context(|| format!("cannot fetch {url}"))
+}

@@ -1,0 +1,76 @@
+//! The variables that a step's programs get.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use bootpack_bundle::Proxy;
+use nix::unistd::{AccessFlags, access};
+
+const PATH: [&str; 6] =
+    ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
+
+pub struct Environment(BTreeMap<OsString, OsString>);
+
+impl Environment {
+    /// Our own, with what Google's script runner and Slurm leave out.
+    pub fn inherited(proxy: Option<&Proxy>) -> Self {
+        let mut this = Self(env::vars_os().collect());
+        for name in ["BOOTPACK_PROXY", "BOOTPACK_NO_PROXY", "OLDPWD"] {
+            this.0.remove(OsStr::new(name));
+        }
+        for (name, value) in [("HOME", "/root"), ("USER", "root"), ("LOGNAME", "root")] {
+            if env::var_os(name).is_none_or(|set| set.is_empty()) {
+                this.set(name, value);
+            }
+        }
+        let given = env::var_os("PATH").unwrap_or_default();
+        let mut folders: Vec<_> =
+            env::split_paths(&given).filter(|path| path.is_absolute()).collect();
+        // What is missing goes in front, where the usual order has the /usr/local folders.
+        let missing: Vec<_> =
+            PATH.map(PathBuf::from).into_iter().filter(|f| !folders.contains(f)).collect();
+        let first_usual =
+            folders.iter().position(|folder| PATH.iter().any(|usual| folder == Path::new(usual)));
+        let place = first_usual.unwrap_or(folders.len());
+        folders.splice(place..place, missing);
+        this.set("PATH", env::join_paths(folders).unwrap_or_default());
+        if let Some(Proxy { url, no_proxy }) = proxy {
+            for (name, value) in [("http_proxy", url), ("https_proxy", url), ("no_proxy", no_proxy)]
+            {
+                this.set(name, value);
+                this.set(&name.to_uppercase(), value);
+            }
+        }
+        this
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    pub(super) fn with<'a>(
+        &'a self,
+        extra: &'a BTreeMap<OsString, OsString>,
+    ) -> impl Iterator<Item = (&'a OsString, &'a OsString)> {
+        self.0.iter().filter(|(name, _)| !extra.contains_key(*name)).chain(extra)
+    }
+
+    pub(super) fn find(
+        &self,
+        program: &OsStr,
+        extra: &BTreeMap<OsString, OsString>,
+    ) -> io::Result<PathBuf> {
+        if program.as_bytes().contains(&b'/') {
+            return Ok(program.into());
+        }
+        let paths = [extra, &self.0].into_iter().filter_map(|vars| vars.get(OsStr::new("PATH")));
+        (paths.flat_map(env::split_paths).map(|folder| folder.join(program)))
+            .find(|path| access(path, AccessFlags::X_OK).is_ok() && path.is_file())
+            .ok_or_else(|| {
+                io::Error::new(io::ErrorKind::NotFound, "it is not installed, or not on PATH")
+            })
+    }
+}
