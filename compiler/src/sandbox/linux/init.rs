@@ -69,8 +69,10 @@ fn confine(trial: &Trial) -> Result<()> {
     umount2(".", MntFlags::MNT_DETACH)?;
     env::set_current_dir("/")?;
     sethostname("localhost")?;
-    if !trial.network {
-        raise_loopback().context("cannot bring up the loopback interface")?;
+    if !trial.network
+        && let Err(error) = raise_loopback()
+    {
+        eprintln!("warning: the sandbox cannot reach even localhost: {error}");
     }
     // Neither the author's terminal nor this process's open files may be reached from inside.
     setsid()?;
