@@ -44,10 +44,8 @@ impl Expected {
         self.key == BundleKey { role, ..report.bundle.clone() }
     }
 
+    /// Goes by the digest alone: a VM that could not read the manifest does not know its role.
     pub(super) fn accepts(&self, report: &Report) -> Result<bool> {
-        if !self.shares_key(report) {
-            return Ok(false);
-        }
         let mut verdicts = self.verdicts.lock().expect("no holder of the lock panics");
         if let Some(&verdict) = verdicts.get(&report.digest) {
             return Ok(verdict);

@@ -17,6 +17,8 @@ use crate::parallel;
 
 /// How many VMs are asked at once.
 const THREADS: usize = 32;
+/// From one VM. Each can cost a read of the store, and anyone there can add more.
+const MOST_REPORTS: usize = 64;
 
 /// Which VMs to follow.
 pub struct Selection {
@@ -92,17 +94,8 @@ impl Watch {
             },
         };
 
-        let (mut wanted, mut heard) = (Vec::new(), Heard::default());
-        for value in values {
-            match reports::parse(&value) {
-                None => heard.unreadable = true,
-                Some(report) if !is_current(&report) => heard.earlier_boot = true,
-                Some(report) if self.expected.accepts(&report)? => wanted.push(report),
-                Some(report) => heard.other_bundles.push(report),
-            }
-        }
-        // A VM can run several roles of one name; the worst speaks for it.
-        let Some(report) = wanted.into_iter().min_by_key(|it| NodeState::from(it.state)) else {
+        let (report, heard) = self.sift(&values, is_current)?;
+        let Some(report) = report else {
             let fetch = || compute::project_metadata(&self.selection.project).ok();
             let project = self.project_metadata.get_or_init(fetch).as_ref();
             let cause = silence::likely_cause(instance, project, &heard, &self.expected);
@@ -110,6 +103,32 @@ impl Watch {
         };
         let (name, zone, state) = (name.clone(), zone.to_owned(), report.state.into());
         Ok(Node { name, zone, state, cause: None, report: Some(report), is_down })
+    }
+
+    /// The report that speaks for a VM, if any does, and what else it had to say.
+    fn sift(
+        &self,
+        values: &[String],
+        is_current: impl Fn(&Report) -> bool,
+    ) -> Result<(Option<Report>, Heard)> {
+        let values = &values[..values.len().min(MOST_REPORTS)];
+        let mut all: Vec<_> = values.iter().filter_map(|value| reports::parse(value)).collect();
+        let mut heard = Heard { unreadable: all.len() < values.len(), ..Heard::default() };
+        all.sort_by_key(|report| report.started_at_ms);
+        // Another bundle's report can show that the VM has rebooted since.
+        let last_boot = all.iter().rfind(|it| is_current(it)).map(|it| it.boot_id.clone());
+        let mut latest = BTreeMap::new();
+        for report in all {
+            if !is_current(&report) || Some(&report.boot_id) != last_boot.as_ref() {
+                heard.earlier_boot = true;
+            } else if self.expected.accepts(&report)? {
+                latest.insert(report.digest, report);
+            } else {
+                heard.other_bundles.push(report);
+            }
+        }
+        // A VM can run several roles of one name, and the worst of them counts.
+        Ok((latest.into_values().min_by_key(|report| NodeState::from(report.state)), heard))
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::http::Request;
-use super::reply::Reply;
+use super::reply::{Outcome, Reply};
 use super::{PROJECT_NUMBER, World};
 
 pub const AUTHOR: &str = "user:author@example.com";
@@ -103,6 +103,15 @@ impl World {
         let token = format!("ya29.fake-{}", self.next_number());
         self.access.tokens.insert(token.clone(), (member.to_owned(), scope));
         token
+    }
+
+    /// OAuth's token endpoint, where a refresh token is simply the name of a member.
+    pub(super) fn redeem(&mut self, request: &Request) -> Outcome {
+        let member = request.json()?["refresh_token"].as_str().unwrap_or_default().to_owned();
+        let token = self.issue_token(&member, Scope::CloudPlatform);
+        Ok(Reply::json(
+            &json!({ "access_token": token, "expires_in": 3599, "token_type": "Bearer" }),
+        ))
     }
 
     /// Checks a permission on the project.

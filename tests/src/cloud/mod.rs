@@ -55,6 +55,8 @@ struct World {
     listeners: Vec<TcpListener>,
     page_size: Option<usize>,
     counter: u64,
+    in_flight: usize,
+    most_in_flight: usize,
 }
 
 impl World {
@@ -278,6 +280,11 @@ impl Cloud {
 
     pub fn requests_to(&self, service: Service) -> Vec<Logged> {
         self.world.lock().log.iter().filter(|entry| entry.service == service).cloned().collect()
+    }
+
+    /// The most requests that ever awaited an answer together.
+    pub fn most_requests_at_once(&self) -> usize {
+        self.world.lock().most_in_flight
     }
 
     pub fn clear_requests(&self) {

@@ -16,6 +16,7 @@ pub(super) type Outcome = Result<Reply, Reply>;
 
 pub(super) struct Reply {
     pub status: u16,
+    pub json: Option<Arc<Vec<u8>>>,
     headers: String,
     bytes: Bytes,
     range: Range<u64>,
@@ -23,7 +24,7 @@ pub(super) struct Reply {
 
 impl Reply {
     pub fn part(status: u16, bytes: Bytes, range: Range<u64>) -> Self {
-        Self { status, headers: String::new(), bytes, range }
+        Self { status, json: None, headers: String::new(), bytes, range }
     }
 
     pub fn text(status: u16, text: impl Into<Vec<u8>>) -> Self {
@@ -33,7 +34,9 @@ impl Reply {
     }
 
     pub fn json(value: &Value) -> Self {
-        Self::text(200, value.to_string()).with("Content-Type", "application/json; charset=UTF-8")
+        let json = Arc::new(value.to_string().into_bytes());
+        let reply = Self::part(200, Bytes::Memory(json.clone()), 0..json.len() as u64);
+        Self { json: Some(json), ..reply }.with("Content-Type", "application/json; charset=UTF-8")
     }
 
     pub fn error(status: u16, reason: &str, message: impl AsRef<str>) -> Self {

@@ -3,6 +3,7 @@
 use std::io::{self, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::thread;
 
 use nix::libc::linger;
@@ -13,7 +14,7 @@ use serde_json::Value;
 use super::faults::{self, Effect};
 use super::http::{self, Body, Request};
 use super::reply::{Outcome, Reply};
-use super::{Shared, buckets, compute, kms, metadata, objects, secrets, uploads};
+use super::{Shared, World, buckets, compute, kms, metadata, objects, secrets, uploads};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Service {
@@ -50,6 +51,8 @@ pub struct Logged {
     pub status: u16,
     pub request_bytes: u64,
     pub reply_bytes: u64,
+    /// The reply, if it was JSON that the API itself wrote.
+    pub reply_json: Option<Arc<Vec<u8>>>,
 }
 
 impl Logged {
@@ -61,6 +64,19 @@ impl Logged {
     pub fn mentions(&self, text: &str) -> bool {
         percent_decode_str(&self.path).decode_utf8_lossy().contains(text)
             || self.query.iter().any(|(key, value)| format!("{key}={value}").contains(text))
+    }
+}
+
+impl World {
+    fn admit(&mut self, request: &Logged) -> Vec<Effect> {
+        self.in_flight += 1;
+        self.most_in_flight = self.most_in_flight.max(self.in_flight);
+        faults::strike(&mut self.faults, request)
+    }
+
+    fn record(&mut self, request: Logged) {
+        self.in_flight -= 1;
+        self.log.push(request);
     }
 }
 
@@ -107,16 +123,18 @@ fn converse(world: &Shared, mut stream: &TcpStream, vm: usize) -> io::Result<()>
             status: 0,
             request_bytes: 0,
             reply_bytes: 0,
+            reply_json: None,
         };
-        let effects = faults::strike(&mut world.lock().faults, &entry);
+        let effects = world.lock().admit(&entry);
         let mut body = Body::new(&request, &mut reader);
         let reply = answer(world, &mut request, &mut body, &effects, vm);
         entry.request_bytes = body.received;
         entry.json = serde_json::from_slice(&request.body).ok();
         if let Some(reply) = &reply {
             (entry.status, entry.reply_bytes) = (reply.status, reply.size());
+            entry.reply_json = reply.json.clone();
         }
-        world.lock().log.push(entry);
+        world.lock().record(entry);
         match reply {
             Some(reply) => reply.send(stream, &effects)?,
             None if effects.contains(&Effect::Hang) => {
@@ -180,6 +198,7 @@ fn route(world: &Shared, request: &Request, vm: usize) -> Outcome {
     let world = &mut *world.lock();
     match (Service::of(&request.path), segments.strip_prefix(&["download"]).unwrap_or(&segments)) {
         (Service::Metadata, _) => metadata::serve(world, request, vm),
+        (_, ["token"]) => world.redeem(request),
         (Service::Kms, _) => kms::serve(world, request),
         (_, ["compute", "v1", rest @ ..]) => compute::serve(world, request, rest),
         (Service::SecretManager, ["v1", rest @ ..]) => secrets::serve(world, request, rest),
