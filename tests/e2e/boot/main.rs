@@ -4,6 +4,7 @@ mod bundle;
 mod keys;
 mod runners;
 mod stub;
+mod tls;
 mod trial;
 
 use bootpack_tests::cloud::Cloud;

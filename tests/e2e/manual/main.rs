@@ -11,9 +11,11 @@ use regex::Regex;
 fn pages() -> Vec<(PathBuf, String)> {
     let top = tools::checkout();
     let walk = walkdir::WalkDir::new(&top).max_depth(3).into_iter();
-    let files = walk.filter_entry(|entry| entry.file_name() != "target").map(|it| it.unwrap().into_path());
+    let files =
+        walk.filter_entry(|entry| entry.file_name() != "target").map(|it| it.unwrap().into_path());
     let pages = files.filter(|path| path.extension().is_some_and(|ending| ending == "md"));
-    let pages: Vec<_> = pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect();
+    let pages: Vec<_> =
+        pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect();
     assert!(pages.len() > 10);
     pages
 }
@@ -22,7 +24,10 @@ fn pages() -> Vec<(PathBuf, String)> {
 fn blocks(page: &str, language: &str) -> Vec<String> {
     let fence = Regex::new(&format!(r"(?ms)^( *)```{language}\n(.*?)^ *```")).unwrap();
     let unindent = |block: regex::Captures| {
-        block[2].lines().map(|line| format!("{}\n", line.strip_prefix(&block[1]).unwrap_or(line))).collect()
+        block[2]
+            .lines()
+            .map(|line| format!("{}\n", line.strip_prefix(&block[1]).unwrap_or(line)))
+            .collect()
     };
     fence.captures_iter(page).map(unindent).collect()
 }
@@ -55,7 +60,10 @@ fn the_first_cluster_comes_up_as_its_page_says() {
         }
     }
 
-    assert_eq!(cloud.requests().iter().filter(|it| it.mentions("node-2/getGuestAttributes")).count(), 1);
+    assert_eq!(
+        cloud.requests().iter().filter(|it| it.mentions("node-2/getGuestAttributes")).count(),
+        1
+    );
     assert_eq!(cloud.bucket_names(), [""; 0]);
 }
 
@@ -112,13 +120,17 @@ fn the_format_page_s_step_is_a_step() {
 fn every_link_leads_somewhere() {
     let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
     let anchor = |heading: &str| {
-        let kept = heading.trim_start_matches(['#', ' ']).chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+        let kept = heading
+            .trim_start_matches(['#', ' '])
+            .chars()
+            .filter(|c| c.is_alphanumeric() || " -_".contains(*c));
         kept.collect::<String>().to_lowercase().replace(' ', "-")
     };
     let mut broken = Vec::new();
     for (path, page) in pages() {
         for link in link.captures_iter(&page) {
-            let target = if link[1].is_empty() { path.clone() } else { path.with_file_name(&link[1]) };
+            let target =
+                if link[1].is_empty() { path.clone() } else { path.with_file_name(&link[1]) };
             let has_heading = |wanted: regex::Match| {
                 let text = fs::read_to_string(&target).unwrap();
                 text.lines().any(|line| line.starts_with('#') && anchor(line) == wanted.as_str())
