@@ -1,0 +1,57 @@
+use bootpack_tests::cloud::{Fault, Service};
+
+use crate::site::*;
+
+#[test]
+fn a_reboot_asks_storage_for_nothing_and_works_while_it_is_down() {
+    let mut site = Site::new();
+    let (runner, _) = site.blob("payload", &noise(100_000));
+    let stub = site.publish(&[runner, shell("size", "wc -c <payload >>/var/trace")]);
+    site.machine.boot(&stub).success();
+    site.machine.reboot();
+    site.cloud.clear_requests();
+    site.cloud.inject(Fault::status(503));
+    site.machine.boot(&stub).success();
+    assert_eq!(site.trace(), "100000 100000");
+    assert!(site.cloud.requests_to(Service::Storage).is_empty());
+}
+
+#[test]
+fn each_damaged_entry_is_fetched_again() {
+    let site = Site::new();
+    let bytes = noise(100_000);
+    let stub = site.publish(&[site.blob("/srv/data", &bytes).0]);
+    site.machine.boot(&stub).success();
+    for (kind, requests) in [("manifest", 2), ("signature", 2), ("blob", 1)] {
+        let damage = format!(
+            "printf '!!' | dd of=$(echo /var/lib/bootpack/cache/*.{kind}) bs=1 seek=90 conv=notrunc"
+        );
+        site.machine.sh(&format!("{damage} && rm /srv/data")).success();
+        site.cloud.clear_requests();
+        site.machine.boot(&stub).success();
+        assert!(site.machine.read_bytes("/srv/data") == bytes);
+        assert_eq!(site.cloud.requests_to(Service::Storage).len(), requests, "{kind}");
+    }
+}
+
+#[test]
+fn small_blobs_arrive_while_earlier_steps_run() {
+    let site = Site::new();
+    let (runner, url) = site.blob("/srv/data", &noise(100_000));
+    let boot = site.start(&site.publish(&[gate("first"), runner]));
+    eventually("the blob's request", || !site.requests_for(&url).is_empty());
+    assert!(!site.machine.exists("/srv/data"), "a file is written at its turn");
+    site.machine.write("/run/go", "");
+    finish(boot).success();
+    assert_eq!(site.requests_for(&url).len(), 1);
+}
+
+#[test]
+fn the_entries_used_longest_ago_make_room() {
+    let site = Site::new();
+    site.boot(&[]).success();
+    let fill = "cd /var/lib/bootpack/cache; truncate -s 300M old.blob recent.blob; touch -d 2001-01-01 old.blob";
+    site.machine.sh(fill).success();
+    site.boot(&[tracer("new")]).success();
+    assert_eq!(site.machine.sh("cd /var/lib/bootpack/cache; ls *.blob").stdout, "recent.blob\n");
+}

@@ -1,0 +1,15 @@
+//! `bootpack-vm` under stress: bad networks, bad disks, kills, reboots and unruly runners.
+
+mod cache;
+mod commands;
+mod faults;
+mod files;
+mod images;
+mod kills;
+mod output;
+mod policy;
+mod preflight;
+mod reboots;
+mod reports;
+mod secrets;
+mod site;

@@ -1,0 +1,112 @@
+//! Reboots, with a `systemctl` that only takes note. The rig makes real ones.
+
+use bootpack_bundle::report::State;
+use bootpack_tests::Finished;
+use serde_json::{Value, json};
+
+use crate::site::*;
+
+fn site_with_systemctl(body: &str) -> Site {
+    let site = Site::new();
+    for name in ["systemctl", "reboot"] {
+        site.machine.write(&format!("/usr/local/sbin/{name}"), format!("#!/bin/sh\n{body}"));
+    }
+    site.machine.sh("chmod +x /usr/local/sbin/systemctl /usr/local/sbin/reboot").success();
+    site
+}
+
+fn site() -> Site {
+    site_with_systemctl("[ \"$1\" = reboot ] && touch /run/asked")
+}
+
+fn rebooting(name: &str) -> Value {
+    with(tracer(name), json!({"reboot": true}))
+}
+
+/// Boots until a reboot is asked for, then shuts down as systemd does: SIGTERM for everyone.
+fn boot_to_reboot(site: &mut Site, stub: &str) -> Finished {
+    let mut boot = site.start(stub);
+    site.await_file("/run/asked");
+    site.vm("status --timeout 0.2").exits(3).says("status: rebooting");
+    assert!(boot.try_wait().unwrap().is_none(), "the stub returned");
+    site.machine.sh("kill -TERM -1").success();
+    let boot = finish(boot);
+    assert_eq!(boot.code, None, "{boot}");
+    site.machine.reboot();
+    boot.never_says("error")
+}
+
+#[test]
+fn a_run_goes_on_after_each_reboot() {
+    let mut site = site();
+    let by_file = shell("b", "echo b >>/var/trace; touch \"$BOOTPACK_REBOOT_FILE\"");
+    let stub = site.publish(&[tracer("mount"), rebooting("a"), by_file, tracer("c")]);
+    boot_to_reboot(&mut site, &stub).says("rebooting for runner:a");
+    assert_eq!(site.status().state, State::NotStarted);
+    boot_to_reboot(&mut site, &stub).says("rebooting for runner:b");
+    site.machine.boot(&stub).success();
+    assert_eq!(site.trace(), "mount a mount b mount c");
+}
+
+#[test]
+fn no_stub_returns_from_a_nested_reboot() {
+    let mut site = site();
+    let inner = site.publish(&[rebooting("a"), tracer("b")]);
+    let nested =
+        with(once(shell("nested", &inner)), json!({"retries": 2, "on_failure": "continue"}));
+    let stub = site.publish(&[nested, tracer("c")]);
+    boot_to_reboot(&mut site, &stub);
+    assert_eq!(site.trace(), "a");
+    site.machine.boot(&stub).success();
+    assert_eq!(site.trace(), "b c");
+}
+
+#[test]
+fn a_script_that_fails_gets_no_reboot() {
+    let site = site();
+    let asks = with(
+        shell("a", "touch \"$BOOTPACK_REBOOT_FILE\"; false"),
+        json!({"on_failure": "continue"}),
+    );
+    site.boot(&[asks, tracer("b")]).failure();
+    assert_eq!((site.trace().as_str(), site.machine.exists("/run/asked")), ("b", false));
+}
+
+#[test]
+fn under_slurm_a_needed_reboot_is_a_failure_until_someone_makes_it() {
+    let mut site = site();
+    site.cloud.vm().set_attribute("slurm_instance_role", "compute");
+    let stub = site.publish(&[rebooting("a"), tracer("b")]);
+    for _ in 0..2 {
+        site.machine
+            .boot(&stub)
+            .failure()
+            .says("runner:a failed")
+            .says("bake the step into the image");
+    }
+    assert_eq!((site.trace().as_str(), site.machine.exists("/run/asked")), ("a", false));
+    site.machine.reboot();
+    site.machine.boot(&stub).success();
+    assert_eq!(site.trace(), "b");
+}
+
+#[test]
+fn a_reboot_that_cannot_be_made_is_a_failure() {
+    let site = site_with_systemctl("echo no bus >&2; exit 1");
+    site.boot(&[rebooting("a"), tracer("b")]).failure().says("cannot reboot").says("no bus");
+    assert_eq!((site.trace().as_str(), site.status().state), ("a", State::Failed));
+}
+
+#[test]
+fn a_step_that_keeps_rebooting_is_stopped() {
+    let mut site = site();
+    // Each version of the step is a new one, which has not had its reboot yet.
+    let version =
+        |site: &Site, number: u32| site.publish(&[with(rebooting("a"), json!({"args": number}))]);
+    for number in 0..3 {
+        let stub = version(&site, number);
+        boot_to_reboot(&mut site, &stub);
+    }
+    site.machine.boot(&version(&site, 3)).failure().says("rebooted the machine 3 times");
+    assert!(!site.machine.exists("/run/asked"));
+}
