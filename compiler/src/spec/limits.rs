@@ -13,6 +13,11 @@ pub const NO_PROXY_BYTES: usize = 1024;
 /// Also keeps every object name under Cloud Storage's 1024 bytes.
 pub const BUCKET_FOLDER_BYTES: usize = 512;
 
+/// What `text` takes up there: a single quote needs four bytes.
+pub fn bytes_in_stub(text: &str) -> usize {
+    text.len() + 3 * text.matches('\'').count()
+}
+
 /// Linux starts no program with a longer argument or environment entry.
 pub const WORD_BYTES: usize = (128 << 10) - 1;
 

@@ -64,9 +64,17 @@ output "startup" {{ value = module.startup }}
         // OpenTofu looks for the same providers under its own registry's name.
         let plugins = author.path("plugins");
         if fs::create_dir(&plugins).is_ok() {
-            for registry in ["registry.terraform.io", "registry.opentofu.org"] {
-                let real = tools::cache().join("conda/plugins/registry.terraform.io");
-                symlink(real, plugins.join(registry)).unwrap();
+            let installed = tools::cache().join("conda/plugins/registry.terraform.io");
+            let inside = |folder: PathBuf| folder.read_dir().unwrap().map(|it| it.unwrap().path());
+            // Only the last level, NAMESPACE/NAME/VERSION/PLATFORM, may be a link.
+            for build in
+                inside(installed.clone()).flat_map(inside).flat_map(inside).flat_map(inside)
+            {
+                for registry in ["registry.terraform.io", "registry.opentofu.org"] {
+                    let link = plugins.join(registry).join(build.strip_prefix(&installed).unwrap());
+                    fs::create_dir_all(link.parent().unwrap()).unwrap();
+                    symlink(&build, link).unwrap();
+                }
             }
         }
         self.run_as(author, &["init", "-plugin-dir=plugins"]).success();

@@ -21,7 +21,7 @@ fn lifecycle_in_own_bucket(program: &str) {
     let Some(it) = Deployment::new(program) else { return };
     let settings = format!("{OWN_BUCKET}labels = {{ team = \"a\" }}\ndebug_file = \"stub.sh\"\n");
     it.configure(&(settings.clone() + &writes("one")));
-    it.run(&["plan"]).success().never_says("Warning");
+    it.run(&["plan"]).success().never_says("assertion failed");
     assert!(it.cloud.bucket_names().is_empty());
 
     let first = it.apply();
@@ -44,10 +44,10 @@ fn lifecycle_in_own_bucket(program: &str) {
 
     it.configure(&(settings + &writes("two")));
     it.cloud.clear_requests();
-    it.run(&["plan", "-out=saved"]).success().never_says("Warning");
+    it.run(&["plan", "-out=saved"]).success().never_says("assertion failed");
     assert!(it.cloud.requests().iter().all(|request| request.method == "GET"));
     std::fs::remove_dir_all(it.author.path(".terraform/bootpack")).unwrap();
-    it.run(&["apply", "saved"]).success().never_says("Warning");
+    it.run(&["apply", "saved"]).success().never_says("assertion failed");
     let second = it.outputs();
     assert_eq!(it.boot(&second["startup_script"]).read("/out"), "two\n");
     assert_eq!(it.boot(&first["startup_script"]).read("/out"), "one\n");
@@ -86,8 +86,8 @@ fn lifecycle_in_users_bucket(program: &str) {
         it.cloud.list(folder).into_iter().find(|url| url.ends_with("manifest.json")).unwrap();
     it.cloud.delete(&lost);
     let remedy = "-replace=module.startup.terraform_data.publish";
-    it.run(&["plan"]).success().says("Warning").says(&lost).says(remedy);
-    it.run(&["apply", "-auto-approve", remedy]).success().never_says("Warning");
+    it.run(&["plan"]).success().says("assertion failed").says(&lost).says(remedy);
+    it.run(&["apply", "-auto-approve", remedy]).success().never_says("assertion failed");
     assert_eq!(it.boot(&outputs["startup_script"]).read("/out"), "one\n");
 
     let admin = author!(it.cloud.author_env());

@@ -37,7 +37,7 @@ fn every_example_compiles_without_warnings_and_survives_expand() {
 
 #[test]
 fn the_schema_accepts_specs_and_refuses_mistakes() {
-    let Some(validator) = tools::find("check-jsonschema") else { return };
+    let Some(validator) = tools::cached("jsonschema/bin/check-jsonschema") else { return };
     let author = author!();
     author.write("schema.json", author.run(&["schema"]).success().stdout);
     let validate = |files: &[String]| {

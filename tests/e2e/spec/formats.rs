@@ -98,6 +98,27 @@ fn scalars_stay_as_typed() {
 }
 
 #[test]
+fn indentation_is_as_free_as_the_toolkit_and_ansible_allow() {
+    let spec = r##"runners:
+- type: ansible-local
+  destination: "é"# no space
+  argv: [
+  a, "b
+c", d
+e
+  ]
+  content: |
+    - hosts: [
+      a]
+      name: "b
+      c"
+"##;
+    assert_eq!(expand(spec, &[])["runners"][0]["argv"], json!(["a", "b c", "d e"]));
+    check(&format!("{spec}regoin: a")).failure().says("spec.yaml:14:1");
+    check("docker:\n  enabled: \"true\nregion: a\n").failure().says("invalid YAML");
+}
+
+#[test]
 fn what_cannot_be_read_is_refused_with_its_cause() {
     let cases: [(&str, &[u8], &str); 14] = [
         ("a.yaml", b"region: a\nregion: b", "first set on line 1"),

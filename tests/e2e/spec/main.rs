@@ -1,6 +1,7 @@
 //! Reading what authors write: `check`, `expand`, `schema` and `completions`.
 
 mod blueprints;
+mod examples;
 mod formats;
 mod rules;
 mod shared;

@@ -245,9 +245,9 @@ fn a_missing_source_stops_only_a_build() {
 fn the_longest_legal_values_fit_in_a_stub() {
     let author = author!();
     let spec = json!({
-        "http_proxy": format!("http://u:{}@h", "'".repeat(500)),
+        "http_proxy": format!("http://u:{}@h", "'".repeat(125)),
         "http_no_proxy": "a".repeat(1024),
-        "gcs_bucket_path": format!("gs://{}/{}", "b".repeat(63), "'".repeat(512)),
+        "gcs_bucket_path": format!("gs://{}/{}", "b".repeat(63), "'".repeat(128)),
         "deployment_name": "d".repeat(63),
         "bundle_name": "n".repeat(63),
     });

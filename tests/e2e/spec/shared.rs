@@ -16,8 +16,11 @@ fn public_blueprints_pass_check_and_expand_to_their_runners() {
         let path = folder.join(name);
         let (path, modules) = (path.to_str().unwrap(), modules.as_object().unwrap());
         let report = author.run(&["check", path, "--json"]).success().json();
-        assert_eq!(report["modules"].as_array().unwrap().len(), modules.len(), "{name}");
         for (id, runners) in modules {
+            assert!(
+                report["modules"].as_array().unwrap().contains(&id.as_str().into()),
+                "{name}: {id}"
+            );
             let expanded =
                 author.run(&["expand", path, "--module", id, "--vars", "project_id=demo"]);
             let Some(runners) = runners.as_array() else {

@@ -1,6 +1,7 @@
 //! Files and command-line values, read into trees.
 
 pub mod json;
+pub mod lenient;
 mod tfvars;
 mod yaml;
 

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 
+use super::lenient::Padded;
 use super::{SyntaxError, without_duplicates};
 use crate::spec::limits;
 use crate::spec::report::{Report, quoted};
@@ -11,15 +12,31 @@ use crate::spec::value::{Budget, Entry, Node, Span, Value};
 
 /// `span` is where `text` lies in its source.
 pub fn parse(text: &str, span: Span, report: &mut Report) -> Result<Node, SyntaxError> {
+    build(text, None, span, report).or_else(|error| {
+        let is_syntax = error.message.starts_with(INVALID);
+        let padded = is_syntax.then(|| Padded::of(text)).flatten().ok_or(error)?;
+        build(&padded.text, Some(&padded), span, report)
+    })
+}
+
+const INVALID: &str = "invalid YAML";
+
+fn build(
+    text: &str,
+    padded: Option<&Padded>,
+    span: Span,
+    report: &mut Report,
+) -> Result<Node, SyntaxError> {
     let offsets = (!text.is_ascii()).then(|| text.char_indices().map(|(at, _)| at).collect());
     let (anchors, budget) = Default::default();
     let parser = Parser::new_from_str(text);
-    Builder { parser, text, span, offsets, anchors, budget, report }.only_document()
+    Builder { parser, text, padded, span, offsets, anchors, budget, report }.only_document()
 }
 
 struct Builder<'a> {
     parser: Parser<'a, StrInput<'a>>,
     text: &'a str,
+    padded: Option<&'a Padded>,
     span: Span,
     /// The byte offset of each character, unless they are the same. The parser counts characters.
     offsets: Option<Vec<usize>>,
@@ -150,7 +167,7 @@ impl<'a> Builder<'a> {
                 } else {
                     "check the indentation, and quote text that holds `: ` or starts with a symbol"
                 };
-                let message = format!("invalid YAML: {}", error.info());
+                let message = format!("{INVALID}: {}", error.info());
                 Err(SyntaxError { span: self.place(at, at + 1), message, hint })
             }
             None => Ok((Event::StreamEnd, self.span)),
@@ -162,7 +179,8 @@ impl<'a> Builder<'a> {
             Some(offsets) => offsets.get(index).copied().unwrap_or(self.text.len()),
             None => index.min(self.text.len()),
         };
-        self.span.with(self.span.start + byte(start)..self.span.start + byte(end))
+        let original = |at| self.span.start + self.padded.map_or(at, |padded| padded.original(at));
+        self.span.with(original(byte(start))..original(byte(end)))
     }
 }
 

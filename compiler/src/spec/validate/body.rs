@@ -9,6 +9,7 @@ use saphyr_parser::{Event, Parser};
 
 use super::field::{Field, field};
 use super::{Validator, is_resource};
+use crate::spec::read::lenient::Padded;
 use crate::spec::report::{Severity, quoted};
 use crate::spec::value::Node;
 use crate::spec::{Body, RunnerKind};
@@ -152,7 +153,8 @@ impl Validator<'_> {
             return;
         }
         let mut is_list = None;
-        for event in Parser::new_from_str(text) {
+        let padded = Padded::of(text);
+        for event in Parser::new_from_str(padded.as_ref().map_or(text, |padded| &padded.text)) {
             match event {
                 Ok((Event::SequenceStart(..), _)) => is_list = is_list.or(Some(true)),
                 Ok((Event::MappingStart(..) | Event::Scalar(..), _)) => {

@@ -31,7 +31,7 @@ impl Validator<'_> {
         proxy.password().into_iter().for_each(|password| self.report.hide(password));
 
         self.line(field)?;
-        if proxy.url.len() > limits::PROXY_BYTES {
+        if limits::bytes_in_stub(&proxy.url) > limits::PROXY_BYTES {
             let problem = format!("is over the limit of {} bytes", limits::PROXY_BYTES);
             return self.reject(field, &problem, "it must fit in the startup script");
         }

@@ -58,7 +58,7 @@ impl Validator<'_> {
             let problem = format!("has the illegal bucket name {}", quoted(bucket));
             return self.reject(field, &problem, &format!("a bucket's name {rule}"));
         }
-        if path.len() > limits::BUCKET_FOLDER_BYTES {
+        if limits::bytes_in_stub(path) > limits::BUCKET_FOLDER_BYTES {
             let problem = format!("has a folder of over {} bytes", limits::BUCKET_FOLDER_BYTES);
             return self.reject(field, &problem, "choose a shorter one");
         }
