@@ -60,6 +60,7 @@ pub fn stubs(query: &Query) -> Result<Answer> {
     let bundles = Bundles::compile(query, &query.settings)?;
     let main = bundles.main();
     // A store that cannot be read yet is no reason to stop: publishing looks again.
+    workspace::forget_lock(&main.folder);
     if let Ok(lock) = lock_of(&main.folder) {
         workspace::note_lock(&main.folder, lock.as_ref())?;
         if lock.is_some() {
@@ -104,8 +105,12 @@ pub fn audit(query: &Query) -> Result<Answer> {
     let store = Store::open(&bundles.main().folder)?;
     let mut lacking = Vec::new();
     for bundle in bundles.distinct() {
-        let survey = Survey::take(&store, bundle)?;
-        lacking.extend(survey.lacking().into_iter().map(|name| store.show(name)));
+        match Survey::take(&store, bundle) {
+            Ok(survey) => lacking.extend(survey.lacking().into_iter().map(|name| store.show(name))),
+            // An error would also stand in the way of a destroy.
+            Err(error) if status_of(&error) == Some(404) => lacking.push(store.show("")),
+            Err(error) => return Err(error),
+        }
     }
     lacking.sort();
     lacking.dedup();

@@ -35,6 +35,11 @@ pub fn note_lock(name: &Location, lock: Option<&Lock>) -> Result<()> {
     save(&note_path(name), &serde_json::to_vec(&lock)?)
 }
 
+pub fn forget_lock(name: &Location) {
+    // Usually there is no note yet.
+    fs::remove_file(note_path(name)).ok();
+}
+
 /// What a recent plan found: the lock, or that there was none.
 pub fn noted_lock(name: &Location) -> Option<Option<Lock>> {
     let path = note_path(name);

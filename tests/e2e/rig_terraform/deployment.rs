@@ -36,6 +36,10 @@ impl Deployment {
         Some(deployment)
     }
 
+    pub fn with_own_credentials(self) -> Self {
+        Self { author: self.author.with_env(self.cloud.author_env()), ..self }
+    }
+
     /// Sets the arguments of `module "startup"`.
     pub fn configure(&self, arguments: &str) {
         let source = tools::checkout().join("terraform");

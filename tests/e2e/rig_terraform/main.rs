@@ -96,7 +96,7 @@ fn lifecycle_in_users_bucket(program: &str) {
     it.apply();
     assert_eq!(it.viewers("theirs"), [&*b, &*old]);
     it.run(&["destroy", "-auto-approve"]).failure().says("exam week");
-    it.assert_nothing_to_do();
+    it.run(&["plan"]).success().says("without changing any real infrastructure");
     configure(&[&b], "two");
     it.run(&["plan"]).failure().says("exam week");
 
@@ -189,4 +189,12 @@ fn a_live_deployment_switches_without_losing_bucket_objects_or_viewers() {
     assert_eq!(it.viewers(&buckets[0]), ["user:old@example.com"]);
     assert!(it.cloud.get(&format!("gs://{}/old.sh", buckets[0])).is_some());
     it.assert_nothing_to_do();
+
+    // Someone with credentials of their own is stopped even by a lock made after their plan.
+    it.run(&["plan", "-destroy", "-out=saved"]).success();
+    let folder = it.outputs()["bundle_folder"].as_str().unwrap().to_owned();
+    author!(it.cloud.author_env()).run(&["lock", &folder, "--reason", "exam week"]).success();
+    let it = it.with_own_credentials();
+    it.run(&["apply", "saved"]).failure().says("exam week");
+    assert_eq!(it.cloud.bucket_names(), buckets);
 }
