@@ -19,7 +19,7 @@ pub(super) fn parse(value: &str) -> Option<Report> {
     let Report { bundle, parent, boot_id, step, error, log_tail, steps, duration_ms, .. } =
         &mut report;
     let texts = [&mut bundle.role, parent, step, error].into_iter().flatten();
-    texts.chain([boot_id]).chain(log_tail).for_each(tame);
+    texts.chain([&mut bundle.deployment, &mut bundle.name, boot_id]).chain(log_tail).for_each(tame);
     *duration_ms = LONGEST_MS.min(*duration_ms);
     for step in steps {
         step.detail.iter_mut().chain([&mut step.id]).for_each(tame);

@@ -45,7 +45,11 @@ impl Api {
             .find(|(path, method)| method["httpMethod"] == call.method && path.is_match(&call.path))
             .unwrap_or_else(|| panic!("there is no method {} {}", call.method, call.path));
         let id = text(&method["id"]);
-        for (name, value) in &call.query {
+        // Compute's document recommends this one, and leaves it out of the parameters.
+        let is_recommended = |name: &str| {
+            name == "returnPartialSuccess" && text(&method["description"]).contains(name)
+        };
+        for (name, value) in call.query.iter().filter(|(name, _)| !is_recommended(name)) {
             let parameter =
                 method["parameters"].get(name).or(self.document["parameters"].get(name));
             let parameter = parameter.unwrap_or_else(|| panic!("{id} takes no {name}"));

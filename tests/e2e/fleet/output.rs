@@ -48,7 +48,7 @@ fn forged_fleet() -> Fleet {
     fleet.add_reporting_vm("forger", "failed", forged);
     fleet.add_reporting_vm("busy", "running", json!({"step": FORGED}));
     let bundle = json!({"deployment": FORGED, "name": FORGED, "role": FORGED});
-    fleet.add_reporting_vm("other", "failed", json!({"bundle": bundle}));
+    fleet.add_reporting_vm("other", "failed", json!({"bundle": bundle, "digest": "0".repeat(64)}));
     fleet
 }
 

@@ -65,7 +65,8 @@ fn a_deleted_or_stopped_vm_ends_its_wait_and_is_not_forgotten() {
 #[test]
 fn each_silence_has_its_likely_cause() {
     let fleet = Fleet::new();
-    let other_name = json!({"bundle": {"deployment": "hpc", "name": "login"}});
+    let other_name =
+        json!({"bundle": {"deployment": "hpc", "name": "login"}, "digest": Digest::of("")});
     let earlier = (Timestamp::now() - SignedDuration::from_hours(1)).as_millisecond();
     type Case = (&'static str, Option<Value>, fn(&mut Vm));
     let cases: [Case; 12] = [

@@ -1,9 +1,11 @@
 //! Reading, listing, changing and deleting objects.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::ops::{Bound, Range};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use bootpack_bundle::layout::url_segment;
 use serde_json::{Value, json};
 
 use super::buckets::{merge, set_unless_empty, text, touch};
@@ -53,6 +55,18 @@ impl Object {
         for (key, value) in WRITABLE.iter().filter_map(|&key| Some((key, settings.get(key)?))) {
             merge(&mut self.resource, &json!({ key: value }));
         }
+    }
+
+    /// The resource with its links, which depend on where the request arrived.
+    pub fn shown_at(&self, server: SocketAddr) -> Value {
+        let [bucket, name, generation] =
+            ["bucket", "name", "generation"].map(|key| url_segment(text(&self.resource[key])));
+        let path = format!("storage/v1/b/{bucket}/o/{name}");
+        let mut resource = self.resource.clone();
+        resource["selfLink"] = format!("http://{server}/{path}").into();
+        resource["mediaLink"] =
+            format!("http://{server}/download/{path}?generation={generation}&alt=media").into();
+        resource
     }
 
     pub fn check_not_held(&self) -> Result<(), Reply> {
@@ -137,11 +151,11 @@ pub(super) fn serve(world: &mut World, request: &Request, bucket: &str, path: &[
     check_preconditions(&request.query, Some(object))?;
     match request.method.as_str() {
         "GET" if request.param("alt") == Some("media") => object.download(request),
-        "GET" => Ok(Reply::json(&object.resource)),
+        "GET" => Ok(Reply::json(&object.shown_at(request.server))),
         "PATCH" => {
             object.apply(&request.json()?);
             touch(&mut object.resource);
-            Ok(Reply::json(&object.resource))
+            Ok(Reply::json(&object.shown_at(request.server)))
         }
         _ => {
             object.check_not_held()?;
@@ -177,7 +191,7 @@ fn list(objects: &BTreeMap<String, Object>, request: &Request, page_size: usize)
         }
         match folder {
             Some(folder) => prefixes.push(folder),
-            None => items.push(object.resource.clone()),
+            None => items.push(object.shown_at(request.server)),
         }
     }
     set_unless_empty(&mut page, "items", items);

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::mem;
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
 use bootpack_bundle::layout::url_segment;
@@ -23,6 +24,7 @@ struct Upload {
     settings: Value,
     query: Vec<(String, String)>,
     may_replace: bool,
+    server: SocketAddr,
 }
 
 pub(super) struct Session {
@@ -71,7 +73,8 @@ impl Upload {
         let may_replace =
             world.allow_in(request, "storage.objects.delete", bucket, Some(name)).is_ok();
         check_preconditions(&request.query, world.buckets[bucket].objects.get(name))?;
-        Ok(Self { bucket: bucket.clone(), settings, query: request.query.clone(), may_replace })
+        let (bucket, query) = (bucket.clone(), request.query.clone());
+        Ok(Self { bucket, settings, query, may_replace, server: request.server })
     }
 
     fn finish(&self, world: &Shared, content: Content) -> Result<Value, Reply> {
@@ -93,7 +96,7 @@ impl Upload {
             }
             old.check_not_held()?;
         }
-        let resource = object.resource.clone();
+        let resource = object.shown_at(self.server);
         objects.insert(name.to_owned(), object);
         Ok(resource)
     }
