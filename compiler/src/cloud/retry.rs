@@ -14,15 +14,15 @@ pub(super) fn patience() -> Duration {
     seconds_setting("BOOTPACK_RETRY_SECONDS", 120)
 }
 
-/// Exponential backoff with jitter, up to a deadline.
+/// Exponential backoff with jitter, up to a deadline that runs from the first failure.
 pub struct Backoff {
-    started: Instant,
+    failing_since: Option<Instant>,
     ceiling: Duration,
 }
 
 impl Default for Backoff {
     fn default() -> Self {
-        Self { started: Instant::now(), ceiling: Duration::from_millis(100) }
+        Self { failing_since: None, ceiling: Duration::from_millis(100) }
     }
 }
 
@@ -32,8 +32,15 @@ impl Backoff {
         self.pause_within(patience())
     }
 
+    fn failing_for(&mut self) -> Duration {
+        self.failing_since.get_or_insert_with(Instant::now).elapsed()
+    }
+
     fn pause_within(&mut self, limit: Duration) -> bool {
-        let Some(left) = limit.checked_sub(self.started.elapsed()) else { return false };
+        let Some(left) = limit.checked_sub(self.failing_for()).filter(|left| !left.is_zero())
+        else {
+            return false;
+        };
         thread::sleep(self.ceiling.mul_f64(0.5 + fastrand::f64() / 2.0).min(left));
         self.ceiling = (self.ceiling * 2).min(Duration::from_secs(16));
         true
@@ -49,7 +56,7 @@ impl Backoff {
             _ if is_passing(&error) => patience(),
             _ => return Err(error),
         };
-        if self.started.elapsed() > Duration::from_secs(5) {
+        if self.failing_for() > Duration::from_secs(5) {
             NOTICE.call_once(|| eprintln!("Still trying: {error:#}"));
         }
         if self.pause_within(limit) { Ok(()) } else { Err(error) }

@@ -10,7 +10,7 @@ const LINE_CHARS: usize = 500;
 const TAIL_LINES: usize = 20;
 /// Keeps sums of times from overflowing. It is about 30 years.
 const LONGEST_MS: u64 = 1 << 40;
-/// Compute Engine notes a start when it has finished, which can be after the kernel began.
+/// Compute Engine notes a start when it has finished, which can be after a run began.
 const START_SLACK: SignedDuration = SignedDuration::from_mins(2);
 
 pub(super) fn parse(value: &str) -> Option<Report> {
@@ -39,14 +39,14 @@ fn tame(text: &mut String) {
 /// Guest attributes outlive a stop. A reboot from within leaves no trace in the API, so only
 /// `since` can rule out what came before one.
 pub(super) fn is_current(report: &Report, instance: &Instance, since: Option<Timestamp>) -> bool {
-    let booted = i128::from(report.booted_at_ms);
-    let ms = |time: Timestamp| i128::from(time.as_millisecond());
-    let is_after_boot = |time: Option<Timestamp>| time.is_some_and(|time| ms(time) > booted);
+    let began = i128::from(report.started_at_ms);
+    let is_later =
+        |time: Option<Timestamp>| time.is_some_and(|it| i128::from(it.as_millisecond()) > began);
     // Resuming counts as a start, but is no new boot.
-    let restarted = is_after_boot(instance.last_start_timestamp.map(|time| time - START_SLACK))
-        && !is_after_boot(instance.last_suspended_timestamp);
+    let restarted = is_later(instance.last_start_timestamp.map(|time| time - START_SLACK))
+        && !is_later(instance.last_suspended_timestamp);
     report.instance_id == instance.id
         && !restarted
-        && !is_after_boot(instance.last_stop_timestamp)
-        && since.is_none_or(|since| i128::from(report.started_at_ms) >= ms(since))
+        && !is_later(instance.last_stop_timestamp)
+        && !is_later(since)
 }

@@ -33,6 +33,7 @@ impl LiveTable {
         let headline = summary.headline();
         if io::stderr().is_terminal() && !self.bar.is_hidden() {
             self.bar.set_message(format!("{headline}\n{}", rows(&summary.nodes)));
+            self.bar.force_draw();
         } else if headline != self.last_headline {
             eprintln!("{headline}");
         }

@@ -56,8 +56,8 @@ impl Fleet {
             "state": state,
             "instance_id": id.to_string(),
             "boot_id": "b",
-            "booted_at_ms": started - 5000,
-            "started_at_ms": started + 10_000,
+            "booted_at_ms": started - 20_000,
+            "started_at_ms": started - 5000,
             "duration_ms": 1200,
             "step_count": 1,
         });

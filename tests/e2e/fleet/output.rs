@@ -44,7 +44,7 @@ fn forged_fleet() -> Fleet {
     let long = "x".repeat(2000);
     let mut forged = failure(FORGED, &[[long.as_str(); 50].as_slice(), &[FORGED]].concat());
     (forged["error"], forged["duration_ms"]) = (FORGED.into(), u64::MAX.into());
-    (forged["steps"][0]["start_ms"], forged["booted_at_ms"]) = (u64::MAX.into(), u64::MAX.into());
+    (forged["steps"][0]["start_ms"], forged["started_at_ms"]) = (u64::MAX.into(), u64::MAX.into());
     fleet.add_reporting_vm("forger", "failed", forged);
     fleet.add_reporting_vm("busy", "running", json!({"step": FORGED}));
     let bundle = json!({"deployment": FORGED, "name": FORGED, "role": FORGED});

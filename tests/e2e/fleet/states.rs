@@ -70,7 +70,7 @@ fn each_silence_has_its_likely_cause() {
     let earlier = (Timestamp::now() - SignedDuration::from_hours(1)).as_millisecond();
     type Case = (&'static str, Option<Value>, fn(&mut Vm));
     let cases: [Case; 12] = [
-        ("earlier boot", Some(json!({"booted_at_ms": earlier})), |_| ()),
+        ("earlier boot", Some(json!({"started_at_ms": earlier})), |_| ()),
         ("earlier boot", Some(json!({})), |vm| vm.stopped = Some(vm.started)),
         ("earlier boot", Some(json!({})), |vm| vm.id += 1000),
         ("another version", Some(json!({"digest": Digest::of("old")})), |_| ()),

@@ -26,8 +26,7 @@ runners:
 ";
 
 #[test]
-fn two_hundred_nodes_boot_through_throttling_and_wait_names_the_three_that_did_not_report_success()
-{
+fn all_boot_through_throttling_and_wait_names_the_failed_and_the_silent() {
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files).unwrap();
     let cloud = Cloud::start();
