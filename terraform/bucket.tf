@@ -2,7 +2,7 @@
 # unknown, and Terraform would plan to replace the bucket.
 
 locals {
-  makes_bucket = var.gcs_bucket_path == null || var.gcs_bucket_path == ""
+  makes_bucket = var.gcs_bucket_path == null
 
   # A legal start of a bucket's name, whatever the deployment is called.
   legal_characters = replace(lower(coalesce(var.deployment_name, "default")), "/[^a-z0-9_]/", "-")

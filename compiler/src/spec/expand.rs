@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::ser::{Serialize, Serializer};
 
 use super::keys::{self, Key, Shape};
-use super::value::{Node, Value};
+use super::value::{Node, Value, whole_number};
 
 /// Keys come in the order of the table in `keys`, whatever order they were written in.
 pub struct Expanded<'a> {
@@ -55,7 +55,7 @@ impl Serialize for Expanded<'_> {
                 )
             }
             (Shape::Flag, _) => node.flag().serialize(out),
-            (Shape::Count, _) => text.parse::<u64>().ok().serialize(out),
+            (Shape::Count, _) => whole_number::<u64>(text).serialize(out),
             (Shape::Path, _) if !text.is_empty() && !text.contains("://") => {
                 self.folder.join(text).serialize(out)
             }

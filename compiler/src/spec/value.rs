@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::rc::Rc;
+use std::str::FromStr;
 
 use super::limits;
 
@@ -144,6 +145,11 @@ impl Node {
             Value::Open(_) | Value::Invalid => "an unknown value",
         }
     }
+}
+
+/// Some tools write every JSON number with a fraction, as `5.0`.
+pub fn whole_number<T: FromStr>(text: &str) -> Option<T> {
+    text.strip_suffix(".0").unwrap_or(text).parse().ok()
 }
 
 /// Adds an entry, or replaces the one with its key.

@@ -34,7 +34,10 @@ impl Bundles {
                 Signer::from_seed(&seed.context("the module's key seed is not 32 bytes")?)
             }
         };
-        let (store, key) = (query.store.parse::<Location>()?, signer.public_key());
+        let (store, key) = (
+            query.store.parse::<Location>().context("cannot use gcs_bucket_path")?,
+            signer.public_key(),
+        );
         let executables = ExecutableArgs { vm_binary: query.vm_binary.clone() }.load()?;
         let mut distinct = vec![compile(&spec, &store, &key, &executables)?];
 

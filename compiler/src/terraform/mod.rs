@@ -96,6 +96,9 @@ pub fn publish(query: &Query) -> Result<()> {
         publish::publish(bundle, settings, &bundles.signer, options)?;
         println!("Published bundle {} to {}", bundle.digest.short(), bundle.folder);
     }
+    for arch in bundles.main().missing_architectures() {
+        println!("warning: {arch} VMs cannot boot it: name a bootpack-vm in BOOTPACK_VM_BINARY");
+    }
     publish::write_debug_file(settings, &bundles.main().stub)
 }
 

@@ -167,6 +167,10 @@ fn a_first_plan_shows_errors_and_warnings() {
     it.configure("");
     it.run(&["plan"]).failure().says("Set project_id, deployment_name and region");
 
+    it.author.write("late.tf", r#"resource "terraform_data" "late" { input = "abc" }"#);
+    it.configure(r#"gcs_bucket_path = "${terraform_data.late.output}/scripts""#);
+    it.run(&["plan"]).success().never_says("configs_bucket");
+
     let mut call = it.author.command(&["terraform", "check"]);
     let query = br#"{"version": "99.0.0", "settings": "{}"}"#;
     bootpack_tests::Finished::with_input(&mut call, query).failure().says("is version 99.0.0");

@@ -120,7 +120,12 @@ e
 
 #[test]
 fn what_cannot_be_read_is_refused_with_its_cause() {
-    let cases: [(&str, &[u8], &str); 14] = [
+    let cases: [(&str, &[u8], &str); 19] = [
+        ("a.yaml", b"```yaml\nregion: a\n```", "Markdown"),
+        ("a.yaml", b"region:\xc2\xa0a\nlabels: {}", "line 1 has a non-breaking"),
+        ("a.json", "{“region”: 1}".as_bytes(), "curly quotes"),
+        ("a.tfvars", b"region = <<EOT \na\nEOT\n", "after the heredoc"),
+        ("a.tfvars", b"", "is empty"),
         ("a.yaml", b"region: a\nregion: b", "first set on line 1"),
         ("a.json", br#"{"region": "a", "region": "b"}"#, "duplicate key"),
         ("a.tfvars", b"region = \"a\"\nregion = \"b\"", "duplicate key"),

@@ -160,11 +160,18 @@ fn ansible_is_missed_only_when_it_is_called_and_absent() {
     let playbook = "- {type: ansible-local, destination: p, content: '- hosts: all'}\n";
     for spec in [
         format!("{calls}install_ansible: true"),
-        format!("{calls}install_ansible: false"),
+        calls.replace("ansible --version", "pip install ansible && ansible --version"),
         format!("{calls}{playbook}"),
-        calls.replace("ansible --version", "dnf install ansible-core"),
+        calls.replace("ansible --version", "command -v ansible"),
     ] {
         check(&spec).success().never_says("warning");
+    }
+    for spec in [
+        format!("{calls}install_ansible: false"),
+        format!("runners:\n{playbook}install_ansible: false"),
+        format!("{calls}{}", playbook.replace("type:", "roles: login, type:")),
+    ] {
+        check(&spec).success().says("nothing installs");
     }
 }
 
@@ -269,7 +276,7 @@ fn string_forms_and_spelt_out_defaults_change_nothing() {
   timeout: 1m30s
   secrets: '{"S": "projects/p/secrets/s/versions/latest"}'
   run: always
-  retries: "0"
+  retries: 0.0
   args: ""
   source: null
 constraints: local-ssds=2 mem=1024M

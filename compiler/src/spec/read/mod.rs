@@ -1,5 +1,6 @@
 //! Files and command-line values, read into trees.
 
+mod causes;
 pub mod json;
 pub mod lenient;
 mod tfvars;
@@ -30,7 +31,8 @@ impl SyntaxError {
     }
 
     fn report(self, report: &mut Report) -> Node {
-        report.error(self.span, self.message).hint(self.hint);
+        let cause = causes::likely(&report.source_text(self.span), self.span.start);
+        report.error(self.span, self.message).hint(cause.as_deref().unwrap_or(self.hint));
         Value::Invalid.at(self.span)
     }
 }

@@ -42,7 +42,7 @@ pub fn parse(text: &str, file: Span, report: &mut Report) -> Result<Node, Syntax
         let key_span = span.with(span.start..span.start + key.len());
         entries.push(Entry { key: key.into(), key_span, node });
     }
-    Ok(Value::Map(entries).at(file))
+    Ok(if body.is_empty() { Value::Null } else { Value::Map(entries) }.at(file))
 }
 
 struct Constants<'a> {

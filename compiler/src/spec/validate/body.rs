@@ -7,6 +7,7 @@ use std::path::Path;
 use encoding_rs::{Encoding, UTF_8};
 use saphyr_parser::{Event, Parser};
 
+use super::ansible::Supply;
 use super::field::{Field, field};
 use super::{Validator, is_resource};
 use crate::spec::read::lenient::Padded;
@@ -18,11 +19,11 @@ use crate::spec::{Body, RunnerKind};
 const LARGEST_TEXT: u64 = 16 << 20;
 
 impl Validator<'_> {
-    pub(super) fn body(
+    pub(super) fn body<'a>(
         &mut self,
-        runner: &Node,
+        runner: &'a Node,
         kind: Option<RunnerKind>,
-        absent_ansible: Option<&str>,
+        ansible: &mut Supply<'a>,
     ) -> Option<Body> {
         let mut given = ["content", "source", "secret"].into_iter().flat_map(|n| field(runner, n));
         let hint = "give exactly one of `content` and `source`, or for a data runner `secret`";
@@ -60,14 +61,10 @@ impl Validator<'_> {
         };
         if kind == RunnerKind::AnsibleLocal {
             self.playbook(field, &text);
-        } else if absent_ansible.is_some_and(|venv| calls_ansible(&text, venv)) {
-            self.caution(field, "calls Ansible, which nothing installs", Self::INSTALL_ANSIBLE);
         }
+        self.ansible_use(runner, &text, ansible);
         Some(if text.as_bytes() == bytes { body } else { Body::Inline(text.into_bytes()) })
     }
-
-    const INSTALL_ANSIBLE: &'static str =
-        "set `install_ansible: true`, or `install_ansible: false` if the image has it";
 
     fn source(&mut self, field: Field) -> Option<Body> {
         let text = self.text(field)?;
@@ -177,20 +174,4 @@ impl Validator<'_> {
             );
         }
     }
-}
-
-/// Whether a line of the script uses Ansible's venv or has an `ansible*` command's name where a
-/// command may stand.
-fn calls_ansible(script: &str, venv: &str) -> bool {
-    let is_prefix = |word: &&str| {
-        let leaders = ["sudo", "exec", "env", "time", "if", "then", "else", "do", "until", "!"];
-        leaders.contains(word) || word.starts_with('-') || word.contains('=')
-    };
-    let is_call = |command: &str| {
-        let program = command.split_whitespace().find(|word| !is_prefix(word)).unwrap_or_default();
-        let name = program.strip_prefix("/usr/bin/").unwrap_or(program);
-        name == "ansible" || name.starts_with("ansible-")
-    };
-    let mut lines = script.lines().filter(|line| !line.trim_start().starts_with('#'));
-    lines.any(|line| line.contains(venv) || line.split([';', '&', '|', '(', '`']).any(is_call))
 }

@@ -7,7 +7,7 @@ use bootpack_bundle::{Arg, OnFailure, Policy, RunPolicy, StepStage};
 use super::field::{Field, field};
 use super::{Validator, is_made_of};
 use crate::spec::report::quoted;
-use crate::spec::value::{Node, Value};
+use crate::spec::value::{Node, Value, whole_number};
 use crate::spec::{keys, limits, words};
 
 const MOST_RETRIES: u32 = 1000;
@@ -110,7 +110,7 @@ impl Validator<'_> {
             self.parsed(timeout, seconds, "a time from 1s to 365d, such as 90s, 10m or 1h30m")
         });
         let retries = field(runner, "retries").and_then(|retries| {
-            let parse = |text: &str| text.parse().ok().filter(|&count| count <= MOST_RETRIES);
+            let parse = |text: &str| whole_number(text).filter(|&count| count <= MOST_RETRIES);
             self.parsed(retries, parse, &format!("a whole number from 0 to {MOST_RETRIES}"))
         });
         let run = if reboot || run == Some("once") { RunPolicy::Once } else { RunPolicy::Always };
@@ -123,5 +123,5 @@ fn seconds(text: &str) -> Option<u64> {
     // In lower case, since `10M` would be ten months.
     let duration = || humantime::parse_duration(&text.to_ascii_lowercase()).ok();
     let whole = || duration().filter(|time| time.subsec_nanos() == 0).map(|time| time.as_secs());
-    text.parse().ok().or_else(whole).filter(|time| (1..=LONGEST_TIMEOUT_SECONDS).contains(time))
+    whole_number(text).or_else(whole).filter(|time| (1..=LONGEST_TIMEOUT_SECONDS).contains(time))
 }

@@ -1,5 +1,6 @@
 //! From a tree of settings to a [`Spec`], reporting every problem on the way.
 
+mod ansible;
 mod body;
 mod destination;
 mod field;
@@ -130,13 +131,16 @@ impl Validator<'_> {
 /// The roles that runners name, whether or not those runners are valid and complete.
 pub fn named_roles(settings: &Node) -> Vec<&str> {
     let runners = settings.get("runners").map(Node::flattened).unwrap_or_default();
-    let lists = runners.into_iter().filter_map(|runner| runner.get("roles"));
-    let texts = lists.flat_map(Node::flattened).filter_map(Node::scalar);
-    let mut roles: Vec<_> = texts.flat_map(|text| text.split(',')).map(str::trim).collect();
-    roles.retain(|role| !role.is_empty());
+    let mut roles: Vec<_> = runners.into_iter().flat_map(roles_of).collect();
     roles.sort_unstable();
     roles.dedup();
     roles
+}
+
+fn roles_of(runner: &Node) -> Vec<&str> {
+    let items = runner.get("roles").map(Node::flattened).unwrap_or_default();
+    let roles = items.into_iter().filter_map(Node::scalar).flat_map(|text| text.split(','));
+    roles.map(str::trim).filter(|role| !role.is_empty()).collect()
 }
 
 /// Whether `text` has only ASCII letters, digits and `others`.

@@ -8,7 +8,7 @@ use url::Url;
 use super::destination::{is_system_folder, normalised};
 use super::field::{Field, field};
 use super::{Validator, is_made_of};
-use crate::spec::value::Node;
+use crate::spec::value::{Node, whole_number};
 use crate::spec::{Ansible, Docker, LocalSsd, MonitoringAgent, Options, PackageMirrors, keys};
 
 const LUSTRE_PORT: u16 = 988;
@@ -116,7 +116,7 @@ impl Validator<'_> {
 
     fn lustre_port(&mut self, settings: &Node) -> Option<u16> {
         let lustre = self.object(settings, "managed_lustre", keys::LUSTRE)?;
-        let parse = |text: &str| text.parse().ok().filter(|&port: &u16| port > 0);
+        let parse = |text: &str| whole_number(text).filter(|&port: &u16| port > 0);
         let port = field(lustre, "port").and_then(|p| self.parsed(p, parse, "a port, 1 to 65535"));
         let port = port.unwrap_or(LUSTRE_PORT);
         self.enabled(lustre, [("port", port != LUSTRE_PORT)]).then_some(port)

@@ -8,7 +8,7 @@ use super::Validator;
 use super::field::{Field, field};
 use crate::spec::Options;
 use crate::spec::report::{quoted, suggest};
-use crate::spec::value::{Node, Span, Value};
+use crate::spec::value::{Node, Span, Value, whole_number};
 
 const SYSTEMS: &[&str] = &["debian", "ubuntu", "rocky", "rhel", "almalinux", "centos"];
 const CONSTRAINTS: &[&str] = &["arch", "cores", "mem", "gpus", "local-ssds"];
@@ -51,7 +51,7 @@ impl Validator<'_> {
         for (name, span, node) in self.constraint_pairs(settings) {
             let name = name.replace('_', "-");
             let field = Field { name: &name, node: &node };
-            let mut count = || self.parsed(field, |text| text.parse().ok(), "a whole number");
+            let mut count = || self.parsed(field, whole_number, "a whole number");
             match name.as_str() {
                 _ if !seen.insert(name.clone()) => {
                     let message = format!("the constraint {} is given twice", quoted(&name));

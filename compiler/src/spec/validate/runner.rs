@@ -2,6 +2,7 @@
 
 use bootpack_bundle::{Attributes, BundleStage, StepStage};
 
+use super::ansible::Supply;
 use super::destination::{Claim, Claims};
 use super::field::{Field, field};
 use super::{Validator, is_made_of};
@@ -11,8 +12,7 @@ use crate::spec::{Body, Runner, RunnerKind, Spec, keys, limits};
 
 /// What one runner's validity depends on beyond its own keys.
 struct Context<'a> {
-    /// Where Ansible would be, if the spec neither installs it nor says that it is there.
-    absent_ansible: Option<&'a str>,
+    ansible: Supply<'a>,
     stage: BundleStage,
     claims: Claims,
 }
@@ -25,16 +25,8 @@ impl Validator<'_> {
             self.reject::<()>(extra, &problem, "carry many files as one folder `source`");
             return Vec::new();
         }
-        // An open runner may turn out to be a playbook, which would bring Ansible with it.
-        let may_be_playbook = |item: &Field| {
-            item.node.is_unknown()
-                || item.node.get("type").and_then(Node::scalar) == Some("ansible-local")
-        };
-        let is_absent =
-            settings.get("install_ansible").is_none() && !items.iter().any(may_be_playbook);
-        let absent_ansible = is_absent.then_some(spec.options.ansible.virtualenv_path.as_str());
-
-        let mut context = Context { absent_ansible, stage: spec.stage, claims: Claims::new() };
+        let ansible = Supply::of(settings, &spec.options.ansible);
+        let mut context = Context { ansible, stage: spec.stage, claims: Claims::new() };
         let mut runners = Vec::new();
         for (index, item) in items.into_iter().enumerate() {
             if !matches!(item.node.value, Value::Map(_)) {
@@ -50,7 +42,7 @@ impl Validator<'_> {
         runners
     }
 
-    fn runner(&mut self, runner: &Node, context: &mut Context) -> Option<Runner> {
+    fn runner<'a>(&mut self, runner: &'a Node, context: &mut Context<'a>) -> Option<Runner> {
         self.unknown_keys(runner, keys::RUNNER, Severity::Warning, "runner key");
         let kind = self.required(runner, "type", "shell, ansible-local or data");
         let kind = kind.and_then(|kind| self.choice(kind, keys::RUNNER_TYPES)).map(|k| match k {
@@ -58,7 +50,7 @@ impl Validator<'_> {
             "data" => RunnerKind::Data,
             _ => RunnerKind::AnsibleLocal,
         });
-        let body = self.body(runner, kind, context.absent_ansible);
+        let body = self.body(runner, kind, &mut context.ansible);
         let roles = self.roles(runner);
 
         let may_be_folder = kind == Some(RunnerKind::Data) && runner.get("source").is_some();

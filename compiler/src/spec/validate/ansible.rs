@@ -1,0 +1,90 @@
+//! Notices runners that need Ansible on a VM where nothing installs it.
+
+use super::field::field;
+use super::{Validator, roles_of};
+use crate::spec::Ansible;
+use crate::spec::value::Node;
+
+/// Which bundles of a spec get Ansible.
+pub struct Supply<'a> {
+    venv: &'a str,
+    everywhere: bool,
+    roles: Vec<&'a str>,
+}
+
+impl<'a> Supply<'a> {
+    pub fn of(settings: &'a Node, ansible: &'a Ansible) -> Self {
+        let is_open = settings.get("install_ansible").is_some_and(Node::is_unknown);
+        let everywhere = is_open || ansible.install == Some(true);
+        let mut supply = Self { venv: &ansible.virtualenv_path, everywhere, roles: Vec::new() };
+        if ansible.install.is_none() {
+            // An open runner may turn out to be a playbook, which would bring Ansible with it.
+            let runners = settings.get("runners").map(Node::flattened).unwrap_or_default();
+            let playbooks = runners.into_iter().filter(|it| it.is_unknown() || is_playbook(it));
+            playbooks.for_each(|playbook| supply.comes_with(playbook));
+        }
+        supply
+    }
+
+    fn comes_with(&mut self, runner: &'a Node) {
+        let roles = roles_of(runner);
+        self.everywhere |= roles.is_empty();
+        self.roles.extend(roles);
+    }
+
+    fn reaches(&self, runner: &Node) -> bool {
+        let roles = roles_of(runner);
+        self.everywhere || (!roles.is_empty() && roles.iter().all(|role| self.roles.contains(role)))
+    }
+}
+
+impl Validator<'_> {
+    /// `text` is the runner's script or playbook.
+    pub(super) fn ansible_use<'a>(
+        &mut self,
+        runner: &'a Node,
+        text: &str,
+        supply: &mut Supply<'a>,
+    ) {
+        if supply.reaches(runner) {
+            return;
+        }
+        let mut lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let key = if is_playbook(runner) {
+            "type"
+        } else if lines.clone().any(installs_ansible) {
+            return supply.comes_with(runner);
+        } else if lines.any(|line| line.contains(supply.venv) || calls_ansible(line)) {
+            if runner.get("content").is_some() { "content" } else { "source" }
+        } else {
+            return;
+        };
+        if let Some(field) = field(runner, key) {
+            let hint = "set `install_ansible: true`, unless the image has Ansible";
+            self.caution(field, "needs Ansible, which nothing installs", hint);
+        }
+    }
+}
+
+fn is_playbook(runner: &Node) -> bool {
+    runner.get("type").and_then(Node::scalar) == Some("ansible-local")
+}
+
+fn installs_ansible(line: &str) -> bool {
+    line.split_once(" install ").is_some_and(|(tool, packages)| {
+        !tool.contains("ansible") && !tool.contains("venv/") && packages.contains("ansible")
+    })
+}
+
+/// Whether an `ansible*` command's name is where a command may stand.
+fn calls_ansible(line: &str) -> bool {
+    let is_prefix = |word: &&str| {
+        let leaders = ["sudo", "exec", "env", "time", "if", "then", "else", "do", "until", "!"];
+        leaders.contains(word) || word.starts_with('-') || word.contains('=')
+    };
+    line.split([';', '&', '|', '(', '`']).any(|command| {
+        let program = command.split_whitespace().find(|word| !is_prefix(word)).unwrap_or_default();
+        let name = program.strip_prefix("/usr/bin/").unwrap_or(program);
+        name == "ansible" || name.starts_with("ansible-")
+    })
+}
