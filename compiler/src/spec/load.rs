@@ -25,7 +25,6 @@ pub struct SpecArgs {
 
 /// The flags of [`SpecArgs`], for commands whose argument may be a spec or something else.
 #[derive(Debug, Clone, Default, clap::Args)]
-#[command(next_help_heading = "Reading the spec")]
 pub struct SpecChoices {
     /// The blueprint's startup-script module to use, if it has several
     #[arg(long, value_name = "ID")]

@@ -16,7 +16,7 @@ pub fn pieces(mut text: &str) -> Vec<Piece<'_>> {
         let backslashes = at - plain;
         pieces.push(Piece::Text(&text[..plain + backslashes / 2]));
         let rest = &text[at..];
-        let (piece, length) = match (backslashes % 2 == 0).then(|| expression_length(rest)) {
+        let (piece, length) = match backslashes.is_multiple_of(2).then(|| expression_length(rest)) {
             None => (Piece::Text("$("), 2),
             Some(Some(length)) => (Piece::Expression(&rest[..length]), length),
             Some(None) => (Piece::Unclosed(rest), rest.len()),
