@@ -11,7 +11,7 @@ use bootpack_runners::{Host, disk};
 
 use super::host::RunHost;
 use super::plan::{Circumstances, Plan};
-use super::reboot::{self, Debt};
+use super::reboot::{self, Debt, Request};
 use super::receipt::{self, Baked, Receipt};
 use super::start::{Admitted, UNNAMED};
 use super::steps::{Failure, Reboot, Steps};
@@ -155,8 +155,8 @@ impl<'a> BundleRun<'a> {
         let (manifest, stage) = (self.manifest, self.host.stage());
         let is_outermost = self.order.lineage.parent.is_none();
         let is_whole = matches!(self.order.selection, Selection::All);
-        if is_outermost && reboot::is_pretended() {
-            reboot::set_under_way(false);
+        if is_outermost {
+            Request::withdraw_if_abandoned();
         }
         self.host.create_folders()?;
         preflight::check(manifest, stage, self.host.machine(), &self.host)?;
@@ -168,7 +168,7 @@ impl<'a> BundleRun<'a> {
             receipt: &receipt,
         };
         let plan = Plan::new(&manifest.steps, &self.order.selection, &given)?;
-        self.host.services.library.prefetch(plan.likely_blobs());
+        self.host.services.library.prefetch(plan.blobs());
         match stage {
             BundleStage::Image => receipt::mark_baking()?,
             BundleStage::Boot if is_outermost => receipt::unmark_baking()?,
@@ -224,7 +224,7 @@ impl<'a> BundleRun<'a> {
     /// Returns only where the reboot is pretended or cannot be made.
     fn go_down(&mut self, reboot: &Reboot) -> Result<ExitCode> {
         if let Reboot::For(step) = reboot {
-            reboot::set_under_way(true);
+            Request::announce(self.recorder.run().outermost())?;
             if reboot::is_pretended() {
                 self.debt.write_off();
                 console::say(format!(
@@ -232,7 +232,7 @@ impl<'a> BundleRun<'a> {
                 ));
             } else {
                 console::say(format!("rebooting for {step}; the run goes on at the next boot"));
-                reboot::start(&self.host).inspect_err(|_| reboot::set_under_way(false))?;
+                reboot::start(&self.host).inspect_err(|_| Request::withdraw())?;
             }
         }
         if reboot::is_pretended() { Ok(ExitCode::SUCCESS) } else { halt::await_shutdown() }

@@ -63,8 +63,7 @@ fn under_holder(name: &str, lineage: &Lineage) -> Option<Lineage> {
     holder
         .executor()
         .filter(|executor| executor.is_alive() && process::is_ancestor(executor.pid))?;
-    let outermost_run =
-        holder.0.parent.as_ref().map_or(name, |parent| &parent.outermost_run).to_owned();
+    let outermost_run = holder.outermost().to_owned();
     let parent =
         Parent { run: name.to_owned(), step: holder.running_step()?.id.clone(), outermost_run };
     let is_inside_bake = holder.report().stage == BundleStage::Image;

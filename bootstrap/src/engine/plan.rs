@@ -1,6 +1,6 @@
 //! Which steps are to run, decided before the first one so that their blobs can be fetched ahead.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use bootpack_bundle::{Action, Arg, Blob, BundleStage, Content, Destination, File, RunPolicy};
@@ -62,15 +62,14 @@ impl<'a> Plan<'a> {
         Ok(Self(steps.iter().enumerate().map(judge).collect()))
     }
 
-    /// The blobs that the run will probably need, in order.
-    pub fn likely_blobs(&self) -> impl Iterator<Item = &'a Blob> {
+    /// The blobs of the steps that are to run, in order, each with its destination.
+    pub fn blobs(&self) -> impl Iterator<Item = (PathBuf, &'a Blob)> {
         let to_run = self.0.iter().filter(|(_, verdict)| *verdict == Verdict::Run);
         to_run.flat_map(|(step, _)| step.action.contents()).filter_map(|(path, content)| {
-            let Content::Blob(blob) = content else { return None };
-            let path = Path::new(&path);
-            let seems_in_place =
-                path.is_absolute() && path.metadata().is_ok_and(|found| found.len() == blob.size);
-            (!seems_in_place).then_some(blob)
+            match content {
+                Content::Blob(blob) => Some((path.into(), blob)),
+                _ => None,
+            }
         })
     }
 }

@@ -1,14 +1,15 @@
 //! Reboots that steps ask for.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use bootpack_runners::{Program, Supervisor};
+use bootpack_runners::{ProcessId, Program, Supervisor};
+use serde::{Deserialize, Serialize};
 
 use crate::halt::{self, Deadline};
 use crate::net::Metadata;
-use crate::paths;
+use crate::{clock, paths};
 
 /// By one step, with no finished run in between.
 const MOST_REBOOTS: u32 = 3;
@@ -18,14 +19,38 @@ pub fn is_pretended() -> bool {
     std::env::var_os("BOOTPACK_TRY").is_some_and(|value| value == "1")
 }
 
-/// Whether any run, such as one nested in ours, has asked for a reboot.
-pub fn is_under_way() -> bool {
-    Path::new(paths::REBOOTING).exists()
+/// The request of any run on this machine, such as one nested in ours.
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    executor: String,
+    pub outermost_run: String,
 }
 
-pub fn set_under_way(under_way: bool) {
-    let _ =
-        if under_way { fs::write(paths::REBOOTING, "") } else { fs::remove_file(paths::REBOOTING) };
+impl Request {
+    pub fn under_way() -> Option<Self> {
+        serde_json::from_slice(&fs::read(paths::REBOOTING).ok()?).ok()
+    }
+
+    pub fn announce(outermost_run: &str) -> Result<()> {
+        let request = Self {
+            executor: ProcessId::current().to_string(),
+            outermost_run: outermost_run.to_owned(),
+        };
+        fs::write(paths::REBOOTING, serde_json::to_vec(&request)?).context("cannot note the reboot")
+    }
+
+    pub fn withdraw() {
+        let _ = fs::remove_file(paths::REBOOTING);
+    }
+
+    /// Whoever asks stays until the shutdown, so without them no reboot is coming.
+    pub fn withdraw_if_abandoned() {
+        if Self::under_way()
+            .is_some_and(|request| !request.executor.parse().is_ok_and(ProcessId::is_alive))
+        {
+            Self::withdraw();
+        }
+    }
 }
 
 /// A reboot that a finished step needs. It is noted under /run before the step is marked as done,
@@ -38,12 +63,16 @@ pub struct Debt {
 impl Debt {
     pub fn read(run: &str) -> Self {
         let path = PathBuf::from(format!("{}/{run}.reboot-due", paths::CONTROL));
-        Self { step: fs::read_to_string(&path).ok(), path }
+        let of_this_boot = |note: String| {
+            Some(note.strip_prefix(&clock::boot_id())?.strip_prefix(' ')?.to_owned())
+        };
+        Self { step: fs::read_to_string(&path).ok().and_then(of_this_boot), path }
     }
 
     pub fn incur(&mut self, step: &str) -> Result<()> {
         self.step = Some(step.to_owned());
-        fs::write(&self.path, step).with_context(|| format!("cannot write {}", self.path.display()))
+        fs::write(&self.path, format!("{} {step}", clock::boot_id()))
+            .with_context(|| format!("cannot write {}", self.path.display()))
     }
 
     pub fn is_owed_to(&self, step: &str) -> bool {

@@ -10,7 +10,7 @@ use bootpack_runners::{Change, Host, Supervisor};
 
 use super::host::RunHost;
 use super::plan::{self, Plan, Verdict};
-use super::reboot::{self, Debt};
+use super::reboot::{Debt, Request};
 use super::receipt::Baked;
 use crate::journal::{Done, Event, Recorder};
 use crate::net::Backoff;
@@ -74,7 +74,7 @@ impl<'a> Steps<'a> {
                 Verdict::Run => self.run(step, &heading),
                 verdict => self.pass_over(step, verdict, &heading),
             };
-            if verdict == Verdict::Run && reboot::is_under_way() {
+            if verdict == Verdict::Run && Request::under_way().is_some() {
                 return Some(Reboot::During(step.id.clone()));
             } else if !goes_on {
                 break;
@@ -125,7 +125,7 @@ impl<'a> Steps<'a> {
                 None => (Outcome::Unchanged, None),
             },
             Err(error) => {
-                let was_cut_off = halt::stop_signal().is_some() || reboot::is_under_way();
+                let was_cut_off = halt::stop_signal().is_some() || Request::under_way().is_some();
                 let outcome = if was_cut_off { Outcome::Interrupted } else { Outcome::Failed };
                 (outcome, Some(mask::text(&format!("{error:#}"))))
             }
@@ -198,7 +198,7 @@ impl<'a> Steps<'a> {
         let retries = step.policy.retries;
         for retry in 1..=retries {
             match self.attempt(step) {
-                Err(error) if halt::stop_signal().is_none() && !reboot::is_under_way() => {
+                Err(error) if halt::stop_signal().is_none() && Request::under_way().is_none() => {
                     let pause = backoff.pause();
                     let after = clock::readable(clock::millis(pause));
                     self.host.log(&format!(
@@ -219,8 +219,10 @@ impl<'a> Steps<'a> {
         let result =
             self.restore_bare_names(step).and_then(|()| bootpack_runners::apply(self.host, step));
         self.host.end_attempt();
-        // A nested stub that only pretends to reboot returns, with its own steps unfinished.
-        anyhow::ensure!(!reboot::is_under_way(), "the machine is rebooting");
+        // Whatever the step's status, a stub nested in it has steps left for after the reboot.
+        let is_ours = Request::under_way()
+            .is_some_and(|request| request.outermost_run == self.recorder.run().outermost());
+        anyhow::ensure!(!is_ours, "the machine is rebooting");
         result
     }
 

@@ -22,6 +22,11 @@ impl Run {
         &self.0.name
     }
 
+    /// The name of the run that encloses all others: this one, unless it is nested.
+    pub fn outermost(&self) -> &str {
+        self.0.parent.as_ref().map_or(self.name(), |parent| &parent.outermost_run)
+    }
+
     pub fn report(&self) -> &Report {
         &self.0.report
     }

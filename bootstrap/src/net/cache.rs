@@ -145,27 +145,32 @@ impl Library {
     }
 
     /// Starts to fetch small blobs, in order. Trouble is left for the step that needs one.
-    pub fn prefetch<'a>(self: &Arc<Self>, blobs: impl Iterator<Item = &'a Blob>) {
-        let queue: Arc<[Blob]> = within_budget(blobs)
-            .filter(|blob| !entry(&blob.sha256, "blob").exists())
-            .cloned()
-            .collect();
+    pub fn prefetch<'a>(self: &Arc<Self>, blobs: impl Iterator<Item = (PathBuf, &'a Blob)>) {
+        let is_cached = |blob: &Blob| entry(&blob.sha256, "blob").exists();
+        let mut fits = budget();
+        let wanted = blobs.filter(|(_, blob)| fits(blob) && !is_cached(blob));
+        let queue: Arc<[_]> = wanted.map(|(path, blob)| (path, blob.clone())).collect();
         let next = Arc::new(AtomicUsize::new(0));
         for _ in 0..queue.len().min(CONNECTIONS) {
             let (library, queue, next) = (self.clone(), queue.clone(), next.clone());
             let _ = thread::Builder::new().spawn(move || {
-                while let Some(blob) = queue.get(next.fetch_add(1, Ordering::Relaxed))
-                    && library
-                        .fill(blob, Effort::OneTry, || entry(&blob.sha256, "blob").exists())
-                        .is_ok()
-                {}
+                while let Some((path, blob)) = queue.get(next.fetch_add(1, Ordering::Relaxed)) {
+                    let seems_in_place = path.is_absolute()
+                        && path.metadata().is_ok_and(|found| found.len() == blob.size);
+                    if !seems_in_place
+                        && library.fill(blob, Effort::OneTry, || is_cached(blob)).is_err()
+                    {
+                        return;
+                    }
+                }
             });
         }
     }
 
     /// Makes sure that the small blobs are in the cache, for an image.
     pub fn warm<'a>(&self, blobs: impl Iterator<Item = &'a Blob>) -> Result<()> {
-        within_budget(blobs).try_for_each(|blob| {
+        let mut fits = budget();
+        blobs.filter(|blob| fits(blob)).try_for_each(|blob| {
             (self.fill(blob, Effort::Until(Deadline::NONE), || cached_blob(blob).is_some()))
                 .map_err(|fault| self.store.explain(&layout::blob(&blob.sha256), fault))
         })
@@ -186,15 +191,14 @@ impl Library {
     }
 }
 
-/// The first small blobs, each once, leaving half of the cache to other bundles.
-fn within_budget<'a>(blobs: impl Iterator<Item = &'a Blob>) -> impl Iterator<Item = &'a Blob> {
+/// Admits the first small blobs, each once, leaving half of the cache to other bundles.
+fn budget() -> impl FnMut(&Blob) -> bool {
     let (mut seen, mut total) = (HashSet::new(), 0);
-    blobs.filter(move |blob| is_cacheable(blob) && seen.insert(blob.sha256)).take_while(
-        move |blob| {
-            total += blob.size;
-            total <= BUDGET / 2
-        },
-    )
+    move |blob| {
+        let is_new = is_cacheable(blob) && seen.insert(blob.sha256);
+        total += if is_new { blob.size } else { 0 };
+        is_new && total <= BUDGET / 2
+    }
 }
 
 fn local(error: std::io::Error) -> Fault {

@@ -111,6 +111,8 @@ impl Relay<'_> {
             if ready[bell] {
                 halt::silence_child_bell();
                 if let Some(status) = collect(pid)? {
+                    // In a shutdown it gets the signal when we do, and may then exit 0 with its work undone.
+                    Deadline::NONE.check()?;
                     return Ok(status);
                 }
             }

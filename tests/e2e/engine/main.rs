@@ -11,5 +11,6 @@ mod policy;
 mod preflight;
 mod reboots;
 mod reports;
+mod routes;
 mod secrets;
 mod site;

@@ -62,6 +62,40 @@ fn no_stub_returns_from_a_nested_reboot() {
 }
 
 #[test]
+fn another_bundle_s_reboot_lets_a_step_finish_for_good() {
+    let mut site = site();
+    let spec = json!({"bundle_name": "other", "runners": [once(gate("slow")), tracer("after")]});
+    let other = site.publish_spec(&spec, &[]);
+    let bystander = site.start(&other);
+    site.await_file("/run/executor");
+    let asker = site.start(&site.publish(&[rebooting("a")]));
+    site.await_file("/run/asked");
+    site.machine.write("/run/go", "");
+    eventually("both to wait", || {
+        site.status().runs.iter().all(|run| run.state == State::Rebooting)
+    });
+    site.machine.reboot();
+    for boot in [bystander, asker] {
+        finish(boot);
+    }
+    site.machine.boot(&other).success();
+    assert_eq!(site.trace(), "a slow after");
+}
+
+#[test]
+fn a_kill_does_not_pass_for_the_reboot() {
+    let mut site = site();
+    let stub = site.publish(&[shell("pid", "echo $PPID >/run/pid"), rebooting("a"), tracer("b")]);
+    let boot = site.start(&stub);
+    site.await_file("/run/asked");
+    site.machine.sh("kill -KILL $(cat /run/pid); rm /run/asked").success();
+    finish(boot);
+    boot_to_reboot(&mut site, &stub);
+    site.machine.boot(&stub).success();
+    assert_eq!(site.trace(), "a b");
+}
+
+#[test]
 fn a_script_that_fails_gets_no_reboot() {
     let site = site();
     let asks = with(
