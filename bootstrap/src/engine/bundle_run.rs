@@ -10,7 +10,7 @@ use bootpack_bundle::{BundleStage, Manifest};
 use bootpack_runners::{Host, disk};
 
 use super::host::RunHost;
-use super::plan::{Circumstances, Plan};
+use super::plan::{Circumstances, Plan, runs_once};
 use super::reboot::{self, Debt, Request};
 use super::receipt::{self, Baked, Receipt};
 use super::start::{Admitted, UNNAMED};
@@ -54,9 +54,10 @@ impl<'a> BundleRun<'a> {
             history.latest.as_ref().filter(|run| run.report().state == State::Running)
         {
             let _ = run.obituary().iter().try_for_each(|event| journal.append(&event.to_line()));
-            let place =
-                run.running_step().map_or(String::new(), |step| format!(" during {}", step.id));
-            console::say(format!("the last run was interrupted{place}"));
+            console::say(format!(
+                "the last run was interrupted{}",
+                place_of_interruption(run, manifest)
+            ));
         }
 
         let mut services = admitted.services.clone();
@@ -273,7 +274,8 @@ impl<'a> BundleRun<'a> {
         let (error, log_tail) =
             failure.map_or((None, Vec::new()), |failure| (Some(failure.error), failure.log_tail));
         let duration_ms = self.recorder.elapsed_ms();
-        self.recorder.end(Ended { state, duration_ms, step, error, log_tail });
+        let stopped = halt::stop_signal().is_some();
+        self.recorder.end(Ended { state, duration_ms, step, error, log_tail, stopped });
         self.recorder.sync();
         if self.order.lineage.announces() {
             let run = self.recorder.run();
@@ -284,6 +286,19 @@ impl<'a> BundleRun<'a> {
             reporter.finish();
         }
     }
+}
+
+/// After a power cut, only the start of a `once` step is sure to be the journal's last line.
+fn place_of_interruption(run: &Run, manifest: &Manifest) -> String {
+    let Some(last) = run.report().steps.last() else { return String::new() };
+    let is_sure = run.report().boot_id == clock::boot_id()
+        || manifest.steps.iter().any(|step| step.id == last.id && runs_once(step));
+    let relation = match last.outcome {
+        Outcome::Running if is_sure => "during",
+        Outcome::Running => "during or after",
+        _ => "after",
+    };
+    format!(" {relation} {}", last.id)
 }
 
 /// What keeps a run from being a success although none of the steps it took has failed.

@@ -7,6 +7,7 @@ use bootpack_bundle::{Action, Arg, Blob, BundleStage, Content, Destination, File
 use bootpack_bundle::{Script, Step, StepStage};
 use bootpack_runners::Machine;
 
+use super::reboot::MOST_REBOOTS;
 use super::receipt::Receipt;
 use crate::journal::History;
 use crate::net::is_cacheable;
@@ -28,6 +29,8 @@ pub enum Verdict {
     },
     NotHere(&'static str),
     NotSelected,
+    /// It seems to reboot the machine itself, at every boot.
+    Looping,
 }
 
 pub struct Plan<'a>(pub Vec<(&'a Step, Verdict)>);
@@ -53,8 +56,8 @@ impl<'a> Plan<'a> {
             Selection::From(id) => find(id).map(|at| (Some(at), at..steps.len()))?,
         };
         let judge = |(at, step)| match given.judge(step) {
-            Verdict::Done { .. } if named == Some(at) => (step, Verdict::Run),
-            Verdict::Run | Verdict::Done { .. } if !selected.contains(&at) => {
+            Verdict::Done { .. } | Verdict::Looping if named == Some(at) => (step, Verdict::Run),
+            Verdict::Run | Verdict::Done { .. } | Verdict::Looping if !selected.contains(&at) => {
                 (step, Verdict::NotSelected)
             }
             verdict => (step, verdict),
@@ -97,6 +100,7 @@ impl Circumstances<'_> {
         let fingerprint = earlier.peek().map(|_| step.fingerprint());
         match earlier.find(|(found, ..)| Some(*found) == fingerprint) {
             Some((_, rebooted, why)) => Verdict::Done { why, rebooted },
+            None if self.history.shutdowns(&step.id) >= MOST_REBOOTS as usize => Verdict::Looping,
             None => Verdict::Run,
         }
     }

@@ -12,7 +12,7 @@ use crate::net::Metadata;
 use crate::{clock, paths};
 
 /// By one step, with no finished run in between.
-const MOST_REBOOTS: u32 = 3;
+pub const MOST_REBOOTS: u32 = 3;
 
 /// `bootpack try` has no machine of its own to reboot.
 pub fn is_pretended() -> bool {

@@ -156,6 +156,7 @@ fn fail_early(
         step: None,
         error: Some(error.clone()),
         log_tail: Vec::new(),
+        stopped: false,
     });
     if order.lineage.announces() {
         let run = recorder.run();

@@ -10,7 +10,7 @@ use bootpack_runners::{Change, Host, Supervisor};
 
 use super::host::RunHost;
 use super::plan::{self, Plan, Verdict};
-use super::reboot::{Debt, Request};
+use super::reboot::{Debt, MOST_REBOOTS, Request};
 use super::receipt::Baked;
 use crate::journal::{Done, Event, Recorder};
 use crate::net::Backoff;
@@ -72,6 +72,7 @@ impl<'a> Steps<'a> {
             let heading = format!("[{number}/{}] {}", plan.0.len(), step.id);
             let goes_on = match verdict {
                 Verdict::Run => self.run(step, &heading),
+                Verdict::Looping => self.refuse_loop(step),
                 verdict => self.pass_over(step, verdict, &heading),
             };
             if verdict == Verdict::Run && Request::under_way().is_some() {
@@ -109,6 +110,24 @@ impl<'a> Steps<'a> {
             mask::hide(&value);
         }
         true
+    }
+
+    fn refuse_loop(&mut self, step: &Step) -> bool {
+        let detail = format!(
+            "a shutdown cut it off in each of the last {MOST_REBOOTS} boots, which looks like a reboot loop; \
+             if it reboots the machine itself, have it use `reboot: true` or $BOOTPACK_REBOOT_FILE"
+        );
+        let (id, start_ms, outcome) =
+            (step.id.clone(), self.recorder.elapsed_ms(), Outcome::Failed);
+        self.host.begin_step(step);
+        self.recorder.note(&Event::StepEnded(StepReport {
+            id,
+            outcome,
+            start_ms,
+            duration_ms: 0,
+            detail: Some(detail.clone()),
+        }));
+        self.fail(step, outcome, &detail)
     }
 
     /// Whether the run goes on.
@@ -170,7 +189,7 @@ impl<'a> Steps<'a> {
         let began = Event::StepBegan { id: step.id.clone(), start_ms };
         match plan::runs_once(step) {
             // Better not to start than to finish and be unable to say so.
-            true => self.recorder.insist(&began)?,
+            true => self.recorder.commit(&began)?,
             false => self.recorder.note(&began),
         }
         let change = self.attempts(step)?;

@@ -1,6 +1,6 @@
 //! The journal on disk, and what it says of earlier runs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use bootpack_runners::disk;
 
 use super::event::{self, FORMAT};
 use super::{Done, Event, Run};
-use crate::paths;
+use crate::{clock, paths};
 
 /// Past this size, a journal is rewritten with only what is still needed.
 const COMPACT_AT_BYTES: usize = 512 << 10;
@@ -35,16 +35,21 @@ pub struct History {
     done: HashMap<String, Vec<Done>>,
     /// By step, since the last run that ended in any other way.
     reboots: HashMap<String, u32>,
+    /// The same for steps that a signal cut off: the boots in which one did.
+    stops: HashMap<String, HashSet<String>>,
     pub latest: Option<Run>,
 }
 
 impl History {
     fn of(events: &[Event], instance_id: &str) -> Self {
         let mut history = Self::default();
-        let mut is_ours = false;
+        let (mut is_ours, mut boot_id) = (false, "");
         for event in events {
             match event {
-                Event::Began(began) => is_ours = began.report.instance_id == instance_id,
+                Event::Began(began) => {
+                    is_ours = began.report.instance_id == instance_id;
+                    boot_id = &began.report.boot_id;
+                }
                 Event::Done(done) if done.instance_id == instance_id => {
                     let known = history.done.entry(done.id.clone()).or_default();
                     known.retain(|earlier| earlier.fingerprint != done.fingerprint);
@@ -54,7 +59,10 @@ impl History {
                     (Some(step), State::Rebooting) => {
                         *history.reboots.entry(step.clone()).or_default() += 1
                     }
-                    _ => history.reboots.clear(),
+                    (Some(step), _) if ended.stopped => {
+                        history.stops.entry(step.clone()).or_default().insert(boot_id.to_owned());
+                    }
+                    _ => (history.reboots, history.stops) = Default::default(),
                 },
                 _ => {}
             }
@@ -65,6 +73,13 @@ impl History {
     /// One entry for each fingerprint with which the step has finished.
     pub fn done(&self, id: &str) -> &[Done] {
         self.done.get(id).map_or(&[], Vec::as_slice)
+    }
+
+    /// How many boots before this one ended by cutting the step off.
+    pub fn shutdowns(&self, id: &str) -> usize {
+        self.stops
+            .get(id)
+            .map_or(0, |boots| boots.len() - usize::from(boots.contains(&clock::boot_id())))
     }
 
     pub fn reboots(&self, id: &str) -> u32 {
@@ -101,6 +116,7 @@ impl Journal {
             prefix.extend(Event::Format(FORMAT).to_line());
         }
         let is_settled = history.reboots.is_empty()
+            && history.stops.is_empty()
             && history.latest.as_ref().is_none_or(|run| run.report().state != State::Running);
         if bytes.len() > COMPACT_AT_BYTES && is_settled && compact(&path, &history).is_ok() {
             file = paths::append_private(&path)?;

@@ -66,8 +66,13 @@ impl Recorder {
         }
     }
 
-    /// Fails if the journal did not take the event.
-    pub fn insist(&mut self, event: &Event) -> Result<()> {
+    /// Fails unless the event is on the disk.
+    pub fn commit(&mut self, event: &Event) -> Result<()> {
+        self.write(event)?;
+        self.with_journal(Journal::sync)
+    }
+
+    fn write(&mut self, event: &Event) -> Result<()> {
         let line = event.to_line();
         self.run().apply(event);
         // A record that stops short reads as a failure, never as a success.
@@ -77,7 +82,7 @@ impl Recorder {
 
     /// Goes on without a journal, since the step that frees the disk may be yet to come.
     pub fn note(&mut self, event: &Event) {
-        let written = self.insist(event);
+        let written = self.write(event);
         self.tolerate(written);
     }
 
@@ -87,8 +92,7 @@ impl Recorder {
         if has_unsynced_work {
             self.sync_filesystem()?;
         }
-        self.insist(&Event::Done(done))?;
-        self.with_journal(Journal::sync)
+        self.commit(&Event::Done(done))
     }
 
     pub fn sync_filesystem(&mut self) -> Result<()> {

@@ -34,7 +34,13 @@ impl Run {
     pub fn apply(&mut self, event: &Event) {
         let report = &mut self.0.report;
         match event {
-            Event::Format(_) | Event::Began(_) | Event::Done(_) => {}
+            Event::Format(_) | Event::Began(_) => {}
+            // This line is synced, and the step's end after it may be lost.
+            Event::Done(done) => {
+                if let Some(step) = report.steps.last_mut().filter(|step| step.id == done.id) {
+                    (step.outcome, report.step) = (Outcome::Succeeded, None);
+                }
+            }
             Event::StepBegan { id, start_ms } => {
                 let (outcome, start_ms) = (Outcome::Running, *start_ms);
                 report.steps.push(StepReport {
@@ -48,13 +54,13 @@ impl Run {
                 report.duration_ms = start_ms;
             }
             Event::StepEnded(step) => {
-                report.steps.pop_if(|last| last.outcome == Outcome::Running && last.id == step.id);
+                report.steps.pop_if(|last| last.id == step.id);
                 report.steps.push(step.clone());
                 report.step = None;
                 report.duration_ms = step.start_ms.saturating_add(step.duration_ms);
             }
             Event::Ended(ended) => {
-                let Ended { state, duration_ms, step, error, log_tail } = ended.clone();
+                let Ended { state, duration_ms, step, error, log_tail, .. } = ended.clone();
                 (report.state, report.duration_ms) = (state, duration_ms);
                 (report.step, report.error, report.log_tail) = (step, error, log_tail);
             }
@@ -87,6 +93,7 @@ impl Run {
             error: Some(format!("{} was interrupted: {cause}", id.as_deref().unwrap_or("the run"))),
             step: id,
             log_tail: Vec::new(),
+            stopped: false,
         };
         step.map(Event::StepEnded).into_iter().chain([Event::Ended(ended)]).collect()
     }

@@ -96,6 +96,18 @@ fn a_kill_does_not_pass_for_the_reboot() {
 }
 
 #[test]
+fn a_script_that_reboots_by_itself_is_stopped_after_three_boots() {
+    let mut site = site_with_systemctl("kill -TERM -1");
+    let stub = site.publish(&[shell("loop", "echo x >>/var/trace; reboot; sleep 600")]);
+    for _ in 0..3 {
+        site.machine.boot(&stub).failure().says("runner:loop was interrupted");
+        site.machine.reboot();
+    }
+    site.machine.boot(&stub).failure().says("reboot loop").says("reboot: true");
+    assert_eq!(site.trace(), "x x x");
+}
+
+#[test]
 fn a_script_that_fails_gets_no_reboot() {
     let site = site();
     let asks = with(
