@@ -83,7 +83,11 @@ install_ansible() {
     "$python" -m ensurepip --default-pip
   fi
   # With no proxy of its own, pip takes the environment's, and so obeys no_proxy.
-  "${pip[@]}" install --proxy='' "${options[@]}" "${wanted[@]}"
+  "${pip[@]}" install --proxy='' "${options[@]}" "${wanted[@]}" || {
+    # When pip gives up, rather than being killed, it leaves a working Ansible as it was.
+    (($? != 1)) || [[ -z $worked ]] || rm "$unfinished"
+    fail "pip could not install ${wanted[*]}"
+  }
 }
 
 link_commands() {
@@ -106,8 +110,12 @@ write_config() {
   mv $config.new $config
 }
 
+worked=
+if [[ ! -e $unfinished ]] && has_ansible; then
+  worked=yes
+fi
 # One that an image brought along is kept, unless the spec asks for something in particular.
-if [[ -n ${VERSION-}$wheels || -e $unfinished ]] || ! has_ansible; then
+if [[ -z $worked || -n ${VERSION-}$wheels ]]; then
   begin
   [[ -x $python ]] || create_environment
   install_ansible

@@ -14,7 +14,7 @@ mod rdma;
 mod ssh;
 
 use anyhow::{Context, Result};
-use bootpack_bundle::Step;
+use bootpack_bundle::{Action, Step};
 
 use crate::lower::Packer;
 use crate::spec::Spec;
@@ -42,7 +42,18 @@ pub fn steps(spec: &Spec, packer: &mut Packer) -> Result<Vec<Step>> {
     ];
     let mut steps = Vec::new();
     for (setting, lowered) in lowered {
-        steps.extend(lowered.context(setting)?);
+        steps.extend(lowered.context(setting)?.into_iter().map(with_deadline));
     }
     Ok(steps)
+}
+
+/// An installer that hangs, or a unit that never comes up, must not hold the boot for ever.
+fn with_deadline(mut step: Step) -> Step {
+    let seconds = match step.action {
+        Action::Packages(_) | Action::Ensure(_) => Some(3600),
+        Action::Units(_) => Some(600),
+        _ => None,
+    };
+    step.policy.timeout_seconds = step.policy.timeout_seconds.or(seconds);
+    step
 }

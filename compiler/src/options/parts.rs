@@ -7,8 +7,6 @@ use bootpack_bundle::{
 };
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-/// A unit that does not come up must not hold the boot for ever.
-const UNIT_TIMEOUT_SECONDS: u64 = 600;
 /// What would end a URL, or start a comment, variable or placeholder, in apt's and dnf's files.
 const NOT_IN_URLS: &AsciiSet = &CONTROLS
     .add(b' ')
@@ -55,9 +53,7 @@ pub fn config_step(id: &str, config: Config) -> Step {
 
 /// Enables the units, and with `start` also starts them.
 pub fn units_step(id: &str, names: &[&str], start: bool) -> Step {
-    let mut step = Step::new(id, Action::Units(Units { names: strings(names), start }));
-    step.policy.timeout_seconds = Some(UNIT_TIMEOUT_SECONDS);
-    step
+    Step::new(id, Action::Units(Units { names: strings(names), start }))
 }
 
 pub fn only_on(family: OsFamily, mut step: Step) -> Step {

@@ -40,6 +40,10 @@ pub fn apply_config(host: &dyn Host, config: &Config) -> Result<Change> {
         let bytes = current.as_deref().unwrap_or_default();
         disk::write_bytes(&ledger::original_copy(&path), bytes, &ledger::with_mode(0o600))?;
     }
+    let is_theirs = |bytes: &Vec<u8>| !entry.written.contains(&Digest::of(bytes));
+    if differs && entry.scope == Scope::File && current.as_ref().is_some_and(is_theirs) {
+        host.log(&format!("replacing {}, which something else wrote", path.display()));
+    }
     entry.holders.insert(ledger::holder(host));
     entry.restarts.clone_from(&config.restarts);
     match entry.scope {

@@ -1,7 +1,9 @@
 //! Answers a [`Probe`], with no process started where a file can tell.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 use bootpack_bundle::Probe;
@@ -13,6 +15,9 @@ use crate::{Host, Program, local_ssd};
 /// On every step's `PATH`, whatever our own lacks.
 const PROGRAM_FOLDERS: [&str; 6] =
     ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
+
+/// Several steps may ask after one program, and Ansible takes half a second to answer.
+static SUCCEEDED: Mutex<BTreeSet<Vec<String>>> = Mutex::new(BTreeSet::new());
 
 pub fn holds(host: &dyn Host, probe: &Probe) -> Result<bool> {
     let any_is = |answer: bool, parts: &[Probe]| {
@@ -46,5 +51,10 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
 fn succeeds(host: &dyn Host, argv: &[String]) -> Result<bool> {
     let Some(path) = argv.first().and_then(|name| find_program(name)) else { return Ok(false) };
     // Through env, a program whose interpreter is gone is a failed status and not an error.
-    Ok(host.run(&Program::new("env").arg(path).args(&argv[1..]).captured())?.succeeded())
+    let program = Program::new("env").arg(path).args(&argv[1..]).captured();
+    let mut known = SUCCEEDED.lock().unwrap_or_else(PoisonError::into_inner);
+    if !known.contains(argv) && host.run(&program)?.succeeded() {
+        known.insert(argv.to_vec());
+    }
+    Ok(known.contains(argv))
 }

@@ -38,7 +38,11 @@ pub fn apply_units(host: &dyn Host, units: &Units) -> Result<Change> {
         return Ok(Change::Unchanged);
     }
     let mut change = enable(host, &names)?;
+    let owed = Owed::of(host).restarts();
+    let stale: Vec<_> = owed.iter().map(String::as_str).filter(|n| goes_with(n, &names)).collect();
     if units.start {
+        let others = stale.iter().filter(|name| !names.contains(name) && unit_file(name).is_some());
+        let names: Vec<_> = names.iter().chain(others).copied().collect();
         return Ok(match start(host, &names)? {
             Start::Running(started) => change | started,
             Start::NotYet(reason) => {
@@ -47,8 +51,6 @@ pub fn apply_units(host: &dyn Host, units: &Units) -> Result<Change> {
             }
         });
     }
-    let owed = Owed::of(host);
-    let stale: Vec<_> = names.into_iter().filter(|name| owed.has(Debt::Restart(name))).collect();
     change |= restart_if_running(host, &stale)?;
     Ok(change)
 }
@@ -112,8 +114,13 @@ pub fn disable_dropped(host: &dyn Host, kept: &[&str]) -> Result<()> {
 /// Makes the restarts that an undoing owes to units which no step will attend to.
 pub fn settle_dropped(host: &dyn Host, kept: &[&str]) -> Result<()> {
     let owed = Owed::of(host).restarts();
-    let dropped = owed.iter().map(String::as_str).filter(|name| !kept.contains(name));
+    let dropped = owed.iter().map(String::as_str).filter(|name| !goes_with(name, kept));
     restart_if_running(host, &dropped.collect::<Vec<_>>()).map(drop)
+}
+
+/// A socket takes its service down with it, so the two are restarted together or else twice.
+fn goes_with(unit: &str, names: &[&str]) -> bool {
+    names.iter().any(|name| Path::new(name).file_stem() == Path::new(unit).file_stem())
 }
 
 fn restart_if_running(host: &dyn Host, names: &[&str]) -> Result<Change> {

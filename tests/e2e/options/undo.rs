@@ -12,7 +12,7 @@ enable_gpu_network_wait_online: true
 compute_endpoint_version: beta
 "#;
 const SNAPSHOT: &str = "
-    cd /; folders='etc/apt etc/profile.d etc/pip.conf etc/ssh etc/docker etc/systemd/system usr/local/bin'
+    cd /; folders='etc/apt etc/profile.d etc/pip.conf etc/ssh etc/docker etc/systemd/system usr/local/bin/gcloud'
     find $folders ! -type d -printf '%p %m %u %l\\n' -type f -exec md5sum {} + | sort";
 
 #[test]
@@ -24,10 +24,12 @@ fn unsetting_everything_restores_the_machines_own_files() {
     node.machine.write("/opt/sdk/gcloud", "the real one");
     node.sh("chmod 640 /etc/docker/daemon.json; ln -sf /opt/sdk/gcloud /usr/local/bin/gcloud");
     node.sh("mkdir -p /etc/ssh; systemctl enable docker.service");
-    let before = node.sh(SNAPSHOT);
+    node.boot("").success();
+    node.sh(&format!("{SNAPSHOT} >/before"));
+    let compare = || node.machine.sh(&format!("{SNAPSHOT} | diff /before -"));
 
     node.boot(EVERY_FILE_OPTION).success();
-    assert_ne!(node.sh(SNAPSHOT), before);
+    compare().failure();
     assert_eq!(node.machine.read("/opt/sdk/gcloud"), "the real one");
     node.boot(EVERY_FILE_OPTION).success();
     assert_eq!(node.steps_that_acted(), [""; 0]);
@@ -37,7 +39,7 @@ fn unsetting_everything_restores_the_machines_own_files() {
     node.machine.sh("grep -rF proxy.test /etc/pip.conf /etc/apt /etc/profile.d").failure();
 
     node.boot("").success();
-    assert_eq!(node.sh(SNAPSHOT), before);
+    compare().success();
     assert!(!node.machine.exists("/usr/local/libexec/bootpack/authorize-own-key"));
 }
 

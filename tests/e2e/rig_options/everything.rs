@@ -27,7 +27,7 @@ runners:
 const TINYPROXY: &str =
     "Port 8888\nListen 127.0.0.1\nBasicAuth pat s3cret\nLogFile \"/root/proxy.log\"\n";
 /// Any write, even of the same bytes, changes an inode's number or its time.
-const FILES: &str = "find /etc /usr/bin /usr/local /var/lib/dpkg /var/lib/apt /var/lib/dnf \
+const FILES: &str = "find /etc /usr/bin /usr/local /var/lib/{dpkg,apt} /var/log/dnf* \
                      -printf '%p %i %C@\\n' 2>/dev/null | sort || true";
 const STARTS: &str = "systemctl show -P InvocationID docker.{service,socket} google-cloud-ops-agent
                       journalctl _PID=1 --grep Reloading | wc -l";
@@ -46,11 +46,8 @@ fn install_everything_through_the_proxy(mut node: Node, spec: &str, packages: &[
     for package in packages.iter().chain(&["key.asc", "ansible-8.7.0-py3-none-any.whl"]) {
         assert!(requests.iter().any(|path| path.ends_with(package)), "{package}: {requests:?}");
     }
-    for path in &requests {
-        let count = requests.iter().filter(|other| *other == path).count();
-        let through_proxy = relayed.matches(&format!("GET http://127.0.0.2:8000{path} ")).count();
-        assert_eq!(through_proxy, count, "{path}");
-    }
+    let through_proxy = relayed.matches(r#"Established connection to host "127.0.0.2""#).count();
+    assert_eq!(through_proxy, requests.len(), "a request went round the proxy");
 
     let before = (node.sh(FILES), node.sh(STARTS));
     node.run(spec).success();

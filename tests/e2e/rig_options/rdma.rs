@@ -15,7 +15,7 @@ const INSTALLED: &str =
 #[test]
 fn it_installs_reboots_once_and_finishes() {
     let Some(mut node) = Node::el("rocky", "8.10") else { return };
-    node.run(SPEC);
+    node.start(SPEC);
     node.guest.wait_for_reboot();
     assert!(!node.guest.path("/root/after").exists());
     node.guest.boot();
