@@ -2,6 +2,10 @@
 
 use std::{fmt, fs, str::FromStr};
 
+use nix::errno::Errno;
+use nix::sys::signal::kill;
+use nix::unistd::Pid;
+
 /// A process number and when it started. Written as `PID-TICKS`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ProcessId {
@@ -25,7 +29,12 @@ impl ProcessId {
     }
 
     pub fn is_alive(self) -> bool {
-        Self::of(self.pid) == Some(self)
+        // With `hidepid`, all that a user can learn of root's process is that its number is taken.
+        let is_hidden = || {
+            fs::File::open(format!("/proc/{}/stat", self.pid)).is_err()
+                && kill(Pid::from_raw(self.pid.cast_signed()), None) == Err(Errno::EPERM)
+        };
+        Self::of(self.pid).map_or_else(is_hidden, |found| found == self)
     }
 }
 

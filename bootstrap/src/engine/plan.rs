@@ -133,14 +133,22 @@ pub fn bare_name(step: &Step) -> Option<&str> {
     destination.is_temporary().then(|| destination.as_str())
 }
 
-/// Whether the bare-name file of a skipped step should be there for `user`. A large one, such as
-/// the installer of baked software, is not fetched on every boot for a script that never names it.
+/// Whether the bare-name file of a skipped step should be there for `user`.
+///
+/// The large installer or the licence secret of baked software is not fetched on every node, which
+/// may not even be allowed to read it, for a script that has nothing to do with it.
 pub fn may_need(user: &Step, skipped: &Step) -> bool {
     let (Action::Script(script), Some(name)) = (&user.action, bare_name(skipped)) else {
         return false;
     };
-    let Content::Text(text) = &script.file.content else { return true };
+    let is_cheap = skipped.action.contents().iter().all(|(_, content)| match content {
+        Content::Text(_) => true,
+        Content::Blob(blob) => is_cacheable(blob),
+        Content::Secret(_) => false,
+    });
+    let text = if let Content::Text(text) = &script.file.content { Some(text) } else { None };
     let args = script.args.iter().map(|(Arg::Literal(word) | Arg::Expand { expand: word })| word);
-    let is_named = || args.chain(script.env.values()).chain([text]).any(|text| text.contains(name));
-    user.is_runner() && (runs_once(user) || skipped.action.blobs().all(is_cacheable) || is_named())
+    let is_named = || args.chain(script.env.values()).chain(text).any(|text| text.contains(name));
+    let is_kin = user.policy.stage == skipped.policy.stage && (runs_once(user) || text.is_none());
+    user.is_runner() && (is_cheap || is_kin || is_named())
 }

@@ -121,7 +121,9 @@ impl Journal {
         if bytes.len() > COMPACT_AT_BYTES && is_settled && compact(&path, &history).is_ok() {
             file = paths::append_private(&path)?;
         }
-        Ok((Self { path, file, prefix, name_is_durable: false }, history))
+        let name_is_durable =
+            history.latest.as_ref().is_some_and(|run| run.report().boot_id != clock::boot_id());
+        Ok((Self { path, file, prefix, name_is_durable }, history))
     }
 
     pub fn append(&mut self, line: &[u8]) -> Result<()> {

@@ -60,8 +60,7 @@ fn decode(reply: &[u8]) -> Result<Vec<u8>, Fault> {
     let unreadable = || Kind::Damaged.because("the reply cannot be read");
     let Accessed { payload } = serde_json::from_slice(reply).map_err(|_| unreadable())?;
     let value = BASE64_STANDARD.decode(payload.data).map_err(|_| unreadable())?;
-    // Google's JSON may leave out a number that is zero.
-    match payload.data_crc32c.as_deref().unwrap_or("0").parse() == Ok(crc32c::crc32c(&value)) {
+    match payload.data_crc32c.is_none_or(|crc| crc.parse() == Ok(crc32c::crc32c(&value))) {
         true => Ok(value),
         false => Err(Kind::Damaged.because("the value does not match its CRC32C")),
     }

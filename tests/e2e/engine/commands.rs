@@ -22,6 +22,8 @@ fn status_speaks_of_this_boot_alone_and_can_wait() {
     site.await_file("/run/executor");
     site.vm("status --wait --timeout 0.2s").exits(3).says("runner:slow");
     assert!(!waiting.is_finished());
+    site.machine.sh("mount -o remount,hidepid=2 /proc").success();
+    site.machine.sh("setpriv --reuid 4000 --regid 4000 --clear-groups bootpack-vm status").exits(3);
     site.machine.write("/run/go", "");
     waiting.join().unwrap().success();
     finish(boot).success();

@@ -53,6 +53,25 @@ fn a_clone_skips_what_was_baked_and_runs_what_has_changed() {
 }
 
 #[test]
+fn a_node_needs_no_access_to_the_secrets_that_its_bake_used() {
+    let mut site = Site::new();
+    site.cloud.vm().set_scope(Scope::CloudPlatform);
+    let licence = json!({"type": "data", "destination": "licence", "secret": site.cloud.add_secret("licence", "s3cr3t")});
+    let runners = [
+        once(licence),
+        staged("image", shell("install", "test -s licence")),
+        staged("boot", once(tracer("join"))),
+        tracer("any"),
+    ];
+    bake(&site, &runners).success();
+    site.machine.sh("grep -r s3cr3t /var/lib/bootpack /run/bootpack").failure();
+    clone(&mut site);
+    site.cloud.vm().set_scope(Scope::StorageReadOnly);
+    site.boot(&runners).success();
+    assert_eq!(site.trace(), "any join any");
+}
+
+#[test]
 fn on_a_stock_image_an_image_runner_runs_once() {
     let site = Site::new();
     let stub = site.publish(&[staged("image", tracer("image")), tracer("any")]);
