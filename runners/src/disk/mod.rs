@@ -14,7 +14,7 @@ use bootpack_bundle::{Attributes, Mode};
 
 pub use compare::holds_blob;
 pub(crate) use folder::Folder;
-pub(crate) use place::{Metadata, Source, place_file, place_link};
+pub(crate) use place::{Batch, Metadata, Source, place_link};
 
 use crate::Change;
 
@@ -52,7 +52,11 @@ pub fn remove_file(path: &Path) -> Result<Change> {
 }
 
 pub(crate) fn write(path: &Path, source: Source, metadata: &Metadata) -> Result<Change> {
-    in_parent(path, |folder, name| place_file(folder, name, source, metadata))
+    in_parent(path, |folder, name| {
+        let mut batch = Batch::new(folder);
+        let change = batch.add(name, source, *metadata)?;
+        batch.commit().map(|()| change)
+    })
 }
 
 fn in_parent(path: &Path, act: impl FnOnce(&Folder, &OsStr) -> Result<Change>) -> Result<Change> {

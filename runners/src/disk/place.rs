@@ -1,10 +1,11 @@
-//! Putting one file or link into an open folder. The caller syncs the folder.
+//! Putting files and links into an open folder. The caller syncs the folder.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
+use std::thread;
 
 use anyhow::{Context, Result, bail};
 use bootpack_bundle::{Attributes, Blob, Mode};
@@ -17,6 +18,7 @@ use super::draft::Draft;
 use super::{Folder, accounts};
 use crate::{Change, Host};
 
+const SYNC_THREADS: usize = 16;
 /// These vouch for the old bytes, so they must not pass to new ones.
 const CONTENT_XATTRS: [&str; 3] = ["security.capability", "security.ima", "security.evm"];
 
@@ -88,33 +90,70 @@ impl Metadata {
     }
 }
 
-pub fn place_file(folder: &Folder, name: &OsStr, from: Source, meta: &Metadata) -> Result<Change> {
-    let existing = existing_file(folder, name, meta)?;
-    if let Some(file) = existing.as_ref().filter(|file| from.is_in(file)) {
-        let change = meta.apply(file, None)?;
-        if change == Change::Changed {
-            file.sync_all()?;
-        }
-        return Ok(change);
+/// Files of one folder that are written and checked, and wait to be synced and renamed together.
+/// A sync can take milliseconds, and a disk serves many at once.
+pub struct Batch<'a> {
+    folder: &'a Folder,
+    waiting: Vec<Waiting<'a>>,
+}
+
+struct Waiting<'a> {
+    draft: Draft<'a>,
+    file: File,
+    name: &'a OsStr,
+    meta: Metadata,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(folder: &'a Folder) -> Self {
+        Self { folder, waiting: Vec::new() }
     }
-    let draft = Draft::new(folder);
-    let file = folder.open(draft.name.as_ref(), OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL)?;
-    from.fill(&file)?;
-    match &existing {
-        Some(old) => {
-            copy_xattrs(old, &file);
-            meta.apply(&file, Some(&old.metadata()?))?
+
+    pub fn add(&mut self, name: &'a OsStr, from: Source, meta: Metadata) -> Result<Change> {
+        let existing = existing_file(self.folder, name, &meta)?;
+        if let Some(file) = existing.as_ref().filter(|file| from.is_in(file)) {
+            let change = meta.apply(file, None)?;
+            if change == Change::Changed {
+                file.sync_all()?;
+            }
+            return Ok(change);
         }
-        None => meta.apply_to_new(&file)?,
-    };
-    file.sync_all()?;
-    match draft.commit(name) {
-        Err(error) if error.kind() == io::ErrorKind::ResourceBusy && existing.is_some() => {
-            overwrite_mount(folder, name, &file, meta).context("it is a mount point")?;
-        }
-        result => result?,
+        let draft = Draft::new(self.folder);
+        let file = self
+            .folder
+            .open(draft.name.as_ref(), OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL)?;
+        from.fill(&file)?;
+        match &existing {
+            Some(old) => {
+                copy_xattrs(old, &file);
+                meta.apply(&file, Some(&old.metadata()?))?
+            }
+            None => meta.apply_to_new(&file)?,
+        };
+        self.waiting.push(Waiting { draft, file, name, meta });
+        Ok(Change::Changed)
     }
-    Ok(Change::Changed)
+
+    pub fn commit(self) -> Result<()> {
+        let sync = |share: &[Waiting]| share.iter().try_for_each(|waiting| waiting.file.sync_all());
+        let mut shares = self.waiting.chunks(self.waiting.len().div_ceil(SYNC_THREADS).max(1));
+        thread::scope(|scope| {
+            let own = shares.next().unwrap_or_default();
+            let others: Vec<_> = shares.map(|share| scope.spawn(move || sync(share))).collect();
+            sync(own)?;
+            others.into_iter().try_for_each(|other| other.join().expect("a sync does not panic"))
+        })?;
+        for Waiting { draft, file, name, meta } in self.waiting {
+            match draft.commit(name) {
+                Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
+                    overwrite_mount(self.folder, name, &file, &meta)
+                        .with_context(|| format!("{} is a mount point", name.display()))?;
+                }
+                result => result?,
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The regular file whose content and attributes count. A link or a stranger's bait does not.

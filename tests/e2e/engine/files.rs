@@ -111,6 +111,30 @@ fn a_replaced_file_keeps_owner_mode_and_attributes_and_an_equal_one_is_left() {
 }
 
 #[test]
+fn a_large_tree_arrives_whole_and_is_merged_once() {
+    let site = Site::new();
+    for number in 0..1500 {
+        let folder = ["", "a/", "a/b/", "a-b/", "a/b/c d/"][number % 5];
+        site.author.write(&format!("tree/{folder}{number}"), number.to_string());
+    }
+    site.author.write("tree/a/binary", noise(1000));
+    site.machine.write("/srv/tree/a/theirs", "");
+    let stub =
+        site.publish(&[json!({"type": "data", "destination": "/srv/tree", "source": "tree"})]);
+    site.machine.write("/srv/stub", &stub);
+    site.machine.sh("ulimit -n 256; bash /srv/stub").success();
+    let differences =
+        site.machine.sh(&format!("diff -r {} /srv/tree", site.author.path("tree").display()));
+    assert_eq!(
+        differences.stdout,
+        "Only in /srv/tree/a: theirs
+"
+    );
+    site.machine.boot(&stub).success();
+    assert_eq!(site.outcomes(), [Outcome::Unchanged]);
+}
+
+#[test]
 fn an_unknown_owner_fails_before_anything_is_written() {
     let site = Site::new();
     site.boot(&[with(data("/srv/x", "x"), json!({"owner": "nosuchuser"}))])
