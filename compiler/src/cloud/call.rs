@@ -1,5 +1,7 @@
 //! One request to a JSON API.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use anyhow::{Context, Result};
 use bootpack_bundle::layout::url_segment;
 use reqwest::{Method, Response};
@@ -7,7 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::retry::retry;
+use super::retry::{WAS_ONLINE, retry};
 use super::{ApiError, Google, endpoint};
 
 /// Every call is made again after a passing failure, so each must be safe to repeat.
@@ -91,6 +93,7 @@ impl Call {
             None => request,
         };
         let reply = request.send().await?;
+        WAS_ONLINE.store(true, Relaxed);
         if reply.status().is_success() {
             return Ok(reply);
         }

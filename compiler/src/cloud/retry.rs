@@ -1,6 +1,7 @@
 //! Trying again after a passing failure.
 
 use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,9 @@ use anyhow::Result;
 use google_cloud_auth::errors::CredentialsError;
 
 use super::{seconds_setting, status_of};
+
+/// Whether any call has had a reply.
+pub(super) static WAS_ONLINE: AtomicBool = AtomicBool::new(false);
 
 /// How long a failing call is tried for.
 pub(super) fn patience() -> Duration {
@@ -50,13 +54,15 @@ impl Backoff {
     pub(super) fn absorb(&mut self, error: anyhow::Error) -> Result<()> {
         static NOTICE: Once = Once::new();
         let limit = match error.downcast_ref::<reqwest::Error>() {
-            // Someone who is offline should hear so soon.
-            Some(failure) if failure.is_connect() => patience().min(Duration::from_secs(5)),
+            // Someone who is offline should hear so soon, but a blip must not end a long run.
+            Some(failure) if failure.is_connect() && !WAS_ONLINE.load(Relaxed) => {
+                patience().min(Duration::from_secs(5))
+            }
             Some(failure) if !failure.is_builder() => patience(),
             _ if is_passing(&error) => patience(),
             _ => return Err(error),
         };
-        if self.failing_for() > Duration::from_secs(5) {
+        if self.failing_for() > Duration::from_secs(10) {
             NOTICE.call_once(|| eprintln!("Still trying: {error:#}"));
         }
         if self.pause_within(limit) { Ok(()) } else { Err(error) }

@@ -43,7 +43,8 @@ fn all_boot_through_throttling_and_wait_names_the_failed_and_the_silent() {
         }
         let mut machine = Machine::start(vm.env());
         // Long enough to sit at the gate while the others catch up.
-        machine.set_env("BOOTPACK_STALL_SECONDS", "300");
+        machine.set_env("BOOTPACK_STALL_SECONDS", "900");
+        machine.set_env("BOOTPACK_RETRY_SECONDS", "900");
         if BROKEN.contains(&number) {
             machine.write("/etc/broken", "");
         }

@@ -153,7 +153,7 @@ impl Gate {
     }
 
     fn wait_until(&self, ready: impl Fn(&GateState) -> bool) -> bool {
-        let (state, deadline) = (self.0.0.lock().unwrap(), Duration::from_secs(300));
+        let (state, deadline) = (self.0.0.lock().unwrap(), Duration::from_secs(900));
         !self.0.1.wait_timeout_while(state, deadline, |state| !ready(state)).unwrap().1.timed_out()
     }
 }
