@@ -7,6 +7,7 @@ use bootpack_bundle::{Action, Config, OsFamily, PackageSet, Packages, Probe, Rep
 use serde_json::{Value, json};
 
 use super::WORLD_WRITABLE_DOCKER_STEP;
+use super::local_ssd::MOUNT_UNIT;
 use super::parts::{Vendor, base, config, config_step, package_set, script, strings, units_step};
 use crate::spec::{Docker, Options, PackageMirrors};
 use crate::templates::{render, template};
@@ -22,7 +23,6 @@ const DEB_FINGERPRINT: &str = "9DC858229FC7DD38854AE2D88D81803C0EBFCD88";
 const RPM_FINGERPRINT: &str = "060A61C51B558A7F742B77AAC52FEB6B621E9F35";
 const SERVICE: &str = "docker.service";
 const SOCKET: &str = "docker.socket";
-const SSD_UNIT: &str = "mount-localssd-raid.service";
 
 pub fn steps(options: &Options) -> Result<Vec<Step>> {
     let Some(docker) = &options.docker else { return Ok(Vec::new()) };
@@ -92,7 +92,7 @@ fn mounts(options: &Options, docker: &Docker) -> Result<Config> {
     };
     let on_ssd =
         options.local_ssd.iter().any(|ssd| Path::new(data_root).starts_with(&ssd.mountpoint));
-    let values = json!({"data_root": data_root, "on_ssd": on_ssd, "ssd_unit": SSD_UNIT});
+    let values = json!({"data_root": data_root, "on_ssd": on_ssd, "ssd_unit": MOUNT_UNIT});
     let text = render(template!("docker/mounts.conf.tera"), &values)?;
     let mounts = config("/etc/systemd/system/docker.service.d/bootpack.conf", text)?;
     // A daemon that was running before the SSD was mounted still has the folder underneath.

@@ -8,7 +8,7 @@ use crate::spec::Spec;
 use crate::templates::template;
 
 const CREATE_UNIT: &str = "create-localssd-raid.service";
-const MOUNT_UNIT: &str = "mount-localssd-raid.service";
+pub const MOUNT_UNIT: &str = "mount-localssd-raid.service";
 
 pub fn steps(spec: &Spec) -> Result<Vec<Step>> {
     let Some(ssd) = &spec.options.local_ssd else { return Ok(Vec::new()) };

@@ -3,6 +3,7 @@
 
 use std::net::TcpListener;
 use std::process::Command;
+use std::time::Instant;
 
 use bootpack_bundle::Digest;
 
@@ -24,6 +25,8 @@ pub enum Act<'a> {
     PublishAs(&'a str, &'a str),
     /// Sets the instance's metadata. An empty value removes the key.
     Metadata(&'a str, &'a str),
+    /// Gives the instance another id, as a VM made from an image has.
+    InstanceId(u64),
     /// Stops the guest if it is on, and gives it these disks, blank.
     BlankDisks(&'a [Disk]),
     /// Starts the guest, or reboots it.
@@ -55,6 +58,7 @@ pub struct Case {
     functions: String,
     /// How much of the console belongs to earlier runs of the startup script.
     console_seen: usize,
+    started: Instant,
 }
 
 impl Case {
@@ -78,19 +82,24 @@ impl Case {
         }
         cloud.create_bucket("bundles");
         let author = author.with_env(cloud.author_env());
-        Some(Self { rig, cloud, author, functions: String::new(), console_seen: 0 })
+        Some(Self {
+            rig,
+            cloud,
+            author,
+            functions: String::new(),
+            console_seen: 0,
+            started: Instant::now(),
+        })
     }
 
     pub fn play(&mut self, guest: &mut dyn Guest, acts: &[Act]) {
         let endpoints = ["STORAGE_EMULATOR_HOST", "BOOTPACK_API_ENDPOINT"];
         guest.enable_script_runner(endpoints.map(|name| format!("{name}=http://{APIS}")).into());
-        for act in acts {
-            println!("{:.120}", format!("{act:?}"));
-            self.perform(guest, act);
-        }
+        acts.iter().for_each(|act| self.perform(guest, act));
     }
 
     fn perform(&mut self, guest: &mut dyn Guest, act: &Act) {
+        println!("{:>4} s {:.110}", self.started.elapsed().as_secs(), format!("{act:?}"));
         match *act {
             Act::Publish(spec, args) => {
                 self.cloud.vm().set_attribute("startup-script", &self.publish(spec, args));
@@ -98,6 +107,7 @@ impl Case {
             Act::PublishAs(name, spec) => drop(self.author.write(name, self.publish(spec, &[]))),
             Act::Metadata(key, "") => drop(self.cloud.vm().edit(|vm| vm.attributes.remove(key))),
             Act::Metadata(key, value) => self.cloud.vm().set_attribute(key, value),
+            Act::InstanceId(id) => self.cloud.vm().edit(|vm| vm.id = id),
             Act::BlankDisks(disks) => {
                 if guest.is_on() {
                     guest.shut_down();
@@ -116,7 +126,8 @@ impl Case {
             Act::Succeeds => self.expect_exit(guest, '0', ""),
             Act::Fails(text) => self.expect_exit(guest, '1', text),
             Act::Reboots => {
-                assert_eq!(self.wait_for_exit(guest), None, "{}", guest.console_tail());
+                let returned = self.wait_for_exit(guest).is_some();
+                assert!(!returned, "the script returned\n{}", guest.console_tail());
                 guest.wait_for_reboot();
                 self.power_on(guest);
             }
@@ -166,7 +177,9 @@ impl Case {
 }
 
 fn digests_of_disks(guest: &mut dyn Guest) -> Vec<Digest> {
-    guest.sh("sync");
+    if guest.is_on() {
+        guest.sh("sync");
+    }
     let files = guest.disk_files();
     assert!(!files.is_empty(), "the guest has no extra disk");
     files.iter().map(|file| Digest::of(std::fs::read(file).unwrap())).collect()

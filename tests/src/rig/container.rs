@@ -149,7 +149,9 @@ impl Guest for Container {
         let init = init.flatten().unwrap_or_else(|| panic!("it is off\n{}", self.console_tail()));
         Finished::of(
             Command::new("nsenter")
-                .args(["--target", &init, "--all", "--root", "--wd", "bash", "-c", script])
+                .args(["--target", &init, "--all", "--root", "--wd", "--no-fork"])
+                // A shutdown stops every process. A forking nsenter would stop too, for ever.
+                .args(["bash", "-c", r#"bash -c "$0"; exit"#, script])
                 .env_clear()
                 .envs([("PATH", PATH), ("HOME", "/root")])
                 .envs(self.env.iter().cloned())
