@@ -67,7 +67,7 @@ fn the_stub_picks_the_arm64_executable_which_boots_from_a_bucket() {
     let Some(release) = tools::cached("release/target") else { return };
     let cloud = bootpack_tests::cloud::Cloud::start();
     cloud.create_bucket("site");
-    let author = Author::new(release.join("host/release/bootpack")).with_env(cloud.author_env());
+    let author = Author::new(release.join("release/bootpack")).with_env(cloud.author_env());
     let large = vec![7; 40 << 20];
     author.write("large", &large);
     let spec = "constraints: arch=arm64\nrunners:\n- {type: data, destination: /large, source: large}\n\
