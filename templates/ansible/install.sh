@@ -64,6 +64,21 @@ suitable_version() {
   esac
 }
 
+# Runs pip again for as long as it fails in a way that points at the network or the index.
+persist() {
+  local patience=${BOOTPACK_RETRY_SECONDS:-300} pause=1 status
+  local trouble='from versions: none|(Connection|Protocol|Timeout)Error|HTTP error|HASHES|is invalid'
+  SECONDS=0
+  until "$@" 2>&1 | tee .pip-output; do
+    status=$?
+    [[ -z $wheels ]] && grep -qE "$trouble" .pip-output || return $status
+    ((SECONDS + pause <= ${patience%.*})) || return $status
+    echo "will try again in $pause s"
+    sleep $pause
+    pause=$((pause < 16 ? pause * 2 : 20 + RANDOM % 10))
+  done
+}
+
 install_ansible() {
   local pip=("$python" -m pip) carried_pip=() wanted=(ansible) version=${VERSION-}
   if [[ -n $wheels ]]; then
@@ -83,7 +98,7 @@ install_ansible() {
     "$python" -m ensurepip --default-pip
   fi
   # With no proxy of its own, pip takes the environment's, and so obeys no_proxy.
-  "${pip[@]}" install --proxy='' "${options[@]}" "${wanted[@]}" || {
+  persist "${pip[@]}" install --proxy='' --retries=1 "${options[@]}" "${wanted[@]}" || {
     # When pip gives up, rather than being killed, it leaves a working Ansible as it was.
     (($? != 1)) || [[ -z $worked ]] || rm "$unfinished"
     fail "pip could not install ${wanted[*]}"

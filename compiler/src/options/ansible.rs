@@ -47,10 +47,10 @@ pub fn steps(spec: &Spec, packer: &mut Packer) -> Result<Vec<Step>> {
     };
     let fetches = Vec::from_iter(wheels.is_none().then(|| index.unwrap_or(PYPI).to_owned()));
     let install = Action::Ensure(Ensure { goal, script: install, inputs: wheels, fetches });
-    let mut install = Step::new("ansible.install", install);
-    // pip retries a connection, but not a download that is cut off.
-    install.policy.retries = if ansible.wheels.is_some() { 0 } else { 2 };
-    Ok(vec![Step::new("ansible.python", Action::Packages(python)), install])
+    Ok(vec![
+        Step::new("ansible.python", Action::Packages(python)),
+        Step::new("ansible.install", install),
+    ])
 }
 
 /// An image counts the playbooks that it leaves for the boot, so that its VMs need no index.

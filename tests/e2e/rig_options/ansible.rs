@@ -1,9 +1,11 @@
 //! Ansible from carried wheels, after an interruption, and in an environment that is there.
 
 use bootpack_tests::Mirror;
+use bootpack_tests::rig::Guest;
 
 use crate::Node;
 
+const ADOPT: &str = "install_ansible: true\nansible_virtualenv_path: /opt/venv";
 const PLAYBOOK: &str = "
 runners:
 - type: ansible-local
@@ -37,11 +39,18 @@ fn carried_wheels_need_no_network_and_an_interrupted_build_is_finished() {
     node.sh(
         "rm /opt/venv/.bootpack-* /usr/bin/ansible*; echo '[theirs]' >/etc/ansible/ansible.cfg",
     );
-    node.run("install_ansible: true\nansible_virtualenv_path: /opt/venv").success();
+    node.run(ADOPT).success();
     assert_eq!(node.sh("cat /etc/ansible/ansible.cfg"), "[theirs]");
     node.sh("/usr/bin/ansible-playbook --version");
 
+    // A release that is not to be had fails, and costs nothing that worked.
     let pinned = format!("{spec}\nansible_version: '9'");
     node.run(&pinned).failure().says("ansible==9.*");
-    node.run("install_ansible: true\nansible_virtualenv_path: /opt/venv").success();
+    node.start(&format!("{ADOPT}\nansible_version: '9'"));
+    node.guest.wait_for_console(&["will try again"]);
+    node.mirror = Mirror::start(&node.rig);
+    node.guest.wait_for_console(&["pip could not install ansible==9.*"]);
+    assert!(node.guest.console().contains("(from versions: 8.7.0)"));
+    node.mirror = None;
+    node.run(ADOPT).success();
 }

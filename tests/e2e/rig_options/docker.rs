@@ -114,3 +114,17 @@ fn debians_own_docker_is_kept_and_judges_a_new_configuration() {
         .says("don't match any configuration option: mut");
     assert_eq!(node.sh("cat /etc/docker/daemon.json"), r#"{"mtu": 1460}"#);
 }
+
+#[test]
+fn it_stays_down_when_the_mount_of_its_data_root_fails() {
+    let Some(mut node) = Node::debian() else { return };
+    let fault = "[Service]\nExecStart=\nExecStart=false\n";
+    for (data_root, state) in [("/mnt/ssd-2", "active"), ("/mnt/ssd/docker", "inactive")] {
+        let docker = spec(&format!(r#"daemon_config: '{{"data-root": "{data_root}"}}'"#));
+        node.run(&format!("{docker}\nlocal_ssd_filesystem: {{mountpoint: /mnt/ssd}}")).success();
+        node.guest.write("/etc/systemd/system/mount-localssd-raid.service.d/fault.conf", fault);
+        node.guest.reboot();
+        assert_eq!(node.sh("systemctl show -P ActiveState docker"), state, "{data_root}");
+        node.sh("rm -r /etc/systemd/system/mount-localssd-raid.service.d; systemctl daemon-reload");
+    }
+}

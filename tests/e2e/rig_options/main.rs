@@ -58,6 +58,7 @@ impl Node {
     #[track_caller]
     fn start(&mut self, spec: &str) {
         self.guest.write("/root/stub.sh", self.publish(spec));
+        self.guest.run("systemctl stop stub; systemctl reset-failed stub");
         self.sh("systemd-run --unit=stub --property=RemainAfterExit=yes bash /root/stub.sh");
     }
 
