@@ -19,14 +19,16 @@ trap 'rm -rf "$draft"' EXIT
 if [[ ! -e id_ed25519 ]]; then
   ssh-keygen -q -t ed25519 -N '' -C "$(id -un)" -f "$draft/key"
   # A link is made whole or not at all, and never over a key that another node has just made.
-  ln "$draft/key" id_ed25519 2>/dev/null || mv --no-clobber "$draft/key" id_ed25519 || true
+  ln "$draft/key" id_ed25519 2>/dev/null || mv --no-clobber "$draft/key" id_ed25519 2>/dev/null || true
 fi
 # Only a key with a passphrase cannot give its own public half.
 public=$(ssh-keygen -y -P '' -f id_ed25519 2>/dev/null || cat id_ed25519.pub)
 read -r _ body _ <<<"$public"
 
-if [[ ! -e id_ed25519.pub ]] || ! grep -qF -- "$body" id_ed25519.pub; then
-  echo "$public" >"$draft/public"
+echo "$public" >"$draft/public"
+if [[ ! -e id_ed25519.pub ]]; then
+  mv "$draft/public" id_ed25519.pub
+elif ! grep -qF -- "$body" id_ed25519.pub; then
   mv --backup=numbered "$draft/public" id_ed25519.pub
 fi
 if ! grep -qsF -- "$body" authorized_keys; then

@@ -39,7 +39,7 @@ pub fn steps(options: &Options) -> Result<Vec<Step>> {
     if docker.world_writable {
         let path = "/etc/systemd/system/docker.socket.d/bootpack.conf";
         let mode = config(path, template!("docker/world-writable.conf").source)?;
-        let mode = Config { restarts: strings(&[SOCKET]), ..mode };
+        let mode = Config { restarts: strings(&[SOCKET, SERVICE]), ..mode };
         steps.push(config_step(WORLD_WRITABLE_DOCKER_STEP, mode));
         units.insert(0, SOCKET);
     }

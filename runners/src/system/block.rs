@@ -52,7 +52,7 @@ impl Block<'_> {
                     lines.nth(end);
                 }
                 place = in_section.then_some(kept.len());
-            } else if !(in_section && !self.written.is_disjoint(&settings(line))) {
+            } else if !in_section || self.written.is_disjoint(&settings(line)) {
                 kept.push(line.strip_prefix(OVERRIDDEN).unwrap_or(line).to_owned());
             }
         }

@@ -69,29 +69,35 @@ pub fn start(host: &dyn Host, names: &[&str]) -> Result<Start> {
     let waiting: Vec<_> = waiting.map(|(name, _)| name).collect();
     let blocked = waiting.iter().find(|end| states.iter().any(|state| state.is_after(end)));
 
-    let (mut stale, mut stopped, mut change) = (Vec::new(), Vec::new(), Change::Unchanged);
+    let (mut stale, mut all_up, mut change) = (Vec::new(), true, Change::Unchanged);
     for (&name, state) in names.iter().zip(states) {
         if owed.has(Debt::Restart(name)) {
             stale.push(name);
             change = Change::Changed;
         } else if state.get("ActiveState") != "active" {
-            stopped.push(name);
+            all_up = false;
             // One that this boot is already starting is only waited for.
             if !state.has_job() {
                 change = Change::Changed;
             }
         }
     }
-    for (verb, names) in [("restart", &stale), ("start", &stopped)] {
+    if all_up && stale.is_empty() {
+        return Ok(Start::Running(change));
+    }
+    if change == Change::Changed {
+        forget_failures(host, names)?;
+    }
+    for (verb, names) in [("restart", &stale[..]), ("start", names)] {
         let options = blocked.map(|_| "--no-block");
         systemctl(host, &[verb].into_iter().chain(options).collect::<Vec<_>>(), names)?;
     }
     stale.iter().try_for_each(|name| owed.strike(Debt::Restart(name)))?;
     Ok(match blocked {
-        Some(end) if !(stale.is_empty() && stopped.is_empty()) => {
+        Some(end) => {
             Start::NotYet(format!("{all} will start after this script, being ordered after {end}"))
         }
-        _ => Start::Running(change),
+        None => Start::Running(change),
     })
 }
 
@@ -129,9 +135,19 @@ fn restart_if_running(host: &dyn Host, names: &[&str]) -> Result<Change> {
     }
     reload_if_owed(host)?;
     let present: Vec<_> = names.iter().copied().filter(|name| unit_file(name).is_some()).collect();
+    forget_failures(host, &present)?;
     systemctl(host, &["try-restart"], &present)?;
     names.iter().try_for_each(|name| Owed::of(host).strike(Debt::Restart(name)))?;
     Ok(if present.is_empty() { Change::Unchanged } else { Change::Changed })
+}
+
+/// systemd refuses a unit that was started too often, as Docker is by three starts in a minute.
+fn forget_failures(host: &dyn Host, names: &[&str]) -> Result<()> {
+    if !names.is_empty() {
+        // This fails for a unit that is not loaded, which has nothing to forget.
+        host.run(&Program::new("systemctl").args(["reset-failed", "--"]).args(names).captured())?;
+    }
+    Ok(())
 }
 
 fn enable(host: &dyn Host, names: &[&str]) -> Result<Change> {

@@ -21,6 +21,11 @@ fn it_restarts_once_for_each_change_and_never_otherwise() {
         r#"daemon_config: '{"mtu": 1}'"#,
         r#"daemon_config: '{"mtu": 2}'"#,
     );
+    // A slow start shows up a run that ends before the daemon is back, and the limit one that
+    // systemd would turn away for restarting too often.
+    let slow =
+        "[Unit]\nStartLimitBurst=1\nStartLimitIntervalSec=1h\n[Service]\nExecStartPost=sleep 0.5\n";
+    node.guest.write("/etc/systemd/system/docker.service.d/slow.conf", slow);
     for (settings, socket_mode, start_count) in [
         (format!("{open}, {one}"), "666", 1),
         (format!("{open}, {one}"), "666", 1),
@@ -31,6 +36,7 @@ fn it_restarts_once_for_each_change_and_never_otherwise() {
         (String::new(), "660", 5),
     ] {
         node.run(&spec(&settings)).success();
+        node.sh("systemctl is-active docker");
         assert_eq!(node.sh("stat -c %a /run/docker.sock"), socket_mode, "{settings}");
         assert_eq!(starts(&mut node).len(), start_count, "{settings}");
     }
