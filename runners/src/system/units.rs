@@ -67,32 +67,33 @@ pub fn start(host: &dyn Host, names: &[&str]) -> Result<Start> {
     let (states, ends_of_boot) = states.split_at(names.len());
     let waiting = END_OF_BOOT.iter().zip(ends_of_boot).filter(|(_, state)| state.has_job());
     let waiting: Vec<_> = waiting.map(|(name, _)| name).collect();
-    let blocked = waiting.iter().find(|end| states.iter().any(|state| state.is_after(end)));
+    let blocked = waiting.iter().find(|end| states.iter().any(|state| state.lists("After", end)));
 
-    let (mut stale, mut all_up, mut change) = (Vec::new(), true, Change::Unchanged);
-    for (&name, state) in names.iter().zip(states) {
-        if owed.has(Debt::Restart(name)) {
-            stale.push(name);
-            change = Change::Changed;
-        } else if state.get("ActiveState") != "active" {
-            all_up = false;
-            // One that this boot is already starting is only waited for.
-            if !state.has_job() {
-                change = Change::Changed;
-            }
+    let units = || names.iter().copied().zip(states);
+    let stale: Vec<_> = units().filter(|(name, _)| owed.has(Debt::Restart(name))).collect();
+    // One that this boot is already starting is only waited for.
+    let is_down = |state: &State| !state.is_active() && !state.has_job();
+    let change = match stale.is_empty() && !states.iter().any(is_down) {
+        true if states.iter().all(State::is_active) => {
+            return Ok(Start::Running(Change::Unchanged));
         }
-    }
-    if all_up && stale.is_empty() {
-        return Ok(Start::Running(change));
-    }
-    if change == Change::Changed {
-        forget_failures(host, names)?;
-    }
-    for (verb, names) in [("restart", &stale[..]), ("start", names)] {
+        true => Change::Unchanged,
+        false => {
+            // systemd refuses a unit that started too often: Docker, after three times a minute.
+            host.run(
+                &Program::new("systemctl").args(["reset-failed", "--"]).args(names).captured(),
+            )?;
+            Change::Changed
+        }
+    };
+    // systemd itself restarts a service along with its socket, and the start waits for that.
+    let follows = |state: &State| stale.iter().any(|(name, _)| state.lists("Requires", name));
+    let leaders: Vec<_> = stale.iter().filter(|(_, state)| !follows(state)).map(|u| u.0).collect();
+    for (verb, names) in [("restart", &leaders[..]), ("start", names)] {
         let options = blocked.map(|_| "--no-block");
         systemctl(host, &[verb].into_iter().chain(options).collect::<Vec<_>>(), names)?;
     }
-    stale.iter().try_for_each(|name| owed.strike(Debt::Restart(name)))?;
+    stale.iter().try_for_each(|(name, _)| owed.strike(Debt::Restart(name)))?;
     Ok(match blocked {
         Some(end) => {
             Start::NotYet(format!("{all} will start after this script, being ordered after {end}"))
@@ -134,20 +135,15 @@ fn restart_if_running(host: &dyn Host, names: &[&str]) -> Result<Change> {
         return Ok(Change::Unchanged);
     }
     reload_if_owed(host)?;
-    let present: Vec<_> = names.iter().copied().filter(|name| unit_file(name).is_some()).collect();
-    forget_failures(host, &present)?;
-    systemctl(host, &["try-restart"], &present)?;
-    names.iter().try_for_each(|name| Owed::of(host).strike(Debt::Restart(name)))?;
-    Ok(if present.is_empty() { Change::Unchanged } else { Change::Changed })
-}
-
-/// systemd refuses a unit that was started too often, as Docker is by three starts in a minute.
-fn forget_failures(host: &dyn Host, names: &[&str]) -> Result<()> {
-    if !names.is_empty() {
-        // This fails for a unit that is not loaded, which has nothing to forget.
-        host.run(&Program::new("systemctl").args(["reset-failed", "--"]).args(names).captured())?;
+    if names.is_empty() {
+        return Ok(Change::Unchanged);
     }
-    Ok(())
+    let states = names.iter().zip(State::of(host, names)?);
+    let running = states.filter(|(_, state)| state.is_active() || state.has_job());
+    let running: Vec<_> = running.map(|(&name, _)| name).collect();
+    start(host, &running)?;
+    names.iter().try_for_each(|name| Owed::of(host).strike(Debt::Restart(name)))?;
+    Ok(if running.is_empty() { Change::Unchanged } else { Change::Changed })
 }
 
 fn enable(host: &dyn Host, names: &[&str]) -> Result<Change> {
@@ -220,7 +216,8 @@ struct State(String);
 impl State {
     /// Of each named unit, and then of each of [`END_OF_BOOT`].
     fn of(host: &dyn Host, names: &[&str]) -> Result<Vec<Self>> {
-        let show = Program::new("systemctl").args(["show", "--property=ActiveState,Job,After"]);
+        let show =
+            Program::new("systemctl").args(["show", "--property=ActiveState,Job,After,Requires"]);
         let shown = host.check(&show.arg("--").args(names).args(END_OF_BOOT).captured())?;
         let states: Vec<_> = shown.stdout_text().split("\n\n").map(|s| Self(s.into())).collect();
         let asked = names.len() + END_OF_BOOT.len();
@@ -237,7 +234,11 @@ impl State {
         !matches!(self.get("Job"), "" | "0")
     }
 
-    fn is_after(&self, unit: &str) -> bool {
-        self.get("After").split(' ').any(|earlier| earlier == unit)
+    fn is_active(&self) -> bool {
+        self.get("ActiveState") == "active"
+    }
+
+    fn lists(&self, relation: &str, unit: &str) -> bool {
+        self.get(relation).split(' ').any(|other| other == unit)
     }
 }
