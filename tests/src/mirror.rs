@@ -66,7 +66,7 @@ package_mirrors:
         log.lines().filter_map(path).collect()
     }
 
-    /// Gives the guest's apt a repository of [`Rig::debs`], in place of Debian's own.
+    /// Gives the guest's apt the debs that `tests/setup/guest.sh` keeps, in place of Debian's own.
     pub fn serve_debian(guest: &Container) {
         let source = "deb [trusted=yes] http://127.0.0.2:8000/guest/base/debs ./\n";
         guest.write("/etc/apt/sources.list", source);
