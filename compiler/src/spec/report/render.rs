@@ -1,6 +1,9 @@
 //! Problems as people and programs read them.
 
+use std::io::{self, Write};
+
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use anstream::{AutoStream, ColorChoice};
 use serde::Serialize;
 
 use super::{Diagnostic, Report, Severity, Subject, quoted, redact};
@@ -47,11 +50,18 @@ impl Report {
             diagnostics.sort_by_key(|diagnostic| diagnostic.severity != Severity::Error);
         }
         let shown = diagnostics.iter().take(MOST_SHOWN);
-        let mut text: String = shown.map(|diagnostic| self.render(diagnostic) + "\n\n").collect();
+        // Colours that had to be stripped again would cost a write for every word.
+        let is_plain = AutoStream::choice(&io::stderr()) == ColorChoice::Never;
+        let renderer = if is_plain { Renderer::plain() } else { Renderer::styled() };
+        let mut text: String = shown.map(|it| self.render(it, &renderer) + "\n\n").collect();
         if total > MOST_SHOWN {
             text += &format!("and {} more: `check --json` lists them all\n", total - MOST_SHOWN);
         }
-        anstream::eprint!("{text}");
+        if is_plain {
+            io::stderr().write_all(text.as_bytes()).ok();
+        } else {
+            anstream::eprint!("{text}");
+        }
     }
 
     fn problem<'a>(&'a self, diagnostic: &'a Diagnostic) -> Problem<'a> {
@@ -69,7 +79,7 @@ impl Report {
         }
     }
 
-    fn render(&self, diagnostic: &Diagnostic) -> String {
+    fn render(&self, diagnostic: &Diagnostic, renderer: &Renderer) -> String {
         let Diagnostic { span, subject, .. } = diagnostic;
         let source = &self.sources[span.source];
         let (number, line_start, line) = source.line_at(span.start);
@@ -87,7 +97,7 @@ impl Report {
         let snippet = (Snippet::source(line).path(&source.name).line_start(number))
             .annotation(AnnotationKind::Primary.span(start..end));
         let hint = diagnostic.hint.iter().map(|hint| Level::HELP.message(printable(hint)));
-        Renderer::styled().render(&[Group::with_title(title).element(snippet).elements(hint)])
+        renderer.render(&[Group::with_title(title).element(snippet).elements(hint)])
     }
 }
 
