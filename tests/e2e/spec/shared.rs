@@ -1,6 +1,7 @@
 //! The Toolkit's public blueprints, where a copy lies beside the checkout.
 
 use std::fs;
+use std::io::{self, Write};
 
 use bootpack_tests::{author, tools};
 use serde_json::{Map, Value};
@@ -8,7 +9,12 @@ use serde_json::{Map, Value};
 #[test]
 fn public_blueprints_pass_check_and_expand_to_their_runners() {
     let folder = tools::checkout().join("../shared/blueprints");
-    let Ok(expected) = fs::read(folder.join("expected.json")) else { return };
+    let Ok(expected) = fs::read(folder.join("expected.json")) else {
+        // Past the harness's capture. No set-up installs them, so CI may lack them too.
+        let test = "shared::public_blueprints_pass_check_and_expand_to_their_runners";
+        return writeln!(io::stderr(), "SKIPPED {test}: ../shared/blueprints is not there")
+            .unwrap();
+    };
     let expected: Map<String, Value> = serde_json::from_slice(&expected).unwrap();
     let author = author!();
     assert!(!expected.is_empty());
