@@ -6,6 +6,13 @@ pub struct Key {
     pub about: &'static str,
 }
 
+impl Key {
+    /// Whether the module's input of this name is a list.
+    pub fn is_terraform_list(&self) -> bool {
+        matches!(self.name, "runners" | "bucket_viewers" | "configure_ssh_host_patterns")
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Shape {
     Text,

@@ -2,14 +2,15 @@
 
 pub const FILE_BYTES: u64 = 64 << 20;
 pub const DEPTH: usize = 64;
+/// Of values, operators and variables within one another, which all take stack space.
+pub const EVALUATION_DEPTH: usize = 256;
 /// Once aliases and variables are expanded.
 pub const VALUES: usize = 500_000;
 pub const EXPANDED_BYTES: usize = 128 << 20;
 pub const RUNNERS: usize = 10_000;
 
-// These three are written into the stub, which has a size limit of its own.
+// These two are written into the stub, which has a size limit of its own.
 pub const PROXY_BYTES: usize = 512;
-pub const NO_PROXY_BYTES: usize = 1024;
 /// Also keeps every object name under Cloud Storage's 1024 bytes.
 pub const BUCKET_FOLDER_BYTES: usize = 512;
 

@@ -10,7 +10,7 @@ use super::expand::Expanded;
 use super::overrides::Overrides;
 use super::report::{Report, Severity};
 use super::validate::{Dialect, Purpose, Validator};
-use super::value::{Entry, Node, Value, put};
+use super::value::{Entry, Node, Value, merge};
 use super::{Publishing, Spec, keys, read};
 use crate::text::count;
 
@@ -64,6 +64,11 @@ impl SpecArgs {
     /// Reads the spec for building a bundle, and prints its problems.
     pub fn load(&self) -> Result<Spec> {
         Ok(self.read_one(Purpose::Build)?.2)
+    }
+
+    /// Like [`Self::load`], but the settings that only publishing needs may be open.
+    pub fn load_unpublished(&self) -> Result<Spec> {
+        Ok(self.read_one(Purpose::BuildLocally)?.2)
     }
 
     /// Reads only whose bundle it is and where it is kept, so that missing sources and open
@@ -131,7 +136,7 @@ impl SpecArgs {
 
 fn overridden<'a>(mut settings: Node, overrides: impl IntoIterator<Item = &'a Entry>) -> Node {
     if let Value::Map(entries) = &mut settings.value {
-        overrides.into_iter().for_each(|entry| put(entries, entry.clone()));
+        *entries = merge(std::mem::take(entries).into_iter().chain(overrides.into_iter().cloned()));
     }
     settings
 }

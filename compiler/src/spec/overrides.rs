@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::report::Report;
-use super::value::{Entry, Span, Value, put};
+use super::value::{Entry, Span, Value, merge};
 use super::{SpecChoices, read};
 
 pub struct Overrides {
@@ -41,7 +41,7 @@ impl Overrides {
             let source = report.add_source("--vars", argument);
             for range in assignments(argument) {
                 let entry = assignment(&argument[range.clone()], source.with(range), report);
-                put(&mut variables, entry.context("--vars takes NAME=VALUE")?);
+                variables.push(entry.context("--vars takes NAME=VALUE")?);
             }
         }
 
@@ -51,7 +51,7 @@ impl Overrides {
             let entry = assignment(argument, report.add_source("--set", argument), report);
             let entry = entry.context(usage)?;
             ensure!(entry.key.matches('.').count() == 1, usage);
-            put(&mut outputs, entry);
+            outputs.push(entry);
         }
 
         let flags =
@@ -65,6 +65,7 @@ impl Overrides {
                 node: Value::Text(value.into()).at(key_span),
             })
         });
+        let (variables, outputs) = (merge(variables), merge(outputs));
         Ok(Self { file_variables, variables, outputs, settings: settings.collect() })
     }
 }

@@ -1,5 +1,6 @@
 //! The one tree that every input format is read into.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 use std::str::FromStr;
@@ -100,7 +101,10 @@ impl Node {
         match (text.parse::<i64>(), text.parse::<f64>()) {
             (Ok(whole), _) => whole.to_string() != **text,
             (_, Ok(number)) => number.is_finite() && number.to_string() != **text,
-            _ => is_prefixed("0o", 8) || is_prefixed("0x", 16),
+            _ if text.starts_with(|c: char| c.is_ascii_digit()) && text.contains('_') => {
+                text.replace('_', "").parse::<f64>().is_ok()
+            }
+            _ => is_prefixed("0b", 2) || is_prefixed("0o", 8) || is_prefixed("0x", 16),
         }
     }
 
@@ -112,6 +116,10 @@ impl Node {
     /// Empty for anything but a mapping.
     pub fn entries(&self) -> &[Entry] {
         if let Value::Map(entries) = &self.value { entries } else { &[] }
+    }
+
+    pub fn children(&self) -> impl Iterator<Item = &Node> {
+        self.items().iter().chain(self.entries().iter().map(|entry| &entry.node))
     }
 
     /// A key set to null counts as absent.
@@ -152,12 +160,17 @@ pub fn whole_number<T: FromStr>(text: &str) -> Option<T> {
     text.strip_suffix(".0").unwrap_or(text).parse().ok()
 }
 
-/// Adds an entry, or replaces the one with its key.
-pub fn put(entries: &mut Vec<Entry>, entry: Entry) {
-    match entries.iter_mut().find(|present| present.key == entry.key) {
-        Some(present) => *present = entry,
-        None => entries.push(entry),
+/// Of entries with one key, the last value is kept, in the place of the first.
+pub fn merge(entries: impl IntoIterator<Item = Entry>) -> Vec<Entry> {
+    let (mut merged, mut places) = (Vec::<Entry>::new(), HashMap::new());
+    for entry in entries {
+        let place = *places.entry(entry.key.clone()).or_insert(merged.len());
+        match merged.get_mut(place) {
+            Some(present) => *present = entry,
+            None => merged.push(entry),
+        }
     }
+    merged
 }
 
 /// Counts copies of values, so that a small file cannot grow without end through aliases or
@@ -166,6 +179,8 @@ pub fn put(entries: &mut Vec<Entry>, entry: Entry) {
 pub struct Budget {
     values: usize,
     bytes: usize,
+    /// How many evaluations are waiting for the one at hand.
+    pub nesting: usize,
 }
 
 impl Budget {
@@ -183,8 +198,7 @@ impl Budget {
                 limits::EXPANDED_BYTES >> 20
             ));
         }
-        let mut children = node.items().iter().chain(node.entries().iter().map(|e| &e.node));
-        children.try_for_each(|child| self.spend(child, depth + 1))
+        node.children().try_for_each(|child| self.spend(child, depth + 1))
     }
 
     pub fn is_spent(&self) -> bool {

@@ -41,6 +41,12 @@ fn expressions_give_what_the_toolkit_and_terraform_would() {
         (r#"$(join("", [for k, v in vars.map : upper(k) if v != 1]))"#, "K"),
         ("$(length(concat(\n  vars.list,\n  [1]\n)))", "3"),
         ("((var.map.k))", "v"),
+        (r"\((var.map.k))", "((var.map.k))"),
+        (r#"$("a${join(")", ["b", "$${"])}")"#, "ab)${"),
+        (r#"$(jsonencode([for k, v in {"1" = 2} : k]))"#, r#"["1"]"#),
+        ("$(jsonencode([{a = [1, 2]}, {a = [3]}].*.a[0]))", "[1,2]"),
+        ("$(jsonencode([{a = [1, 2]}, {a = [3]}][*].a[0]))", "[1,3]"),
+        ("$(length({a = null}.a[*]))", "0"),
     ] {
         let expanded = expand(&with_content(vars, written), &[]);
         assert_eq!(expanded["runners"][0]["content"], expected, "{written}");
@@ -57,6 +63,7 @@ fn faults_in_expressions_are_errors() {
         ("{a: $(vars.b), b: $(vars.a)}", "$(vars.a)", "cycle: a -> b -> a"),
         ("{a: [1]}", "x$(vars.a)", "a list cannot be part of a string"),
         ("{a: {key: 1}}", "$(vars.a.kye)", "there is no \"kye\""),
+        ("{}", "((i++))", r"write \(("),
         ("{}", "$(flatten(1))", "flatten(LIST)"),
     ] {
         check(&with_content(vars, written)).failure().says(cause).says("1 error");
@@ -64,6 +71,48 @@ fn faults_in_expressions_are_errors() {
     let level = |n: usize| format!("v{n}: '{}',", format!("$(vars.v{})", n - 1).repeat(9));
     let vars = format!("{{v0: xxxxxxxx, {}}}", (1..30).map(level).collect::<String>());
     check(&with_content(&vars, "$(vars.v29)")).failure().says("more than the limit");
+}
+
+#[test]
+fn deep_expressions_are_refused_and_wide_ones_are_read() {
+    let too_deep = |vars: &str, written: &str| {
+        check(&with_content(vars, written)).failure().says("deeper than the limit of 256 levels")
+    };
+    for splat in [".*", "[*]"] {
+        too_deep("{a: 1}", &format!("$(vars.a{})", splat.repeat(20_000)));
+    }
+    for (open, close) in [("'$(((((((((1 + ", "))))))))) '"), ("[[[[[[[[[['$(", ")']]]]]]]]]]")] {
+        let level = |n: usize| format!("v{n}: {open}vars.v{}{close},", n - 1);
+        too_deep(&format!("{{v0: 1, {}}}", (1..60).map(level).collect::<String>()), "$(vars.v59)");
+    }
+    let wide: String = (0..50_000).map(|n| format!("k{n}: 1,")).collect();
+    let text = with_content(&format!("{{m: {{{wide}}}}}"), "$(length(merge(vars.m, {k0 = 2})))");
+    assert_eq!(expand(&text, &[])["runners"][0]["content"], "50000");
+}
+
+#[test]
+fn forms_that_terraform_would_refuse_are_warnings() {
+    let runner =
+        |keys| format!("{{runners: [{{type: shell, destination: a, content: x, {keys}}}]}}");
+    for (settings, hint) in [
+        (runner("env: {A: b}"), "as JSON text"),
+        (runner("args: [a]"), "one string"),
+        (runner("roles: [a]"), "with commas"),
+        ("{runners: [$(vars.more)]}".to_owned(), "flatten("),
+        ("{bucket_viewers: allUsers}".to_owned(), "write a list"),
+        ("{docker: {enabled: yes}}".to_owned(), "write `true`"),
+    ] {
+        let checked = check(&blueprint("{more: []}", &settings)).success();
+        checked.says("1 warning").says("Terraform would refuse").says(hint);
+    }
+    let fitting = runner(r#"env: '{"A": "b"}', roles: 'a,b', reboot: yes"#);
+    check(&blueprint("{install_ansible: True}", &fitting)).success().never_says("warning");
+}
+
+#[test]
+fn a_stray_key_at_the_top_is_not_ignored_in_silence() {
+    check(&blueprint("{}", "{}").replace("vars:", "var:")).success().says("did you mean `vars`?");
+    check(&blueprint("{}\nhttp_proxy: h", "{}")).success().says("check its indentation");
 }
 
 #[test]
@@ -93,6 +142,17 @@ fn an_open_value_is_a_warning_until_it_is_needed() {
     assert_eq!(expanded["runners"][0], runner);
     assert_eq!(expanded["runners"][1]["content"], "a,b");
     check(&with_content("{}", "$(uuid())")).success().says("only Terraform evaluates uuid()");
+}
+
+#[test]
+fn a_plan_does_not_need_the_bucket() {
+    let open = "gcs_bucket_path: $(home-fs.path), bucket_viewers: [$(home-fs.member)]";
+    let runners = "runners: [{type: shell, destination: a.sh, content: x}]";
+    let text = blueprint("{}", &format!("{{{open}, {runners}}}"));
+    run_on("plan", "a.yaml", &text, &[]).success().says("runner:a.sh");
+    run_on("publish", "a.yaml", &text, &["--dry-run"]).failure().says("2 errors");
+    let missing = text.replace("content: x", "source: absent");
+    run_on("plan", "a.yaml", missing, &[]).failure().says("1 error");
 }
 
 #[test]
@@ -134,7 +194,12 @@ fn unquoted_numbers_that_the_toolkit_rewrites_are_caught() {
     check(&blueprint("{}", &ssd("0755"))).failure().says("reads 0755 as 493").says("quote it");
     check(&blueprint("{}", &ssd("'0755'"))).success();
     check(&blueprint("{}", &ssd("1777"))).success().never_says("warning");
-    check(&with_content("{v: 1.10}", "v$(vars.v)")).success().says("quote it: \"1.10\"");
+    for written in ["v$(vars.v)", "$(vars.v + 1)", "$(vars.v == 8)", "$(jsonencode([vars.v]))"] {
+        check(&with_content("{v: 010}", written)).success().says("quote it: \"010\"");
+    }
+    for number in ["1.10", "1_000", "0x10"] {
+        check(&with_content(&format!("{{v: {number}}}"), "$(vars.v)")).says("Toolkit rewrites");
+    }
 }
 
 #[test]

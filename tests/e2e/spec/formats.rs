@@ -22,7 +22,8 @@ runners:
   content: \"42\"
 ";
 
-const JSON: &str = r#"{
+const JSON: &str = r#"// A comment first.
+{
 	// Tabs, comments, a trailing comma and a surrogate pair.
 	"set_ofi_cloud_rdma_tunables": "true",
 	"runners": [
@@ -90,6 +91,40 @@ fn every_format_and_encoding_gives_the_same_bundle() {
 }
 
 #[test]
+fn heredocs_end_and_unindent_as_in_terraform() {
+    for (written, expected) in [
+        ("<<E\nE", ""),
+        ("<<E\n  a\nE x\nE-1 # <<F\n  E  ", "  a\nE x\nE-1 # <<F\n"),
+        ("<<-E\n    a\n  \n      \n     $${b} \\n\n  E", "a\n  \n      \n ${b} \\n\n"),
+        ("<<-É \n\t${1 + 1} \"\n\tÉ", "2 \"\n"),
+        ("\"<<E\" # <<E", "<<E"),
+    ] {
+        let runner = |path| {
+            format!("{{\ntype = \"data\"\ndestination = \"{path}\"\ncontent = {written}\n}}")
+        };
+        let text = format!("runners = [{}, {}]", runner("/a"), runner("/b"));
+        let expanded = run_on("expand", "a.tfvars", text, &[]).success().json();
+        let contents = [0, 1].map(|index| expanded["runners"][index]["content"].clone());
+        assert_eq!(contents, [expected, expected], "{written}");
+    }
+}
+
+#[test]
+fn a_script_that_yaml_folds_into_its_first_line_draws_a_warning() {
+    let with = |content| {
+        check(&format!("runners:\n- type: shell\n  destination: a\n  content: {content}"))
+    };
+    for folded in [">\n    #!/bin/sh\n    date\n", "'# Note.\n    date'"] {
+        with(folded).success().says("`content: |`");
+    }
+    for whole in
+        ["|\n    #!/bin/sh\n    date", ">\n    #!/bin/sh\n\n    date", ">\n    echo a\n    b"]
+    {
+        with(whole).success().never_says("warning");
+    }
+}
+
+#[test]
 fn scalars_stay_as_typed() {
     let spec = "runners: [{type: shell, destination: a, content: no, argv: [1.10, 010, 1e3, ~a]}]";
     let runner = &expand(spec, &[])["runners"][0];
@@ -120,11 +155,14 @@ e
 
 #[test]
 fn what_cannot_be_read_is_refused_with_its_cause() {
-    let cases: [(&str, &[u8], &str); 19] = [
+    let cases: [(&str, &[u8], &str); 22] = [
         ("a.yaml", b"```yaml\nregion: a\n```", "Markdown"),
         ("a.yaml", b"region:\xc2\xa0a\nlabels: {}", "line 1 has a non-breaking"),
         ("a.json", "{“region”: 1}".as_bytes(), "curly quotes"),
-        ("a.tfvars", b"region = <<EOT \na\nEOT\n", "after the heredoc"),
+        ("a.tfvars", b"base = [<<EOT\na\nEOT]\n", "alone on a line"),
+        ("a.tfvars", b"region = <<EOT\na\n ${HOME}\nEOT\n", "a.tfvars:3:4"),
+        ("a.tfvars", b"base = [\n  \"curl -w %{http_code}\",\n]", "a.tfvars:2:3"),
+        ("a.yaml", b"runners:\n- args: \"a\" \"b\"", "single quotes around"),
         ("a.tfvars", b"", "is empty"),
         ("a.yaml", b"region: a\nregion: b", "first set on line 1"),
         ("a.json", br#"{"region": "a", "region": "b"}"#, "duplicate key"),
@@ -166,16 +204,19 @@ fn scripts_saved_on_windows_run_and_data_keeps_its_bytes() {
     let script = "#!/bin/sh\r\necho \"$1\" > \"/$1\"\r\n";
     author.write("marked.sh", format!("\u{feff}{script}"));
     author.write("wide.sh", utf16(script, u16::to_le_bytes));
+    author.write("latin.sh", [script.as_bytes(), b"echo caf\xe9 > /latin\r\n"].concat());
     let spec = r#"runners:
+- {type: shell, destination: c, source: latin.sh, args: three}
 - {type: shell, destination: a, source: marked.sh, args: one}
 - {type: shell, destination: b, source: wide.sh, args: two}
 - {type: data, destination: /from-file, source: wide.sh}
 - {type: data, destination: /inline, content: "\uFEFFa\r\n\0"}"#;
     let stub = author.publish_to_folder(spec);
-    author.run(&["check", "spec.yaml"]).success().says("CRLF").says("UTF-16LE").says("4 warnings");
+    author.run(&["check", "spec.yaml"]).success().says("CRLF").says("UTF-16LE").says("5 warnings");
     let machine = Machine::offline();
     machine.boot(&stub).success();
     assert_eq!([machine.read("/one"), machine.read("/two")], ["one\n", "two\n"]);
+    assert_eq!(machine.read_bytes("/latin"), b"caf\xe9\n");
     assert_eq!(machine.read_bytes("/from-file"), utf16(script, u16::to_le_bytes));
     assert_eq!(machine.read("/inline"), "\u{feff}a\r\n\0");
 }

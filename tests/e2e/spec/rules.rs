@@ -66,6 +66,7 @@ fn illegal_settings_are_errors() {
         ("managed_lustre: {port: 6988}", "needs `enabled`"),
         ("managed_lustre: {enabled: true, port: 70000}", "65535"),
         (r#"configure_ssh_host_patterns: ["a\nProxyCommand x"]"#, "control character"),
+        ("bucket_viewers: ['user:a@b.c,user:d@b.c']", "cannot hold"),
         ("http_proxy: socks5://host", "not a proxy's URL"),
         (r#"http_proxy: "http://host\n""#, "control character"),
         ("{http_proxy: 'http://host', http_no_proxy: 'a;b'}", "host names"),
@@ -122,6 +123,8 @@ fn illegal_runners_are_errors() {
         ("env: {A: b}, secrets: {A: projects/p/secrets/s}", "both set A"),
         ("mode: u+x", "octal"),
         ("mode: 420", "0644"),
+        ("mode: 504", "0770"),
+        ("mode: 1023", "01777"),
         ("owner: 'root:root'", "separate keys"),
         ("timeout: soon", "90s"),
         ("timeout: 0", "90s"),
@@ -137,6 +140,7 @@ fn illegal_runners_are_errors() {
 fn doubtful_things_are_warnings() {
     let cases = runner([
         ("name: x", "unknown runner key"),
+        ("install_ansible: true", "it is a setting"),
         ("arg: x", "did you mean `args`"),
         ("destination: a/b", "taken as"),
         ("content: null, source: later.sh", "does not exist"),
@@ -148,6 +152,7 @@ fn doubtful_things_are_warnings() {
     let cases = settings([
         ("http_proxy: http://me:pw@host:3128", "every viewer"),
         ("http_no_proxy: example.com", "no effect"),
+        ("local_ssd_filesystem: {fs_type: xfs}", "add `mountpoint`"),
         ("base: rockey@8", "did you mean `rocky`"),
         ("{base: rocky@9, enable_gpu_network_wait_online: true}", "no effect"),
     ]);
@@ -249,11 +254,19 @@ fn a_missing_source_stops_only_a_build() {
 }
 
 #[test]
+fn a_list_with_commas_may_run_over_lines() {
+    let author = author!();
+    author.write("a.yaml", "http_proxy: h\nhttp_no_proxy: a,b,c");
+    author.write("b.yaml", "http_proxy: h\nhttp_no_proxy: |\n  a,\n  b\n  c\n");
+    assert_eq!(stub(&author, "a.yaml", &[]), stub(&author, "b.yaml", &[]));
+}
+
+#[test]
 fn the_longest_legal_values_fit_in_a_stub() {
     let author = author!();
     let spec = json!({
         "http_proxy": format!("http://u:{}@h", "'".repeat(125)),
-        "http_no_proxy": "a".repeat(1024),
+        "http_no_proxy": "host.example.com,".repeat(5000),
         "gcs_bucket_path": format!("gs://{}/{}", "b".repeat(63), "'".repeat(128)),
         "deployment_name": "d".repeat(63),
         "bundle_name": "n".repeat(63),

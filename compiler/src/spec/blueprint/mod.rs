@@ -2,6 +2,7 @@
 
 mod scope;
 mod strings;
+mod types;
 mod wiring;
 
 use std::collections::HashMap;
@@ -16,6 +17,19 @@ use super::report::{Report, nearest, quoted, suggest};
 use super::validate::Purpose;
 use super::value::{Node, Span, Value};
 use super::{keys, read};
+
+const TOP_KEYS: &[&str] = &[
+    "blueprint_name",
+    "deployment_groups",
+    "ghpc_version",
+    "terraform_backend_defaults",
+    "terraform_providers",
+    "toolkit_modules_url",
+    "toolkit_modules_version",
+    "validation_level",
+    "validators",
+    "vars",
+];
 
 struct Module<'a> {
     id: &'a str,
@@ -36,10 +50,12 @@ impl<'a> Module<'a> {
 
     fn is_startup_script(&self, folder: &Path) -> bool {
         let path = self.source_path();
-        let is_copy_of_ours = || {
-            let metadata = fs::read_to_string(folder.join(path).join("metadata.yaml"));
+        let is_ours = |start: &Path| {
+            let metadata = fs::read_to_string(start.join(path).join("metadata.yaml"));
             metadata.is_ok_and(|text| text.contains("inject_module_id: bundle_name"))
         };
+        // The Toolkit starts a module's path at the working folder.
+        let is_copy_of_ours = || is_ours(folder) || is_ours(Path::new(""));
         match path.rsplit('/').next() {
             Some("startup-script" | "bootpack") => true,
             Some("terraform") if path.contains("bootpack") => true,
@@ -66,6 +82,7 @@ pub fn settings(
     report: &mut Report,
 ) -> Result<Vec<(String, Node)>> {
     let Request { folder, overrides, purpose, .. } = *request;
+    stray_keys(document, report);
     let modules = modules(document, report);
     let chosen = choose(&modules, request)?;
     if chosen.is_empty() {
@@ -91,10 +108,25 @@ pub fn settings(
         let settings = blueprint.module_settings(module, &modules);
         if purpose == Purpose::Check {
             blueprint.roles_reach_users(module, &settings, &modules);
+            types::warn_of_misfits(&settings, keys::SETTINGS, blueprint.report);
         }
         all.push((module.id.to_owned(), settings));
     }
     Ok(all)
+}
+
+/// A misspelt `vars`, or a variable that lost its indentation, would go unused without a word.
+fn stray_keys(document: &Node, report: &mut Report) {
+    for entry in document.entries().iter().filter(|entry| !TOP_KEYS.contains(&&*entry.key)) {
+        let hint = match nearest(&entry.key, TOP_KEYS.iter().copied()) {
+            Some(near) if keys::find(keys::SETTINGS, &entry.key).is_none() => {
+                format!("did you mean `{near}`?")
+            }
+            _ => "it is ignored; check its indentation".to_owned(),
+        };
+        let message = format!("unknown blueprint key {}", quoted(&entry.key));
+        report.warning(entry.key_span, message).hint(hint);
+    }
 }
 
 fn modules<'a>(document: &'a Node, report: &mut Report) -> Vec<Module<'a>> {

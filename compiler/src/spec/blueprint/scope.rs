@@ -12,6 +12,7 @@ use crate::spec::report::{Report, nearest, quoted};
 use crate::spec::value::{Budget, Entry, Node, Open, Span, Value};
 
 const ESCAPE: &str = r"for the shell's own $(…), write \$(…)";
+const HCL_ESCAPE: &str = r"a whole value in ((…)) is HCL; for text, write \((…))";
 
 pub struct Blueprint<'a> {
     pub report: &'a mut Report,
@@ -36,6 +37,14 @@ pub struct Progress {
 
 impl Blueprint<'_> {
     pub fn evaluate(&mut self, node: &Node) -> Node {
+        if let Err(too_deep) = self.descend(node.span) {
+            return too_deep;
+        }
+        let result = self.value_of(node);
+        self.ascend(result)
+    }
+
+    fn value_of(&mut self, node: &Node) -> Node {
         let value = match &node.value {
             Value::Bare(text) if matches!(&**text, "True" | "TRUE" | "False" | "FALSE") => {
                 Value::Bare(text.to_lowercase().into())
@@ -44,6 +53,11 @@ impl Blueprint<'_> {
                 if text.starts_with("((") && text.ends_with("))") =>
             {
                 return self.expression(&text[2..text.len() - 2], node.span, true);
+            }
+            Value::Bare(text) | Value::Text(text)
+                if text.starts_with(r"\((") && text.ends_with("))") =>
+            {
+                Value::Text(text[1..].into())
             }
             Value::Bare(text) | Value::Text(text) if text.contains("$(") => {
                 return self.string(text, node.span);
@@ -108,7 +122,10 @@ impl Blueprint<'_> {
             Err(error) if error.message().contains("depth") => {
                 self.fail(span, limits::too_deep(), "split the expression over several variables")
             }
-            Err(_) => self.fail(span, format!("{} is not an expression", quoted(text)), ESCAPE),
+            Err(_) => {
+                let hint = if is_plain_hcl { HCL_ESCAPE } else { ESCAPE };
+                self.fail(span, format!("{} is not an expression", quoted(text)), hint)
+            }
         }
     }
 
@@ -187,7 +204,7 @@ impl Scope for Blueprint<'_> {
             }
             (is_plain_hcl, _) => {
                 let (forms, hint) = match is_plain_hcl {
-                    true => ("var.NAME nor module.ID.OUTPUT", "a whole value in ((…)) is HCL"),
+                    true => ("var.NAME nor module.ID.OUTPUT", HCL_ESCAPE),
                     false => ("vars.NAME nor MODULE.OUTPUT", ESCAPE),
                 };
                 (self.fail(span, format!("`{}` is neither {forms}", names.join(".")), hint), 1)

@@ -29,17 +29,27 @@ pub fn pieces(mut text: &str) -> Vec<Piece<'_>> {
     pieces
 }
 
+/// `text` starts with `$(`. A string in the expression may hold `${…}`, and that more strings.
 fn expression_length(text: &str) -> Option<usize> {
-    let (mut depth, mut in_string) = (0, false);
-    let mut bytes = text.bytes().enumerate();
+    let mut closers = Vec::new();
+    let mut bytes = text.bytes().enumerate().skip(1).peekable();
     while let Some((at, byte)) = bytes.next() {
-        match byte {
-            b'"' => in_string = !in_string,
-            b'\\' if in_string => drop(bytes.next()),
-            b'(' if !in_string => depth += 1,
-            b')' if !in_string && depth == 1 => return Some(at + 1),
-            b')' if !in_string => depth -= 1,
+        let next = bytes.peek().map(|&(_, next)| next);
+        match (closers.last().copied(), byte, next) {
+            (Some(closer), ..) if closer == byte => drop(closers.pop()),
+            (Some(b'"'), b'\\', _) | (Some(b'"'), b'$', Some(b'$')) => drop(bytes.next()),
+            (Some(b'"'), b'$', Some(b'{')) => {
+                bytes.next();
+                closers.push(b'}');
+            }
+            (Some(b'"'), ..) => {}
+            (_, b'"', _) => closers.push(b'"'),
+            (_, b'(', _) => closers.push(b')'),
+            (_, b'{', _) => closers.push(b'}'),
             _ => {}
+        }
+        if closers.is_empty() {
+            return Some(at + 1);
         }
     }
     None

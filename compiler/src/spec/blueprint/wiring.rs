@@ -2,10 +2,10 @@
 
 use super::scope::Blueprint;
 use super::{Module, mapping};
-use crate::spec::keys::{self, Shape};
+use crate::spec::keys;
 use crate::spec::report::{quoted, suggest};
 use crate::spec::validate::named_roles;
-use crate::spec::value::{Entry, Node, Value, put};
+use crate::spec::value::{Entry, Node, Value, merge};
 
 const MODULE_KEYS: &[&str] = &["id", "source", "kind", "use", "settings", "outputs"];
 
@@ -65,12 +65,12 @@ impl Blueprint<'_> {
             }
             for key in outputs {
                 let node = self.output(id, key.name, item.span);
-                let is_list = matches!(key.shape, Shape::Runners)
-                    || matches!(key.name, "bucket_viewers" | "configure_ssh_host_patterns");
                 match wired.iter_mut().find(|entry| &*entry.key == key.name) {
                     // The Toolkit puts each later module's items in front.
-                    Some(entry) if is_list => {
-                        entry.node = Value::List(vec![node, entry.node.clone()]).at(item.span);
+                    Some(entry) if key.is_terraform_list() => {
+                        let items = [&node, &entry.node].map(Node::flattened).concat();
+                        entry.node =
+                            Value::List(items.into_iter().cloned().collect()).at(item.span);
                     }
                     Some(_) => {}
                     None => wired.push(Entry { key: key.name.into(), key_span: item.span, node }),
@@ -134,7 +134,7 @@ fn add_missing(entries: &mut Vec<Entry>, more: impl IntoIterator<Item = Entry>) 
 /// Whichever is not a mapping is passed on, for validation to report.
 fn merged(mut shared: Node, own: &Node) -> Node {
     match (&mut shared.value, &own.value) {
-        (Value::Map(all), Value::Map(own)) => own.iter().for_each(|entry| put(all, entry.clone())),
+        (Value::Map(all), Value::Map(own)) => *all = merge(all.iter().chain(own).cloned()),
         (Value::Map(_), Value::Null) => {}
         (Value::Map(_), _) => return own.clone(),
         _ => {}

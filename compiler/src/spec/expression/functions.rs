@@ -6,7 +6,7 @@ use hcl_edit::expr::FuncCall;
 
 use super::Evaluator;
 use crate::spec::limits;
-use crate::spec::value::{Node, Span, Value, put};
+use crate::spec::value::{Node, Span, Value, merge};
 
 /// Each with how it is called.
 const FUNCTIONS: &[(&str, &str)] = &[
@@ -44,6 +44,9 @@ impl Evaluator<'_> {
         if let Some(unknown) = unknown {
             return unknown.clone();
         }
+        if !matches!(name, "concat" | "flatten" | "length" | "merge") {
+            args.iter().for_each(|arg| self.scope.report().rewritten_numbers(arg));
+        }
         match apply(name, &args, self.scope.folder()) {
             Some(value) => self.scope.afford(value.at(span), span),
             None => {
@@ -68,9 +71,7 @@ fn apply(name: &str, args: &[Node], folder: &Path) -> Option<Value> {
             return Some(Value::List(parts.cloned().collect()));
         }
         ("merge", maps) if maps.iter().all(|m| matches!(m.value, Value::Map(_) | Value::Null)) => {
-            let mut merged = Vec::new();
-            maps.iter().flat_map(Node::entries).for_each(|entry| put(&mut merged, entry.clone()));
-            return Some(Value::Map(merged));
+            return Some(Value::Map(merge(maps.iter().flat_map(Node::entries).cloned())));
         }
         ("length", [value]) => {
             let characters = value.scalar().map_or(0, |text| text.chars().count());

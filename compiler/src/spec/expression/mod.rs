@@ -12,6 +12,7 @@ use hcl_edit::expr::{Expression, Object, ObjectKey, TraversalOperator};
 use hcl_edit::template::{Element, Strip, Template};
 use hcl_edit::{Decorate, Decorated, RawString, Span as _};
 
+use super::limits;
 use super::read::{duplicate, without_duplicates};
 use super::report::{Report, quoted, suggest};
 use super::value::{Budget, Entry, Node, Span, Value};
@@ -42,6 +43,22 @@ pub trait Scope {
         }
     }
 
+    /// Starts one more level of evaluation, which [`Scope::ascend`] ends.
+    fn descend(&mut self, span: Span) -> Result<(), Node> {
+        if self.budget().nesting == limits::EVALUATION_DEPTH {
+            let limit = limits::EVALUATION_DEPTH;
+            let message = format!("evaluating this goes deeper than the limit of {limit} levels");
+            return Err(self.fail(span, message, "nest fewer expressions and variables"));
+        }
+        self.budget().nesting += 1;
+        Ok(())
+    }
+
+    fn ascend(&mut self, result: Node) -> Node {
+        self.budget().nesting -= 1;
+        result
+    }
+
     /// Joins the parts of a string. It is open if any part is.
     fn join(&mut self, parts: &[Node], span: Span) -> Node {
         if let Some(unknown) = parts.iter().find(|part| part.is_unknown()) {
@@ -53,9 +70,7 @@ pub trait Scope {
                 let message = format!("{} cannot be part of a string", part.kind());
                 return self.fail(span, message, "pick one item, or use join() or jsonencode()");
             };
-            if part.is_rewritten_number() {
-                self.report().rewritten_number(part);
-            }
+            self.report().rewritten_numbers(part);
             text += scalar;
         }
         Value::Text(text.into()).at(span)
@@ -65,7 +80,7 @@ pub trait Scope {
 /// Where the values of an expression are said to lie.
 #[derive(Clone, Copy)]
 pub enum Place {
-    /// The parsed text is this whole source, so each part has its own place.
+    /// The parsed text is this stretch of a source, so each part has its own place.
     File(Span),
     /// The text was cut out of a YAML string, whose escapes and folding hide finer places.
     Fixed(Span),
@@ -85,6 +100,18 @@ impl<'a> Evaluator<'a> {
 
     pub fn evaluate(&mut self, expression: &Expression) -> Node {
         let span = self.span_of(expression);
+        self.nested(span, |this| this.value_of(expression, span))
+    }
+
+    fn nested(&mut self, span: Span, work: impl FnOnce(&mut Self) -> Node) -> Node {
+        if let Err(too_deep) = self.scope.descend(span) {
+            return too_deep;
+        }
+        let result = work(self);
+        self.scope.ascend(result)
+    }
+
+    fn value_of(&mut self, expression: &Expression, span: Span) -> Node {
         let value = match expression {
             Expression::Null(_) => Value::Null,
             Expression::Bool(flag) => Value::Bare(flag.value().to_string().into()),
@@ -112,7 +139,9 @@ impl<'a> Evaluator<'a> {
 
     fn span_of(&self, part: &impl hcl_edit::Span) -> Span {
         match (self.place, part.span()) {
-            (Place::File(file), Some(range)) => file.with(range),
+            (Place::File(file), Some(range)) => {
+                file.with(file.start + range.start..file.start + range.end)
+            }
             (Place::File(span) | Place::Fixed(span), _) => span,
         }
     }
@@ -136,7 +165,7 @@ impl<'a> Evaluator<'a> {
         Value::Map(without_duplicates(entries, self.scope.report())).at(span)
     }
 
-    fn template(&mut self, template: &Template, span: Span) -> Node {
+    pub fn template(&mut self, template: &Template, span: Span) -> Node {
         let mut parts = Vec::new();
         for element in template {
             parts.push(match element {
@@ -190,14 +219,37 @@ impl<'a> Evaluator<'a> {
                 Value::Bare(at.value().to_string().into()).at(span)
             }
             TraversalOperator::Index(index) => self.evaluate(index),
-            TraversalOperator::AttrSplat(_) | TraversalOperator::FullSplat(_) => {
-                let items = if let Value::List(items) = node.value { items } else { vec![node] };
-                let items = items.into_iter().map(|item| self.follow(item, rest, span));
-                return Value::List(items.collect()).at(span);
+            TraversalOperator::FullSplat(_) => return self.splat(node, rest, span),
+            // After `.*`, only names apply to each item; an index applies to the result.
+            TraversalOperator::AttrSplat(_) => {
+                let is_name = |operator: &&Decorated<TraversalOperator>| {
+                    matches!(
+                        operator.value(),
+                        TraversalOperator::GetAttr(_) | TraversalOperator::LegacyIndex(_)
+                    )
+                };
+                let (names, rest) = rest.split_at(rest.iter().take_while(is_name).count());
+                let items = self.splat(node, names, span);
+                return self.nested(span, |this| this.follow(items, rest, span));
             }
         };
         let member = self.member(&node, &key, span);
-        self.follow(member, rest, span)
+        self.nested(span, |this| this.follow(member, rest, span))
+    }
+
+    fn splat(
+        &mut self,
+        node: Node,
+        operators: &[Decorated<TraversalOperator>],
+        span: Span,
+    ) -> Node {
+        let items = match node.value {
+            Value::List(items) => items,
+            Value::Null => Vec::new(),
+            _ => vec![node],
+        };
+        let each = |item| self.nested(span, |this| this.follow(item, operators, span));
+        Value::List(items.into_iter().map(each).collect()).at(span)
     }
 
     fn member(&mut self, node: &Node, key: &Node, span: Span) -> Node {

@@ -73,6 +73,7 @@ impl Evaluator<'_> {
 
     fn whole(&mut self, expression: &Expression) -> Known<serde_json::Value> {
         let node = self.evaluate(expression);
+        self.scope.report().rewritten_numbers(&node);
         super::functions::to_json(&node).map_err(Node::clone)
     }
 
@@ -86,6 +87,7 @@ impl Evaluator<'_> {
         if node.is_unknown() {
             return Err(node);
         }
+        self.scope.report().rewritten_numbers(&node);
         node.scalar().and_then(parse).ok_or_else(|| {
             let (span, message) = (self.span_of(expression), format!("an operand is not {wanted}"));
             self.scope.fail(span, message, "check the values that the expression uses")

@@ -16,12 +16,14 @@ impl Evaluator<'_> {
         {
             return unknown.clone();
         }
-        let pairs: Vec<(Rc<str>, Node)> = match collection.value {
+        let pairs: Vec<(Value, Node)> = match collection.value {
             _ if repeat.grouping => return self.scope.beyond_bootpack("`...` in a `for`", span),
-            Value::List(items) => (0..).map(|i: usize| i.to_string().into()).zip(items).collect(),
+            Value::List(items) => {
+                (0..).map(|i: usize| Value::Bare(i.to_string().into())).zip(items).collect()
+            }
             Value::Map(mut entries) => {
                 entries.sort_by(|a, b| a.key.cmp(&b.key));
-                entries.into_iter().map(|entry| (entry.key, entry.node)).collect()
+                entries.into_iter().map(|entry| (Value::Text(entry.key), entry.node)).collect()
             }
             _ => {
                 let message = format!("`for` cannot go through {}", collection.kind());
@@ -31,7 +33,7 @@ impl Evaluator<'_> {
         let (mut items, mut entries) = (Vec::new(), Vec::new());
         let outer = self.locals.len();
         for (key, value) in pairs {
-            let key = Value::Bare(key).at(span);
+            let key = key.at(span);
             self.locals
                 .extend(repeat.intro.key_var.as_ref().map(|name| (name.as_str().into(), key)));
             self.locals.push((repeat.intro.value_var.as_str().into(), value));

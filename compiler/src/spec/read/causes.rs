@@ -11,8 +11,8 @@ pub fn likely(text: &str, offset: usize) -> Option<String> {
         "remove the terminal's colour codes"
     } else if line.contains(['“', '”', '‘', '’']) {
         "replace the curly quotes with straight ones"
-    } else if line.contains("<<") && line.ends_with([' ', '\t']) {
-        "remove the white space after the heredoc's marker"
+    } else if line.trim_start_matches([' ', '-']).starts_with("args: \"") && line.contains("\" ") {
+        "put single quotes around all of the words: args: '\"a b\" c'"
     } else {
         // YAML notices these only a line or more later.
         let is_odd_space = |c: char| (c.is_whitespace() && !c.is_ascii()) || c == '\u{200b}';

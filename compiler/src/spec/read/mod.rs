@@ -1,6 +1,7 @@
 //! Files and command-line values, read into trees.
 
 mod causes;
+mod heredocs;
 pub mod json;
 pub mod lenient;
 mod tfvars;
@@ -43,10 +44,15 @@ pub fn file(path: &Path, report: &mut Report) -> Result<Node> {
     let bytes = bounded_bytes(path).with_context(|| format!("cannot read {name}"))?;
     let encoding = Encoding::for_bom(&bytes).map_or(UTF_8, |(encoding, _)| encoding);
     let (text, malformed) = encoding.decode_with_bom_removal(&bytes);
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let text = if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n").into()
+    } else {
+        text
+    };
     let whole = report.add_source(&name, &text);
 
-    if let Some(at) = text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
+    let not_text = text.find(if malformed { char::REPLACEMENT_CHARACTER } else { '\0' });
+    if let Some(at) = not_text {
         let span = whole.with(at..at + 1);
         let message = format!("the file is not {} text", encoding.name());
         let hint = "save it as UTF-8, or as UTF-16 with a byte order mark";
@@ -74,12 +80,7 @@ pub fn argument(text: &str, span: Span, report: &mut Report) -> Node {
 
 /// YAML parsers refuse some JSON, such as tabs for indentation and surrogate pairs.
 fn json_or_yaml(text: &str, span: Span, report: &mut Report) -> Result<Node, SyntaxError> {
-    if text.trim_start().starts_with(['{', '['])
-        && let Ok(node) = json::parse(text, span, report)
-    {
-        return Ok(node);
-    }
-    yaml::parse(text, span, report)
+    json::parse(text, span, report).or_else(|_| yaml::parse(text, span, report))
 }
 
 fn bounded_bytes(path: &Path) -> Result<Vec<u8>> {

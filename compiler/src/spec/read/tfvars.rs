@@ -1,11 +1,13 @@
 //! Terraform's `.tfvars` files.
 
+use std::collections::HashMap;
 use std::path::Path;
 
-use hcl_edit::Span as _;
 use hcl_edit::structure::Structure;
+use hcl_edit::{Span as _, parser};
 
 use super::SyntaxError;
+use super::heredocs::{self, Heredoc};
 use crate::spec::expression::{Evaluator, Place, Scope};
 use crate::spec::report::Report;
 use crate::spec::value::{Budget, Entry, Node, Span, Value};
@@ -19,7 +21,14 @@ pub fn looks_like(text: &str) -> bool {
 }
 
 pub fn parse(text: &str, file: Span, report: &mut Report) -> Result<Node, SyntaxError> {
-    let body = hcl_edit::parser::parse_body(text).map_err(|error| {
+    let masked = heredocs::mask(text, file)?;
+    let body = parser::parse_body(&masked.text).map_err(|error| {
+        // The parser blames a bad string on the list or mapping around it.
+        let mut strings = masked.quoted_strings.iter().cloned();
+        if let Some(bad) = strings.find(|at| parser::parse_expr(&text[at.clone()]).is_err()) {
+            let message = "invalid HCL: this string is unclosed or has a bad escape".to_owned();
+            return SyntaxError { span: file.with(bad), message, hint: STRING_ESCAPES };
+        }
         let at = error.location().offset();
         let message = match error.message() {
             message if message.contains("redefined") => format!("duplicate key: {message}"),
@@ -28,7 +37,8 @@ pub fn parse(text: &str, file: Span, report: &mut Report) -> Result<Node, Syntax
         let hint = "a .tfvars file has one `name = value` for each setting";
         SyntaxError { span: file.with(at..at + 1), message, hint }
     })?;
-    let mut scope = Constants { report, budget: Budget::default() };
+    let mut scope =
+        Constants { text, heredocs: masked.heredocs, report, budget: Budget::default() };
     let mut entries = Vec::new();
     for structure in &body {
         let span = structure.span().map_or(file, |range| file.with(range));
@@ -46,11 +56,33 @@ pub fn parse(text: &str, file: Span, report: &mut Report) -> Result<Node, Syntax
 }
 
 struct Constants<'a> {
+    text: &'a str,
+    heredocs: HashMap<usize, Heredoc>,
     report: &'a mut Report,
     budget: Budget,
 }
 
 const ESCAPES: &str = "quote text; within it, write `$${` for `${` and `%%{` for `%{`";
+const STRING_ESCAPES: &str =
+    r"write `$${` for `${`, `%%{` for `%{`, `\\` for a backslash and `\n` for a line break";
+
+impl Constants<'_> {
+    fn heredoc(&mut self, heredoc: &Heredoc, span: Span) -> Node {
+        let (body, text) = (span.with(heredoc.body.clone()), &self.text[heredoc.body.clone()]);
+        match parser::parse_template(text) {
+            Ok(template) => {
+                let node = Evaluator::new(self, Place::File(body)).template(&template, span);
+                let unindented = node.scalar().map(|text| heredoc.unindent(text));
+                unindented.map_or(node, |text| Value::Text(text.into()).at(span))
+            }
+            Err(error) => {
+                let at = body.start + error.location().offset();
+                let message = "invalid HCL: `${` and `%{` start a template here".to_owned();
+                self.fail(span.with(at..at + 1), message, ESCAPES)
+            }
+        }
+    }
+}
 
 impl Scope for Constants<'_> {
     fn report(&mut self) -> &mut Report {
@@ -66,6 +98,12 @@ impl Scope for Constants<'_> {
     }
 
     fn resolve(&mut self, names: &[&str], span: Span) -> (Node, usize) {
+        if let Some(heredoc) = self.heredocs.remove(&span.start) {
+            let node = self.heredoc(&heredoc, span);
+            // A `for` may come by again.
+            self.heredocs.insert(span.start, heredoc);
+            return (node, 1);
+        }
         let message = format!("a .tfvars file cannot refer to `{}`", names.join("."));
         (self.fail(span, message, ESCAPES), 1)
     }

@@ -103,10 +103,12 @@ impl Report {
     }
 
     /// The same blueprint would give another bundle when the Toolkit reads it.
-    pub(super) fn rewritten_number(&mut self, node: &Node) {
-        let text = node.scalar().unwrap_or_default();
-        let message = "bootpack keeps this number as typed, but the Toolkit rewrites it";
-        self.warning(node.span, message).hint(format!("quote it: \"{text}\""));
+    pub(super) fn rewritten_numbers(&mut self, node: &Node) {
+        if let Some(text) = node.scalar().filter(|_| node.is_rewritten_number()) {
+            let message = "bootpack keeps this number as typed, but the Toolkit rewrites it";
+            self.warning(node.span, message).hint(format!("quote it: \"{text}\""));
+        }
+        node.children().for_each(|child| self.rewritten_numbers(child));
     }
 
     pub fn count(&self, severity: Severity) -> usize {

@@ -1,5 +1,6 @@
 //! What a runner's file holds.
 
+use std::borrow::Cow;
 use std::fs::{self, File, Metadata};
 use std::io::ErrorKind;
 use std::path::Path;
@@ -53,17 +54,16 @@ impl Validator<'_> {
                 return self.reject(field, "is only for data runners", "a script takes `secrets`");
             }
         };
-        let Some(text) = self.script_text(field, &bytes) else {
-            return match kind {
-                RunnerKind::Shell => Some(body),
-                _ => self.reject(field, "is not YAML, nor any text", "save the playbook as UTF-8"),
-            };
-        };
-        if kind == RunnerKind::AnsibleLocal {
-            self.playbook(field, &text);
+        let script = self.script_bytes(field, &bytes);
+        let text = script.as_deref().map(String::from_utf8_lossy);
+        match (kind, &text) {
+            (RunnerKind::Shell, Some(text)) => self.folded_script(field, text),
+            (RunnerKind::Shell, None) => {}
+            (_, Some(Cow::Borrowed(text))) => self.playbook(field, text),
+            _ => return self.reject(field, "is not YAML, nor any text", "save it as UTF-8"),
         }
-        self.ansible_use(runner, &text, ansible);
-        Some(if text.as_bytes() == bytes { body } else { Body::Inline(text.into_bytes()) })
+        self.ansible_use(runner, &text.unwrap_or_default(), ansible);
+        Some(script.filter(|script| *script != bytes).map_or(body, Body::Inline))
     }
 
     fn source(&mut self, field: Field) -> Option<Body> {
@@ -118,31 +118,61 @@ impl Validator<'_> {
         })
     }
 
-    /// The script as Linux needs it, or nothing if it is not text.
-    fn script_text(&mut self, field: Field, bytes: &[u8]) -> Option<String> {
-        let marked = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
-        let (text, malformed) = marked.unwrap_or(UTF_8).decode_with_bom_removal(bytes);
-        if malformed || text.contains('\0') {
+    /// The script as Linux needs it, or nothing if it is binary. It need not be UTF-8.
+    fn script_bytes(&mut self, field: Field, bytes: &[u8]) -> Option<Vec<u8>> {
+        let marked = Encoding::for_bom(bytes);
+        let script = match marked {
+            Some((encoding, mark)) if encoding != UTF_8 => {
+                let rest = &bytes[mark..];
+                encoding
+                    .decode_without_bom_handling_and_without_replacement(rest)?
+                    .as_bytes()
+                    .into()
+            }
+            Some((_, mark)) => bytes[mark..].to_vec(),
+            None => bytes.to_vec(),
+        };
+        if script.contains(&0) {
             return None;
         }
         let hint = "save it as UTF-8 with Unix line endings and no byte order mark";
-        if let Some(encoding) = marked {
+        if let Some((encoding, _)) = marked {
             let problem =
                 format!("starts with a {} byte order mark, which is dropped", encoding.name());
             self.caution(field, &problem, hint);
         }
-        let windows_lines = text.matches("\r\n").count();
+        let lines = || script.split_inclusive(|&byte| byte == b'\n');
+        let is_windows = |line: &&[u8]| line.ends_with(b"\r\n");
+        let windows_lines = lines().filter(is_windows).count();
         if windows_lines == 0 {
-            return Some(text.into_owned());
+            return Some(script);
         }
         // A few among Unix line endings may be meant, as in an HTTP request in a here-document.
-        let starts_with_one = text.split('\n').next().is_some_and(|line| line.ends_with('\r'));
-        if starts_with_one || 2 * windows_lines >= text.matches('\n').count() {
+        if lines().next().filter(is_windows).is_some() || 2 * windows_lines >= lines().count() {
             self.caution(field, "has CRLF line endings, which are changed to LF", hint);
-            return Some(text.replace("\r\n", "\n"));
+            let unix = lines().flat_map(|line| match line.strip_suffix(b"\r\n") {
+                Some(bare) => [bare, b"\n"],
+                None => [line, b""],
+            });
+            return Some(unix.flatten().copied().collect());
         }
         self.caution(field, "has a few CRLF line endings among LF ones; they are kept", hint);
-        Some(text.into_owned())
+        Some(script)
+    }
+
+    /// Under `>` or in quotes, YAML joins lines, and what follows a comment becomes part of it.
+    fn folded_script(&mut self, field: Field, script: &str) {
+        let (source, span) = (self.report.source_text(field.span()), field.span());
+        let written = source.get(span.start..span.end).unwrap_or_default();
+        let past_header = written.split_once('\n').filter(|_| written.starts_with('>'));
+        let written = past_header.map_or(written, |(_, lines)| lines);
+        let written = written.trim_start().trim_start_matches(['"', '\'']).split_once('\n');
+        let Some((first, _)) = written.filter(|(first, _)| first.starts_with('#')) else { return };
+        let rest = script.strip_prefix(first.trim_end()).and_then(|rest| rest.lines().next());
+        if rest.is_some_and(|rest| !rest.trim().is_empty()) {
+            let problem = "has its lines joined by YAML, so commands are lost in the first one";
+            self.caution(field, problem, "start it with `content: |`");
+        }
     }
 
     fn playbook(&mut self, field: Field, text: &str) {

@@ -65,8 +65,8 @@ impl Validator<'_> {
     /// Any text at all, as a file's content may be.
     pub fn content<'n>(&mut self, field: Field<'n>) -> Option<&'n str> {
         let text = field.node.scalar().or_else(|| self.mismatch(field, "text"))?;
-        if self.dialect == Dialect::Blueprint && field.node.is_rewritten_number() {
-            self.report.rewritten_number(field.node);
+        if self.dialect == Dialect::Blueprint {
+            self.report.rewritten_numbers(field.node);
         }
         Some(text)
     }
@@ -130,8 +130,11 @@ impl Validator<'_> {
     }
 
     pub fn mode(&mut self, field: Field) -> Option<Mode> {
-        /// What YAML 1.1 tools turn 0400, 0555, 0640, 0644, 0660, 0664 and 0777 into.
-        const DECIMALS: [&str; 7] = ["256", "365", "416", "420", "432", "436", "511"];
+        /// Usual modes that still look octal once a YAML 1.1 tool has written them in decimal.
+        const USUAL: &[u32] = &[
+            0o400, 0o500, 0o550, 0o555, 0o640, 0o644, 0o660, 0o664, 0o710, 0o711, 0o770, 0o777,
+            0o1770, 0o1777, 0o2755, 0o2775, 0o4755,
+        ];
 
         let text = field.node.scalar().or_else(|| self.mismatch(field, "an octal mode"))?;
         let digits = text.strip_prefix("0o").unwrap_or(text);
@@ -145,7 +148,8 @@ impl Validator<'_> {
             return self.reject(field, &problem, &format!("quote it: \"{mode}\""));
         }
         if let Ok(decimal) = text.parse::<u32>()
-            && DECIMALS.contains(&text)
+            && USUAL.contains(&decimal)
+            && !text.starts_with('0')
         {
             let problem = format!("is {text}, which is what YAML tools make of 0{decimal:o}");
             let hint = format!("write \"0{decimal:o}\" in quotes, or \"{mode}\" if you mean that");
@@ -164,12 +168,12 @@ impl Validator<'_> {
         items.into_iter().filter(|node| !node.is_null()).map(|node| Field { name, node }).collect()
     }
 
-    /// A list whose items may each be several, separated by commas.
+    /// A list whose items may each be several, separated by commas or line breaks.
     pub fn comma_list(&mut self, mapping: &Node, name: &str) -> Vec<Node> {
         let mut parts = Vec::new();
         for item in self.list(mapping, name) {
-            let text = self.line(item).unwrap_or_default();
-            let words = text.split(',').map(str::trim).filter(|word| !word.is_empty());
+            let text = self.text(item).unwrap_or_default();
+            let words = text.split([',', '\n']).map(str::trim).filter(|word| !word.is_empty());
             parts.extend(words.map(|word| Value::Text(word.into()).at(item.span())));
         }
         parts
@@ -184,7 +188,8 @@ impl Validator<'_> {
     ) -> Option<&'n Node> {
         let field = field(settings, name)?;
         if !matches!(field.node.value, Value::Map(_)) {
-            return self.mismatch(field, "a mapping");
+            let wanted = format!("a mapping with keys such as `{}`", keys[0].name);
+            return self.mismatch(field, &wanted);
         }
         self.unknown_keys(field.node, keys, Severity::Error, &format!("`{name}` key"));
         Some(field.node)
@@ -194,7 +199,11 @@ impl Validator<'_> {
         for entry in node.entries().iter().filter(|entry| keys::find(keys, &entry.key).is_none()) {
             let names: Vec<_> = keys.iter().map(|key| key.name).collect();
             let message = format!("unknown {noun} {}", quoted(&entry.key));
-            self.report.add(level, entry.key_span, message).hint(suggest(&entry.key, &names));
+            let hint = match keys::find(keys::SETTINGS, &entry.key) {
+                Some(_) => "it is a setting: indent it less, level with `runners`".to_owned(),
+                None => suggest(&entry.key, &names),
+            };
+            self.report.add(level, entry.key_span, message).hint(hint);
         }
     }
 

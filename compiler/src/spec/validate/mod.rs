@@ -27,6 +27,8 @@ pub enum Purpose {
     Check,
     Expand,
     Build,
+    /// Building a bundle that goes to no bucket.
+    BuildLocally,
     /// Finding what was published: runners and options are not read.
     Locate,
 }
@@ -37,7 +39,10 @@ impl Purpose {
     }
 
     fn missing_file(self) -> Severity {
-        if self == Self::Build { Severity::Error } else { Severity::Warning }
+        match self {
+            Self::Build | Self::BuildLocally => Severity::Error,
+            _ => Severity::Warning,
+        }
     }
 }
 
@@ -60,7 +65,10 @@ impl Validator<'_> {
     /// The result is whole only if no error was reported and no value is open.
     pub fn spec(&mut self, settings: &Node) -> Spec {
         self.setting_names(settings);
-        let publishing = self.publishing(settings);
+        // What only a bucket needs is still checked, but may be open.
+        let purpose =
+            if self.purpose == Purpose::BuildLocally { Purpose::Check } else { self.purpose };
+        let publishing = Validator { report: self.report, purpose, ..*self }.publishing(settings);
         let mut name = |name| Some(self.line(field(settings, name)?)?.to_owned());
         let key = BundleKey {
             deployment: publishing.deployment_name.clone().unwrap_or_else(|| "default".to_owned()),

@@ -99,7 +99,11 @@ impl Validator<'_> {
         let ssd = self.object(settings, "local_ssd_filesystem", keys::LOCAL_SSD)?;
         let fs_type = field(ssd, "fs_type").and_then(|name| self.choice(name, keys::FILESYSTEMS));
         let permissions = field(ssd, "permissions").and_then(|mode| self.mode(mode));
-        let field = field(ssd, "mountpoint")?;
+        let Some(field) = field(ssd, "mountpoint") else {
+            let unused = field(ssd, "fs_type").or(field(ssd, "permissions"))?;
+            self.caution(unused, "has no effect", "add `mountpoint` beside it");
+            return None;
+        };
         let path = self.matching(field, |path| path.starts_with('/'), "an absolute path")?;
         let mountpoint = format!("/{}", normalised(path).unwrap_or_default());
         let may_be_covered = ["/home", "/media", "/mnt", "/opt", "/srv", "/tmp", "/var/tmp"];

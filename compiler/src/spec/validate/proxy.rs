@@ -55,9 +55,9 @@ impl Validator<'_> {
             self.matching(Field { node, ..field }, |host| is_made_of(host, ".-_:*/[]"), wanted)
         });
         let joined = hosts.collect::<Vec<_>>().join(",");
-        if joined.len() > limits::NO_PROXY_BYTES {
-            let problem = format!("is over the limit of {} bytes", limits::NO_PROXY_BYTES);
-            self.reject::<()>(field, &problem, "name whole domains, such as .example.com");
+        if "no_proxy=".len() + joined.len() > limits::WORD_BYTES {
+            let problem = "is over Linux's limit of 128 KiB";
+            self.reject::<()>(field, problem, "name whole domains, such as .example.com");
         }
         joined
     }

@@ -101,7 +101,7 @@ impl Validator<'_> {
         let is_named = member.split_once(':').is_some_and(|(kind, name)| {
             matches!(kind, "user" | "group" | "serviceAccount" | "domain")
                 && !name.is_empty()
-                && !name.contains(|c: char| c.is_whitespace() || c.is_control())
+                && !name.contains(|c: char| c == ',' || c.is_whitespace() || c.is_control())
         });
         if is_named || matches!(member, "allUsers" | "allAuthenticatedUsers") {
             return Some(member.to_owned());

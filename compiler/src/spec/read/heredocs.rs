@@ -1,0 +1,76 @@
+//! A `.tfvars` file's heredocs, found as Terraform finds them.
+//!
+//! The HCL parser reads past the end of an empty one, ends one at any line that starts with its
+//! marker, and lets blank lines decide the indentation. So it is never shown one.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use regex::Regex;
+
+use super::SyntaxError;
+use crate::spec::value::Span;
+
+pub struct Heredoc {
+    pub body: Range<usize>,
+    /// How many characters `<<-` takes from each line.
+    indent: usize,
+}
+
+pub struct Masked {
+    /// The file with a name, of the same length, in place of each heredoc.
+    pub text: String,
+    /// By where they start.
+    pub heredocs: HashMap<usize, Heredoc>,
+    pub quoted_strings: Vec<Range<usize>>,
+}
+
+pub fn mask(text: &str, file: Span) -> Result<Masked, SyntaxError> {
+    let comment = r"/\*(?s:.*?)\*/|(?:#|//).*";
+    let token = format!(r#"{comment}|"(?:[^"\\\n]|\\.)*"?|<<(-?)([^\s"]+)[ \t]*\n"#);
+    let token = Regex::new(&token).expect("the pattern is valid");
+    let (heredocs, quoted_strings) = Default::default();
+    let mut masked = Masked { text: text.to_owned(), heredocs, quoted_strings };
+    let mut at = 0;
+    while let Some(found) = token.captures_at(text, at) {
+        let whole = found.get_match();
+        at = whole.end();
+        let Some(marker) = found.get(2) else {
+            masked.quoted_strings.extend(whole.as_str().starts_with('"').then(|| whole.range()));
+            continue;
+        };
+        let lines = text[at..].split_inclusive('\n');
+        let length: usize =
+            lines.take_while(|line| line.trim() != marker.as_str()).map(str::len).sum();
+        let body = at..at + length;
+        let last_line = text[body.end..].lines().next().ok_or_else(|| SyntaxError {
+            span: file.with(whole.start()..marker.end()),
+            message: "this heredoc is never closed".to_owned(),
+            hint: "end it with its marker alone on a line, with no comma or bracket",
+        })?;
+        at = body.end + last_line.len();
+        masked.text.replace_range(whole.start()..at, &"_".repeat(at - whole.start()));
+        let indent = if found[1].is_empty() { 0 } else { least_indent(&text[body.clone()]) };
+        masked.heredocs.insert(whole.start(), Heredoc { body, indent });
+    }
+    Ok(masked)
+}
+
+impl Heredoc {
+    pub fn unindent(&self, text: &str) -> String {
+        let lines = text.split_inclusive('\n').map(|line| {
+            let taken = indent_of(line).unwrap_or(0).min(self.indent);
+            &line[line.chars().take(taken).map(char::len_utf8).sum()..]
+        });
+        lines.collect()
+    }
+}
+
+fn least_indent(text: &str) -> usize {
+    text.lines().filter_map(indent_of).min().unwrap_or(0)
+}
+
+/// A line of only white space has none.
+fn indent_of(line: &str) -> Option<usize> {
+    line.chars().position(|c| !c.is_whitespace())
+}
