@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::Backoff;
 use super::call::Call;
 use super::error::{if_found, unless};
+use super::{Backoff, status_of};
 
 const VIEWER_ROLE: &str = "roles/storage.objectViewer";
 
@@ -84,18 +84,24 @@ pub fn all_members(name: &str) -> Result<Option<Vec<String>>> {
 
 /// Removes nobody. Returns those who were no viewers before.
 pub fn add_viewers(name: &str, viewers: &[String]) -> Result<Vec<String>> {
-    let mut backoff = Backoff::default();
+    let (mut current, mut backoff) = (policy(name)?, Backoff::default());
     loop {
-        let mut policy = policy(name)?;
-        let added = with_viewers(&mut policy, viewers);
+        let added = with_viewers(&mut current, viewers);
         if added.is_empty() {
             return Ok(added);
         }
-        let written = Call::storage(Method::PUT, &[name, "iam"]).body(policy).send::<IgnoredAny>();
-        if unless(written, |refusal| refusal.is_lost_race() || refusal.status == 409)?.is_some() {
-            return Ok(added);
+        let sent_etag = current["etag"].clone();
+        let write = Call::storage(Method::PUT, &[name, "iam"]).body(current);
+        let Err(refusal) = write.send::<IgnoredAny>() else { return Ok(added) };
+        let status = status_of(&refusal);
+        if !matches!(status, Some(409 | 412)) || !backoff.pause() {
+            return Err(refusal);
         }
-        ensure!(backoff.pause(), "its IAM policy keeps being changed by someone else");
+        current = policy(name)?;
+        // Organization policies refuse with 412 too, so only a new etag shows a lost race.
+        if status == Some(412) && current["etag"] == sent_etag {
+            return Err(refusal);
+        }
     }
 }
 

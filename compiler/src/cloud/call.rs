@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::credentials::SIGN_IN;
 use super::retry::{WAS_ONLINE, retry};
 use super::{ApiError, Google, endpoint};
 
@@ -80,7 +81,8 @@ impl Call {
 
     /// Makes the call once, for the reply's body from `offset` on.
     pub async fn attempt(&self, google: &Google, offset: u64) -> Result<Response> {
-        let headers = google.login.authorization().await.context("cannot get a Google token")?;
+        let no_token = || format!("cannot get a Google token (if a login has expired, {SIGN_IN})");
+        let headers = google.login.authorization().await.with_context(no_token)?;
         let mut request = google.http.request(self.method.clone(), &self.url);
         request = request.query(&self.query).headers(headers);
         if offset > 0 {

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use gcp_auth::{GCloudAuthorizedUser, TokenProvider};
@@ -12,16 +12,19 @@ use google_cloud_auth::credentials::{
 use google_cloud_auth::errors::CredentialsError;
 use http::header::AUTHORIZATION;
 use http::{Extensions, HeaderMap, HeaderValue};
+use tokio::sync::Mutex;
 
 use super::setting;
 
 pub(super) const TOKEN_VARIABLE: &str = "GOOGLE_OAUTH_ACCESS_TOKEN";
+pub(super) const SIGN_IN: &str = "sign in with `gcloud auth application-default login`";
 
 #[derive(Debug, Clone)]
 pub(super) enum Login {
     Token(HeaderMap),
     ApplicationDefault(Credentials),
-    Gcloud(Arc<GCloudAuthorizedUser>),
+    /// With the time when gcloud was last asked.
+    Gcloud(Arc<Mutex<(GCloudAuthorizedUser, Instant)>>),
 }
 
 impl Login {
@@ -38,12 +41,24 @@ impl Login {
             ));
         }
         match GCloudAuthorizedUser::new().await {
-            Ok(user) => Ok(Self::Gcloud(Arc::new(user))),
+            Ok(user) => Ok(Self::Gcloud(Arc::new(Mutex::new((user, Instant::now()))))),
             Err(_) => bail!(
-                "found no Google credentials: run `gcloud auth application-default login`, or set \
-                 GOOGLE_APPLICATION_CREDENTIALS or {TOKEN_VARIABLE}"
+                "found no Google credentials: {SIGN_IN}, or set GOOGLE_APPLICATION_CREDENTIALS or \
+                 {TOKEN_VARIABLE}"
             ),
         }
+    }
+
+    /// Whether there is now a newer token than a call that `began` then was refused with. gcloud
+    /// prints tokens with as little as five minutes left, and `gcp_auth` keeps them for an hour.
+    pub async fn renew(&self, began: Instant) -> bool {
+        let Self::Gcloud(login) = self else { return false };
+        let (user, asked_at) = &mut *login.lock().await;
+        if *asked_at < began {
+            let Ok(renewed) = GCloudAuthorizedUser::new().await else { return false };
+            (*user, *asked_at) = (renewed, Instant::now());
+        }
+        true
     }
 
     /// What a request needs to carry.
@@ -56,8 +71,8 @@ impl Login {
                     CacheableResource::NotModified => unreachable!("no entity tag was given"),
                 }
             }
-            Self::Gcloud(user) => {
-                let token = user.token(&[]).await;
+            Self::Gcloud(login) => {
+                let token = login.lock().await.0.token(&[]).await;
                 let token = token.map_err(|error| CredentialsError::from_source(false, error))?;
                 bearer(token.as_str()).map_err(|error| CredentialsError::from_source(false, error))
             }

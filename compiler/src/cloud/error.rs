@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::credentials::TOKEN_VARIABLE;
+use super::credentials::{SIGN_IN, TOKEN_VARIABLE};
 use super::setting;
 use crate::text::printable;
 
@@ -25,13 +25,6 @@ impl ApiError {
         Self { status, reason: reason.to_owned(), message: message.to_owned() }
     }
 
-    /// Whether someone else wrote first. Organization policies refuse with 412 as well.
-    pub fn is_lost_race(&self) -> bool {
-        self.status == 412
-            && self.reason != "orgPolicyConstraintFailed"
-            && !self.message.contains("public access prevention")
-    }
-
     pub fn is_hold(&self) -> bool {
         self.reason == "objectUnderActiveHold" || self.message.contains("is under active")
     }
@@ -42,7 +35,10 @@ impl fmt::Display for ApiError {
         write!(f, "{} (HTTP {})", printable(&self.message), self.status)?;
         match (self.status, setting(TOKEN_VARIABLE)) {
             (401, Some(_)) => write!(f, "; the token in {TOKEN_VARIABLE} may have expired"),
-            (401, None) => write!(f, "; sign in with `gcloud auth application-default login`"),
+            (401, None) => write!(f, "; {SIGN_IN}"),
+            (403, None) if self.message.contains("scope") => {
+                write!(f, "; if this is a VM, its access scopes are too narrow: {SIGN_IN}")
+            }
             _ => Ok(()),
         }
     }
@@ -53,6 +49,11 @@ impl std::error::Error for ApiError {}
 /// The HTTP status, if the error is an API's refusal.
 pub fn status_of(error: &anyhow::Error) -> Option<u16> {
     error.downcast_ref::<ApiError>().map(|refusal| refusal.status)
+}
+
+/// For `or_else`: takes one refusal to mean that there is nothing.
+pub fn none_on<T: Default>(status: u16, error: anyhow::Error) -> anyhow::Result<T> {
+    if status_of(&error) == Some(status) { Ok(T::default()) } else { Err(error) }
 }
 
 /// Turns the refusals that a caller expects into None.

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use credentials::Login;
-pub use error::{ApiError, status_of};
+pub use error::{ApiError, none_on, status_of};
 pub use retry::Backoff;
 use tokio::runtime::{Builder, Runtime};
 

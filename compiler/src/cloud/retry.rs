@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use google_cloud_auth::errors::CredentialsError;
 
-use super::{seconds_setting, status_of};
+use super::{Google, seconds_setting, status_of};
 
 /// Whether any call has had a reply.
 pub(super) static WAS_ONLINE: AtomicBool = AtomicBool::new(false);
@@ -83,10 +83,18 @@ fn is_passing(error: &anyhow::Error) -> bool {
 }
 
 pub(super) fn retry<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-    let mut backoff = Backoff::default();
+    let google = Google::get()?;
+    let (mut backoff, mut renewed) = (Backoff::default(), false);
     loop {
+        let began = Instant::now();
         match attempt() {
             Ok(value) => return Ok(value),
+            Err(error) if status_of(&error) == Some(401) && !renewed => {
+                renewed = google.runtime.block_on(google.login.renew(began));
+                if !renewed {
+                    return Err(error);
+                }
+            }
             Err(error) => backoff.absorb(error)?,
         }
     }

@@ -14,9 +14,9 @@ use google_cloud_storage::streaming_source::{Seek, SizeHint, StreamingSource};
 use indicatif::ProgressBar;
 use tokio::sync::OnceCell;
 
-use super::error::unless;
+use super::objects::describe;
 use super::retry::{Stalled, patience, retry};
-use super::{ApiError, Google, endpoint, stall_limit};
+use super::{ApiError, Google, endpoint, stall_limit, status_of};
 use crate::store::{Checksums, Source};
 
 const PIECE_BYTES: u64 = 256 << 10;
@@ -37,7 +37,12 @@ pub struct Upload<'a> {
 pub fn upload(bucket: &str, name: &str, upload: &Upload) -> Result<bool> {
     let google = Google::get()?;
     let sent = retry(|| google.runtime.block_on(attempt(google, bucket, name, upload)));
-    Ok(unless(sent, ApiError::is_lost_race)?.is_some())
+    // Organization policies refuse with 412 too, so only another generation shows a lost race.
+    let present = || anyhow::Ok(describe(bucket, name)?.map_or(0, |object| object.generation));
+    match sent {
+        Err(error) if status_of(&error) == Some(412) && present()? != upload.replaces => Ok(false),
+        sent => sent.map(|()| true),
+    }
 }
 
 async fn attempt(google: &Google, bucket: &str, name: &str, upload: &Upload<'_>) -> Result<()> {

@@ -180,3 +180,15 @@ fn private_keys_stay_out_of_public_buckets() {
     site.save("", with_data());
     site.run("publish", &[]).failure().says("allUsers could read it");
 }
+
+#[test]
+fn a_412_that_is_no_race_is_shown_and_not_repeated() {
+    let site = Site::new();
+    site.save("hello", json!({"bucket_viewers": ["user:guest@example.org"]}));
+    for (method, refused) in [("POST", "blobs/"), ("PUT", "/iam")] {
+        site.cloud.inject(Fault::status(412).method(method).on(refused));
+        site.run("publish", &[]).failure().says("HTTP 412");
+        assert_eq!(site.writes().iter().filter(|request| request.status == 412).count(), 1);
+        site.cloud.clear_faults();
+    }
+}

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::http::Request;
-use super::reply::{Outcome, Reply};
+use super::reply::Reply;
 use super::{PROJECT_NUMBER, World};
 
 pub const AUTHOR: &str = "user:author@example.com";
@@ -84,6 +84,8 @@ impl Role {
 
 pub(super) struct Access {
     pub tokens: HashMap<String, (String, Scope)>,
+    /// Service accounts' public RSA keys, by member.
+    pub account_keys: HashMap<String, Vec<u8>>,
     pub project_roles: HashMap<String, Vec<Role>>,
 }
 
@@ -94,26 +96,11 @@ impl Default for Access {
             (VIEWER.to_owned(), vec![Role::ObjectViewer]),
             (VM_ACCOUNT.to_owned(), vec![Role::ObjectViewer, Role::SecretAccessor]),
         ];
-        Self { tokens: HashMap::new(), project_roles: roles.into() }
+        Self { tokens: HashMap::new(), account_keys: HashMap::new(), project_roles: roles.into() }
     }
 }
 
 impl World {
-    pub(super) fn issue_token(&mut self, member: &str, scope: Scope) -> String {
-        let token = format!("ya29.fake-{}", self.next_number());
-        self.access.tokens.insert(token.clone(), (member.to_owned(), scope));
-        token
-    }
-
-    /// OAuth's token endpoint, where a refresh token is simply the name of a member.
-    pub(super) fn redeem(&mut self, request: &Request) -> Outcome {
-        let member = request.json()?["refresh_token"].as_str().unwrap_or_default().to_owned();
-        let token = self.issue_token(&member, Scope::CloudPlatform);
-        Ok(Reply::json(
-            &json!({ "access_token": token, "expires_in": 3599, "token_type": "Bearer" }),
-        ))
-    }
-
     /// Checks a permission on the project.
     pub(super) fn allow(&self, request: &Request, permission: &str) -> Result<(), Reply> {
         self.decide(request, permission, |member| self.project_grants(member, permission))
@@ -160,7 +147,7 @@ impl World {
             let refusal = || Reply::error(401, "required", denied("Anonymous caller"));
             return granted(None).then_some(()).ok_or_else(refusal);
         };
-        let token = header.strip_prefix("Bearer ").and_then(|token| self.access.tokens.get(token));
+        let token = header.strip_prefix("Bearer ").and_then(|token| self.bearer_of(token));
         let (member, scope) =
             token.ok_or_else(|| Reply::error(401, "authError", "Invalid Credentials"))?;
         if !scope.covers(permission) {
@@ -171,8 +158,8 @@ impl World {
                 Reply::error(403, "insufficientPermissions", message)
             });
         }
-        let refusal = || Reply::error(403, "forbidden", denied(email(member)));
-        granted(Some(member)).then_some(()).ok_or_else(refusal)
+        let refusal = || Reply::error(403, "forbidden", denied(email(&member)));
+        granted(Some(&member)).then_some(()).ok_or_else(refusal)
     }
 }
 

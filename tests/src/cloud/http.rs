@@ -34,18 +34,13 @@ impl Request {
         parsed.parse(&head).map_err(io::Error::other)?;
         let target = parsed.path.unwrap_or_default();
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
-        let pair = |pair: &str| {
-            let pair = pair.replace('+', " ");
-            let (key, value) = pair.split_once('=').unwrap_or((&pair, ""));
-            (decode(key), decode(value))
-        };
         let header = |header: &httparse::Header| {
             (header.name.to_ascii_lowercase(), String::from_utf8_lossy(header.value).into_owned())
         };
         Ok(Some(Self {
             method: parsed.method.unwrap_or_default().to_owned(),
             path: path.to_owned(),
-            query: query.split('&').filter(|pair| !pair.is_empty()).map(pair).collect(),
+            query: parse_form(query),
             headers: parsed.headers.iter().map(header).collect(),
             body: Vec::new(),
             server,
@@ -84,6 +79,15 @@ impl Request {
 pub(super) fn parse_json(bytes: &[u8]) -> Result<Value, Reply> {
     let parsed = serde_json::from_slice(bytes).ok().filter(Value::is_object);
     parsed.ok_or_else(|| Reply::error(400, "parseError", "Parse Error"))
+}
+
+pub(super) fn parse_form(text: &str) -> Vec<(String, String)> {
+    let pair = |pair: &str| {
+        let pair = pair.replace('+', " ");
+        let (key, value) = pair.split_once('=').unwrap_or((&pair, ""));
+        (decode(key), decode(value))
+    };
+    text.split('&').filter(|pair| !pair.is_empty()).map(pair).collect()
 }
 
 pub(super) fn find<'a>(pairs: &'a [(String, String)], name: &str) -> Option<&'a str> {

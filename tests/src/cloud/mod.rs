@@ -16,6 +16,7 @@ mod objects;
 mod reply;
 mod secrets;
 mod server;
+mod tokens;
 mod uploads;
 
 use std::collections::{BTreeMap, HashMap};

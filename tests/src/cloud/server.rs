@@ -199,6 +199,7 @@ fn route(world: &Shared, request: &Request, vm: usize) -> Outcome {
     match (Service::of(&request.path), segments.strip_prefix(&["download"]).unwrap_or(&segments)) {
         (Service::Metadata, _) => metadata::serve(world, request, vm),
         (_, ["token"]) => world.redeem(request),
+        (_, ["v1", "projects", "-", "serviceAccounts", call]) => world.impersonate(request, call),
         (Service::Kms, _) => kms::serve(world, request),
         (_, ["compute", "v1", rest @ ..]) => compute::serve(world, request, rest),
         (Service::SecretManager, ["v1", rest @ ..]) => secrets::serve(world, request, rest),
