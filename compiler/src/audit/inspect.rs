@@ -120,8 +120,10 @@ fn read_file(
     let text = bytes.as_deref().and_then(as_text).map(|text| bundle.without_password(text));
     let mut searched = match (&text, &bytes) {
         (Some(text), _) => search(text, step, Some(path)),
-        // A stray byte must not hide a script from the search.
-        (None, Some(bytes)) if script => search(&String::from_utf8_lossy(bytes), step, Some(path)),
+        // A stray byte must not hide a script, or text in another encoding, from the search.
+        (None, Some(bytes)) if script || !bytes.contains(&0) => {
+            search(&String::from_utf8_lossy(bytes), step, Some(path))
+        }
         _ => Searched::default(),
     };
     if text.is_none() && secret.is_none() && (script || bytes.is_none()) {
