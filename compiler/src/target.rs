@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bootpack_bundle::{BundleKey, Digest, Location, Pins, layout};
 
-use crate::cloud::buckets;
+use crate::cloud::{buckets, none_on};
+use crate::name_list::listed;
 use crate::spec::{Publishing, Spec, SpecArgs, SpecChoices};
 use crate::store::{Store, parse_location};
 use crate::text::printable;
@@ -60,9 +61,19 @@ impl TargetArgs {
     }
 
     fn as_ref_target(&self) -> Result<Option<Target>> {
-        let target = Target::try_ref(&self.target)?;
-        if target.is_some() && self.store.is_some() {
-            bail!("--store goes with a spec; {} names its own store", printable(&self.target));
+        let target = Target::try_ref(&self.target, true)?;
+        let SpecChoices { module, vars, deployment_file, set, role, stage } = &self.choices;
+        let spec_flags = [
+            ("--store", self.store.is_some()),
+            ("--module", module.is_some()),
+            ("--vars", !vars.is_empty()),
+            ("--deployment-file", deployment_file.is_some()),
+            ("--set", !set.is_empty()),
+            ("--role", role.is_some()),
+            ("--stage", stage.is_some()),
+        ];
+        if let Some((flag, _)) = spec_flags.iter().find(|(_, given)| *given && target.is_some()) {
+            bail!("{flag} goes with a spec, and {} is not one", printable(&self.target));
         }
         Ok(target)
     }
@@ -81,7 +92,7 @@ impl TargetArgs {
 impl Target {
     /// A stub file, or a `gs://` URL or folder in a store.
     pub fn from_ref(text: &str) -> Result<Self> {
-        Self::try_ref(text)?.with_context(|| {
+        Self::try_ref(text, false)?.with_context(|| {
             format!(
                 "{} is not a bootpack stub, a gs:// URL or a folder in a store",
                 printable(text)
@@ -89,7 +100,7 @@ impl Target {
         })
     }
 
-    fn try_ref(text: &str) -> Result<Option<Self>> {
+    fn try_ref(text: &str, may_be_spec: bool) -> Result<Option<Self>> {
         if text == "-" {
             return Ok(None);
         }
@@ -102,7 +113,12 @@ impl Target {
         let mut bytes = Vec::new();
         let read = File::open(path).and_then(|it| it.take(STUB_FILE_BYTES).read_to_end(&mut bytes));
         read.with_context(|| format!("cannot read {}", printable(text)))?;
-        if let Some((folder, pins)) = stub::parse(&String::from_utf8_lossy(&bytes)) {
+        // A spec can hold another name's stub as one of its runners.
+        let is_spec = may_be_spec && !bytes.trim_ascii_start().starts_with(b"#!");
+        ensure!(!is_spec || path.is_file(), "a spec must be a file, or `-` for standard input");
+        if !is_spec && let Some((folder, pins)) = stub::parse(&String::from_utf8_lossy(&bytes)) {
+            let is_whole = (bytes.len() as u64) < STUB_FILE_BYTES;
+            ensure!(is_whole, "{} is far too long to be a signed stub", printable(text));
             // A stub that lies in a copy of a store stands for that copy.
             if target.bundle.is_none() {
                 (target.folder, target.bundle) = (folder, Some(pins.manifest.to_string()));
@@ -110,6 +126,27 @@ impl Target {
             target.stub = Some(GivenStub { bytes, pins });
         }
         Ok(target.bundle.is_some().then_some(target))
+    }
+
+    /// The name's store. Fails where it has no bundle, so that a wrong target is not taken for a
+    /// name that is unlocked or has no VMs.
+    pub fn open_published(&self) -> Result<Store> {
+        let store = Store::open(&self.folder)?;
+        let bundles = store.folders(layout::BUNDLES).or_else(|error| none_on(404, error))?;
+        ensure!(!bundles.is_empty(), self.no_bundles(&store));
+        Ok(store)
+    }
+
+    /// Says so, with the usual cause: people often stop at the bucket.
+    pub fn no_bundles(&self, store: &Store) -> String {
+        let hint = match self.spec {
+            Some(_) => "if Terraform published them, give the stub; if --store did, pass it again",
+            None => "a name's folder is STORE/DEPLOYMENT/NAME",
+        };
+        let below = store.folders("").unwrap_or_default();
+        let below =
+            if below.is_empty() { String::new() } else { format!("; it holds {}", listed(below)) };
+        format!("there are no bundles in {}: {hint}{below}", store.show(""))
     }
 
     pub fn deployment(&self) -> String {
@@ -146,7 +183,7 @@ impl Target {
         let matching = names.iter().filter(|name| name.starts_with(start));
         match matching.filter_map(|name| name.parse().ok()).collect::<Vec<_>>()[..] {
             [only] => Ok(only),
-            [] if start.is_empty() => bail!(no_bundles(store)),
+            [] if start.is_empty() => bail!(self.no_bundles(store)),
             [] => bail!("no bundle in {} has a digest that starts with {start}", store.show("")),
             ref several => bail!(
                 "{folder} holds {} bundles: name one as {folder}/bundles/DIGEST (`bootpack \
@@ -156,18 +193,6 @@ impl Target {
             ),
         }
     }
-}
-
-/// Says so, and points at the folders below, since people often stop at the bucket.
-pub fn no_bundles(store: &Store) -> String {
-    let below = store.folders("").unwrap_or_default();
-    let shown: Vec<_> = below.iter().take(10).map(|name| printable(name)).collect();
-    let hint =
-        if shown.is_empty() { String::new() } else { format!("; it holds {}", shown.join(", ")) };
-    format!(
-        "there are no bundles in {}: a name's folder is STORE/DEPLOYMENT/NAME{hint}",
-        store.show("")
-    )
 }
 
 /// Takes `/bundles/DIGEST`, with or without one of a bundle's files, off the end.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use bootpack_bundle::{BundleKey, BundleStage, Digest, layout};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -12,7 +12,6 @@ use super::Bundle;
 use crate::lifecycle::Lock;
 use crate::parallel;
 use crate::store::Store;
-use crate::target::no_bundles;
 use crate::text::count;
 
 const THREADS: usize = 8;
@@ -50,7 +49,6 @@ pub fn history(store: &Store) -> Result<History> {
             *earliest = object.created.min(*earliest);
         }
     }
-    ensure!(!times.is_empty(), no_bundles(store));
     let mut times: Vec<_> = times.into_iter().collect();
     times.sort_by_key(|&(_, time)| time);
     let bundles = parallel::try_map(&times, THREADS, |&(digest, stored_at_unsigned)| {

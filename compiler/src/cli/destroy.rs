@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{print, print_json};
 use crate::lifecycle::Demolition;
 use crate::store::Store;
-use crate::target::{TargetArgs, no_bundles};
+use crate::target::TargetArgs;
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -25,9 +25,26 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let store = Store::open(&args.target.resolve()?.folder)?;
+    let choices = &args.target.choices;
+    ensure!(
+        choices.role.is_none() && choices.stage.is_none(),
+        "destroy removes a whole name, in all roles and stages: leave out --role and --stage"
+    );
+    let target = args.target.resolve()?;
+    let store = Store::open(&target.folder)?;
     let plan = Demolition::plan(&store)?;
-    ensure!(!plan.objects.is_empty() || plan.foreign.is_empty(), no_bundles(&store));
+    if plan.objects.is_empty() {
+        ensure!(plan.foreign.is_empty(), target.no_bundles(&store));
+        eprintln!("warning: {}", target.no_bundles(&store));
+    } else if target.stub.is_none()
+        && let Some(named) = target.named_bundle(&store)?
+    {
+        ensure!(
+            !plan.reaches_beyond(&named),
+            "destroy removes a whole name, and {} has other bundles: give that to remove them all",
+            store.show("")
+        );
+    }
     let mut bucket_removed = false;
     if !plan.objects.is_empty() || plan.bucket.is_some() {
         eprint!("{plan}");

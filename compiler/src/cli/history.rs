@@ -6,7 +6,6 @@ use anyhow::Result;
 
 use super::{print, print_json};
 use crate::audit::history::history;
-use crate::store::Store;
 use crate::target::TargetArgs;
 
 #[derive(clap::Args)]
@@ -19,7 +18,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let history = history(&Store::open(&args.target.resolve()?.folder)?)?;
+    let history = history(&args.target.resolve()?.open_published()?)?;
     if args.json { print_json(&history) } else { print(history.text()) }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -8,7 +8,6 @@ use bootpack_bundle::Location;
 
 use super::{print, print_json};
 use crate::lifecycle::{self, Lock};
-use crate::store::Store;
 use crate::target::TargetArgs;
 
 #[derive(clap::Args)]
@@ -34,7 +33,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let target = args.target.resolve()?;
-    let store = Store::open(&target.folder)?;
+    let store = target.open_published()?;
     let project = match args.project {
         None if args.no_instances || matches!(target.folder, Location::Folder(_)) => None,
         None => Some(match Lock::read(&store)?.and_then(|lock| lock.project) {

@@ -19,7 +19,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let unlocked = lifecycle::unlock(&Store::open(&args.target.resolve()?.folder)?)?;
+    let target = args.target.resolve()?;
+    let unlocked = lifecycle::unlock(&Store::open(&target.folder)?)?;
+    if unlocked.lock.is_none() {
+        // "Not locked" would be no comfort if the name that was meant is somewhere else.
+        target.open_published()?;
+    }
     if args.json { print_json(&unlocked) } else { print(unlocked.to_string()) }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -11,7 +11,6 @@ use jiff::Timestamp;
 use super::{print, print_json};
 use crate::audit::Bundle;
 use crate::fleet::{Expected, LiveTable, Selection, Summary, Watch, timeline};
-use crate::store::Store;
 use crate::target::TargetArgs;
 
 /// How long the last look may go on asking VMs after the time is up.
@@ -52,7 +51,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (target, spec) = args.target.load()?;
-    let store = Store::open(&target.folder)?;
+    let store = target.open_published()?;
     let expected = match spec {
         Some(spec) => Expected::spec(spec, store),
         None => {

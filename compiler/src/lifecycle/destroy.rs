@@ -7,7 +7,7 @@ use bootpack_bundle::{Digest, Location, layout};
 use indicatif::HumanBytes;
 
 use super::{Lock, THREADS};
-use crate::cloud::{buckets, status_of};
+use crate::cloud::{buckets, none_on};
 use crate::name_list::listed;
 use crate::parallel;
 use crate::publish::CREATED_LABEL;
@@ -65,6 +65,13 @@ impl<'a> Demolition<'a> {
         })
     }
 
+    /// Whether any other bundle would go.
+    pub fn reaches_beyond(&self, bundle: &Digest) -> bool {
+        let own = format!("{}/{bundle}/", layout::BUNDLES);
+        let mut names = self.objects.iter().map(|object| &object.name);
+        names.any(|name| name.starts_with(layout::BUNDLES) && !name.starts_with(&own))
+    }
+
     /// Returns whether the bucket went too.
     pub fn carry_out(&self) -> Result<bool> {
         // The question may have stood for a long time.
@@ -87,10 +94,6 @@ fn refuse_if_locked(store: &Store) -> Result<()> {
         }
         None => Ok(()),
     }
-}
-
-fn none_on<T: Default>(status: u16, error: anyhow::Error) -> Result<T> {
-    if status_of(&error) == Some(status) { Ok(T::default()) } else { Err(error) }
 }
 
 impl fmt::Display for Demolition<'_> {

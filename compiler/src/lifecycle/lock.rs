@@ -32,7 +32,6 @@ pub struct Locked {
 pub fn lock(store: &Store, wanted: &Lock) -> Result<Locked> {
     let mut objects = store.list("")?;
     objects.retain(|object| is_ours(&object.name));
-    ensure!(!objects.is_empty(), "nothing is published at {}", store.show(""));
     let has_holds = matches!(store.location(), Location::Bucket { .. });
     objects.retain(|object| has_holds && !object.held);
 

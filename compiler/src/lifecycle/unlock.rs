@@ -42,8 +42,10 @@ fn undo(store: &Store, lock: &Lock, unlocked: &mut Unlocked) -> Result<()> {
     if let Some(project) = lock.project.as_ref().filter(|_| !lock.instances.is_empty()) {
         release_instances(store, project, lock, unlocked)?;
     }
-    let holds: Vec<_> = lock.holds.iter().filter(|name| is_ours(name)).collect();
-    parallel::try_map(&holds, THREADS, |name| store.set_hold(name, false))?;
+    // Only holds that are in place: a bucket that refused to make them may refuse this too.
+    let mut held = store.list("")?;
+    held.retain(|object| object.held && is_ours(&object.name) && lock.holds.contains(&object.name));
+    parallel::try_map(&held, THREADS, |object| store.set_hold(&object.name, false))?;
     let Some(record) = store.entry(layout::LOCK)? else { return Ok(()) };
     ensure!(Lock::read(store)?.is_none_or(|now| now == *lock), "it was locked again meanwhile");
     if record.held {

@@ -170,6 +170,8 @@ fn a_stub_with_a_line_added_is_not_that_bundle() {
     audit.view(&["verify", "trimmed.sh", "--key", "key.pub"]).success().says("is the signed one");
     audit.view(&["verify", "edited.sh", "--key", "key.pub"]).failure().says("not the signed one");
     audit.view(&["inspect", "edited.sh"]).failure().says("not the signed one");
+    audit.viewer.write("padded.sh", format!("{}{}id\n", published.stub, "\n".repeat(1 << 20)));
+    audit.view(&["verify", "padded.sh", "--key", "key.pub"]).failure().says("too long");
     audit.cloud.put(&published.file("stub.sh"), edited);
     audit.view(&["verify", &published.url()]).failure().says(&published.file("stub.sh"));
 }

@@ -125,7 +125,7 @@ fn a_lock_that_cannot_be_read_still_stops_and_its_text_stays_text() {
 fn there_must_be_something_to_lock_and_the_right_to() {
     let site = Site::new();
     site.save("hello", json!({}));
-    site.run("lock", &[]).failure().says("nothing is published");
+    site.run("lock", &[]).failure().says("no bundles");
     site.publish("hello", json!({}));
     let viewer = author!(site.cloud.viewer_env());
     viewer.run(&["lock", FOLDER]).failure().says("--project");
@@ -145,4 +145,15 @@ fn a_folder_store_is_locked_without_a_cloud() {
     author.run(&["unlock", "spec.yaml", "--store", "store"]).success();
     author.run(&["destroy", "stub.sh", "--yes"]).success();
     assert!(!author.path("store/hpc/default").exists());
+}
+
+#[test]
+fn a_lock_can_be_undone_in_a_bucket_that_has_no_holds() {
+    let site = Site::new();
+    site.publish("hello", json!({}));
+    site.cloud.inject(Fault::status(400).method("PATCH"));
+    site.run("lock", &[]).failure().says("recorded but not complete");
+    site.run("destroy", &["--yes"]).failure().says("locked by");
+    site.run("unlock", &[]).success();
+    site.run("destroy", &["--yes"]).success();
 }

@@ -9,6 +9,7 @@ mod lock;
 mod protection;
 mod real_tools;
 mod strictness;
+mod targets;
 mod uploads;
 
 use std::process::{Child, Stdio};
