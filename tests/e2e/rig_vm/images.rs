@@ -104,6 +104,7 @@ fn a_baked_controller_needs_no_repository_and_ends_like_a_stock_one() {
             Boot,
             Succeeds,
             trace("any boot"),
+            Sh(&leaks, "/etc/licence"),
             Sh("cat /etc/role /etc/licence", "controllercorrect-horse-battery"),
         ],
     );

@@ -113,6 +113,9 @@ fn every_state_of_scsi_disks_is_reused_finished_or_refused() {
             Boot,
             Succeeds,
             Sh("mounted /ssd; echo precious >/ssd/file", "xfs 755 raid0 2"),
+            Publish("{constraints: local-ssds=3, bundle_name: counting}", &[]),
+            RunAgain,
+            Fails("wanted local-ssds=3, found 2"),
             // Changed settings.
             Sh("set_up xfs '/new ssd'; cat '/new ssd/file'; umount '/new ssd'", "ok\nprecious"),
             Sh("stop_arrays; set_up xfs; cat /ssd/file; stop_arrays", "ok\nprecious"),
@@ -215,6 +218,10 @@ fn a_machine_without_local_ssds_needs_no_mdadm() {
             Succeeds,
             Sh("systemctl is-active {create,mount}-localssd-raid", "active\nactive"),
             Sh("command -v mdadm || ls -d /ssd 2>/dev/null || echo neither", "neither"),
+            Publish("runners: [{type: shell, destination: other.sh, content: 'true'}]", &[]),
+            RunAgain,
+            Succeeds,
+            Sh("find /etc -name '*localssd*' -o -name local-ssd.json", ""),
         ],
     );
 }

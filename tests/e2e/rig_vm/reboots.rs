@@ -138,6 +138,6 @@ fn a_script_that_reboots_by_itself_cannot_do_so_for_ever() {
     let spec = one_script("systemctl reboot; sleep 600");
     Case::in_container(
         author!(),
-        &[Publish(&spec, &[]), Boot, Reboots, Reboots, Reboots, Fails("loop")],
+        &[Publish(&spec, &[]), Boot, Reboots, Reboots, Reboots, Fails("reboot loop")],
     );
 }

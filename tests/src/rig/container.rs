@@ -19,7 +19,6 @@ pub struct Container {
     /// nspawn arranges the cgroup that it starts in, so it gets one of its own.
     cgroup: PathBuf,
     nspawn: Option<Child>,
-    env: Vec<(String, String)>,
     init_args: Vec<String>,
 }
 
@@ -55,7 +54,7 @@ impl Container {
         let memberships = fs::read_to_string("/proc/self/cgroup").unwrap();
         let own = memberships.lines().find_map(|line| line.strip_prefix("0::/")).unwrap();
         let cgroup = folder.join("cgroups").join(own).join(folder.file_name().unwrap());
-        Self { folder, cgroup, nspawn: None, env: Vec::new(), init_args: Vec::new() }
+        Self { folder, cgroup, nspawn: None, init_args: Vec::new() }
     }
 
     /// Where the test finds a path of the guest's disk, whether the guest is on or off. Absolute
@@ -76,11 +75,6 @@ impl Container {
         let inside = self.path(folder.to_str().unwrap());
         fs::create_dir_all(&inside).unwrap();
         succeed(Command::new("mount").args(["--bind", "-o", "ro"]).arg(folder).arg(inside));
-    }
-
-    /// Adds to the environment of every command and stub.
-    pub fn set_env(&mut self, pairs: impl IntoIterator<Item = (impl ToString, impl ToString)>) {
-        self.env.extend(pairs.into_iter().map(|(key, value)| (key.to_string(), value.to_string())));
     }
 
     /// Runs a stub from a file and with no `HOME`, as its callers do. If it reboots the guest,
@@ -154,7 +148,6 @@ impl Guest for Container {
                 .args(["bash", "-c", r#"bash -c "$0"; exit"#, script])
                 .env_clear()
                 .envs([("PATH", PATH), ("HOME", "/root")])
-                .envs(self.env.iter().cloned())
                 .stdin(Stdio::null()),
         )
     }

@@ -49,12 +49,6 @@ impl Rig {
         Some(Self { cache, stays_on_its_thread: PhantomData })
     }
 
-    /// A flat, unsigned apt repository of `docker.io`, `mdadm`, `xfsprogs`, `python3-venv` and
-    /// what they need.
-    pub fn debs(&self) -> PathBuf {
-        self.cache.join("base/debs")
-    }
-
     fn new_folder(&self) -> PathBuf {
         let folder = PathBuf::from(format!("/run/guest-{:016x}", fastrand::u64(..)));
         fs::create_dir(&folder).unwrap();
