@@ -1,20 +1,23 @@
 # Each waits for the upload and for IAM, so that no VM starts before it can fetch its bundle.
+#
+# `format` tells a first plan that a script will not be null. Modules such as the Toolkit's remote
+# desktop ask that to decide on a `for_each`.
 
 output "startup_script" {
   description = "Startup script for the role and stage that bundle_role and bundle_stage choose."
-  value       = data.external.stubs.result.startup_script
+  value       = format("%s", data.external.stubs.result.startup_script)
   depends_on  = [terraform_data.publish, terraform_data.lock_guard]
 }
 
 output "compute_startup_script" {
   description = "Startup script with the runners of the role compute, and those without a role."
-  value       = jsondecode(data.external.stubs.result.by_role).compute
+  value       = format("%s", jsondecode(data.external.stubs.result.by_role).compute)
   depends_on  = [terraform_data.publish, terraform_data.lock_guard]
 }
 
 output "controller_startup_script" {
   description = "Startup script with the runners of the role controller, and those without a role."
-  value       = jsondecode(data.external.stubs.result.by_role).controller
+  value       = format("%s", jsondecode(data.external.stubs.result.by_role).controller)
   depends_on  = [terraform_data.publish, terraform_data.lock_guard]
 }
 

@@ -11,6 +11,14 @@ const OWN_BUCKET: &str = r#"project_id = "demo"
   region = "us-central1"
 "#;
 
+/// As some of the Toolkit's modules do with the script that they are given.
+const ASKS_FOR_NULL: &str = r#"resource "terraform_data" "user" {
+  for_each = toset([
+    for role in ["", "compute_", "controller_"] : role
+    if module.startup["${role}startup_script"] != null
+  ])
+}"#;
+
 fn writes(text: &str) -> String {
     format!(
         r#"runners = [{{ type = "shell", destination = "a.sh", content = "echo {text} >/out" }}]"#
@@ -21,6 +29,7 @@ fn lifecycle_in_own_bucket(program: &str) {
     let Some(it) = Deployment::new(program) else { return };
     let settings = format!("{OWN_BUCKET}labels = {{ team = \"a\" }}\ndebug_file = \"stub.sh\"\n");
     it.configure(&(settings.clone() + &writes("one")));
+    it.author.write("user.tf", ASKS_FOR_NULL);
     it.run(&["plan"]).success().never_says("assertion failed");
     assert!(it.cloud.bucket_names().is_empty());
 
