@@ -42,7 +42,7 @@ impl Plan {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let spec = args.spec.load_unpublished()?;
+    let spec = args.spec.load_for_no_bucket()?;
     let plan = Plan::new(&spec, &lower::steps(&spec, &mut Packer::default())?);
     if args.json { print_json(&plan) } else { print(plan.text()) }?;
     Ok(ExitCode::SUCCESS)

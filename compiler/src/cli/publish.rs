@@ -52,7 +52,10 @@ struct Output<'a> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let spec = args.spec.load()?;
+    let spec = match args.store {
+        Some(Location::Bucket { .. }) | None => args.spec.load()?,
+        Some(_) => args.spec.load_for_no_bucket()?,
+    };
     let settings = &spec.publishing;
     let own_bucket = args.store.is_none() && settings.gcs_bucket_path.is_none();
     let store = args.store.map_or_else(|| publish::default_store(settings), Ok)?;

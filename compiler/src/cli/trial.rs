@@ -41,7 +41,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut spec = args.spec.load_unpublished()?;
+    let mut spec = args.spec.load_for_no_bucket()?;
     if args.any_machine {
         spec.base.clear();
         spec.constraints = Default::default();

@@ -66,8 +66,8 @@ impl SpecArgs {
         Ok(self.read_one(Purpose::Build)?.2)
     }
 
-    /// Like [`Self::load`], but the settings that only publishing needs may be open.
-    pub fn load_unpublished(&self) -> Result<Spec> {
+    /// Like [`Self::load`], but the settings that only a bucket needs may be open.
+    pub fn load_for_no_bucket(&self) -> Result<Spec> {
         Ok(self.read_one(Purpose::BuildLocally)?.2)
     }
 

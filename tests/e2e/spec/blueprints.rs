@@ -145,11 +145,12 @@ fn an_open_value_is_a_warning_until_it_is_needed() {
 }
 
 #[test]
-fn a_plan_does_not_need_the_bucket() {
+fn a_plan_or_a_folder_does_not_need_the_bucket() {
     let open = "gcs_bucket_path: $(home-fs.path), bucket_viewers: [$(home-fs.member)]";
     let runners = "runners: [{type: shell, destination: a.sh, content: x}]";
     let text = blueprint("{}", &format!("{{{open}, {runners}}}"));
     run_on("plan", "a.yaml", &text, &[]).success().says("runner:a.sh");
+    run_on("publish", "a.yaml", &text, &["--store", "folder"]).success();
     run_on("publish", "a.yaml", &text, &["--dry-run"]).failure().says("2 errors");
     let missing = text.replace("content: x", "source: absent");
     run_on("plan", "a.yaml", missing, &[]).failure().says("1 error");

@@ -254,6 +254,27 @@ fn a_missing_source_stops_only_a_build() {
 }
 
 #[test]
+fn debug_file_never_overwrites_an_input() {
+    let author = author!();
+    for name in ["a.sh", "tree/b", "key.pem", "earlier.sh"] {
+        author.write(name, "kept");
+    }
+    let with = |path: &str| {
+        let runners = "[{type: shell, destination: a, source: a.sh},
+  {type: data, destination: /t, source: tree}]";
+        author.write(
+            "s.yaml",
+            format!("debug_file: {path}\nsigning_key: key.pem\nrunners: {runners}"),
+        );
+        author.run(&["check", "s.yaml"])
+    };
+    for input in ["tree/../a.sh", "tree/b", "key.pem", "s.yaml"] {
+        with(input).failure().says("would overwrite");
+    }
+    with("earlier.sh").success();
+}
+
+#[test]
 fn a_list_with_commas_may_run_over_lines() {
     let author = author!();
     author.write("a.yaml", "http_proxy: h\nhttp_no_proxy: a,b,c");

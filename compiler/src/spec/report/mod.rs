@@ -67,6 +67,10 @@ impl Report {
         self.sources[span.source].text.clone()
     }
 
+    pub(super) fn source_names(&self) -> impl Iterator<Item = &str> {
+        self.sources.iter().map(|source| source.name.as_str())
+    }
+
     /// The place of `part` within `span`, or else all of `span`.
     pub(super) fn narrow(&self, span: Span, part: &str) -> Span {
         let within = self.sources[span.source].text.get(span.start..span.end);

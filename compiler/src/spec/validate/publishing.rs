@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 
 use bootpack_bundle::Location;
 
@@ -35,7 +36,8 @@ impl Validator<'_> {
             publishing.labels = get("labels").and_then(|l| self.labels(l)).unwrap_or_default();
             let viewers = self.list(settings, "bucket_viewers").into_iter();
             publishing.bucket_viewers = viewers.filter_map(|viewer| self.viewer(viewer)).collect();
-            publishing.debug_file = get("debug_file").and_then(|path| self.local_path(path));
+            publishing.debug_file =
+                get("debug_file").and_then(|path| self.debug_file(path, settings));
             publishing.signing_key = get("signing_key").and_then(|key| self.signing_key(key));
         }
         publishing
@@ -47,6 +49,22 @@ impl Validator<'_> {
             open if open.node.is_unknown() => self.mismatch_as(Severity::Warning, open, "text"),
             known => Some(known),
         }
+    }
+
+    /// Publishing overwrites it, so it must be none of the author's own files.
+    fn debug_file(&mut self, field: Field, settings: &Node) -> Option<PathBuf> {
+        let path = self.local_path(field)?;
+        let Ok(real) = path.canonicalize() else { return Some(path) };
+        let runners = settings.get("runners").map(Node::flattened).unwrap_or_default();
+        let sources = runners.into_iter().map(|runner| runner.get("source"));
+        let named = sources.chain([settings.get("signing_key")]).filter_map(|node| node?.scalar());
+        let named = named.filter(|name| !name.is_empty()).map(|name| self.folder.join(name));
+        let inputs = named.chain(self.report.source_names().map(PathBuf::from));
+        if inputs.flat_map(|input| input.canonicalize()).any(|input| real.starts_with(input)) {
+            let problem = "would overwrite the spec, the key or a runner's `source`";
+            return self.reject(field, problem, "give it a path of its own");
+        }
+        Some(path)
     }
 
     fn bucket_path(&mut self, field: Field) -> Option<Location> {
