@@ -96,7 +96,7 @@ fn heredocs_end_and_unindent_as_in_terraform() {
         ("<<E\nE", ""),
         ("<<E\n  a\nE x\nE-1 # <<F\n  E  ", "  a\nE x\nE-1 # <<F\n"),
         ("<<-E\n    a\n  \n      \n     $${b} \\n\n  E", "a\n  \n      \n ${b} \\n\n"),
-        ("<<-É \n\t${1 + 1} \"\n\tÉ", "2 \"\n"),
+        ("<<-É\n\t${1 + 1} \"\n\tÉ", "2 \"\n"),
         ("\"<<E\" # <<E", "<<E"),
     ] {
         let runner = |path| {
@@ -155,10 +155,11 @@ e
 
 #[test]
 fn what_cannot_be_read_is_refused_with_its_cause() {
-    let cases: [(&str, &[u8], &str); 22] = [
+    let cases: [(&str, &[u8], &str); 23] = [
         ("a.yaml", b"```yaml\nregion: a\n```", "Markdown"),
         ("a.yaml", b"region:\xc2\xa0a\nlabels: {}", "line 1 has a non-breaking"),
         ("a.json", "{“region”: 1}".as_bytes(), "curly quotes"),
+        ("a.tfvars", b"region = <<EOT \na\nEOT\n", "after the heredoc"),
         ("a.tfvars", b"base = [<<EOT\na\nEOT]\n", "alone on a line"),
         ("a.tfvars", b"region = <<EOT\na\n ${HOME}\nEOT\n", "a.tfvars:3:4"),
         ("a.tfvars", b"base = [\n  \"curl -w %{http_code}\",\n]", "a.tfvars:2:3"),

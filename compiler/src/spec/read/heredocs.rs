@@ -39,6 +39,14 @@ pub fn mask(text: &str, file: Span) -> Result<Masked, SyntaxError> {
             masked.quoted_strings.extend(whole.as_str().starts_with('"').then(|| whole.range()));
             continue;
         };
+        // Terraform refuses this too, and the lines below are likely to be padded as well.
+        if marker.end() + 1 < at {
+            return Err(SyntaxError {
+                span: file.with(marker.end()..at - 1),
+                message: "invalid HCL: there is white space after the heredoc's marker".to_owned(),
+                hint: "remove it, and any that was added to the heredoc's lines",
+            });
+        }
         let lines = text[at..].split_inclusive('\n');
         let length: usize =
             lines.take_while(|line| line.trim() != marker.as_str()).map(str::len).sum();
