@@ -11,7 +11,7 @@ pub use packer::{BlobSource, PackedBlob, Packer};
 use crate::options;
 use crate::spec::{Body, Runner, RunnerKind, Spec};
 
-/// The built-in options' steps, then the author's runners.
+/// The built-in options' steps, then the author's runners, then an image's clean-up.
 pub fn steps(spec: &Spec, packer: &mut Packer) -> Result<Vec<Step>> {
     let mut steps = options::steps(spec, packer)?;
     for runner in selected_runners(spec) {
@@ -20,6 +20,7 @@ pub fn steps(spec: &Spec, packer: &mut Packer) -> Result<Vec<Step>> {
         let id = format!("{}{}", Step::RUNNER_PREFIX, runner.destination);
         steps.push(Step { policy: runner.policy.clone(), ..Step::new(id, action) });
     }
+    steps.extend(options::closing_steps(spec)?);
     Ok(steps)
 }
 

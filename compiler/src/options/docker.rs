@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use bootpack_bundle::{Action, Config, OsFamily, PackageSet, Packages, Probe, Repository, Step};
+use bootpack_bundle::{
+    Action, Arg, Config, Ensure, OsFamily, PackageSet, Packages, Probe, Repository, Step,
+};
 use serde_json::{Value, json};
 
 use super::WORLD_WRITABLE_DOCKER_STEP;
@@ -47,6 +49,18 @@ pub fn steps(options: &Options) -> Result<Vec<Step>> {
     Ok(steps)
 }
 
+/// A bake starts Docker, so that runners can pull images. That gives it an id, and before
+/// version 23 a private key.
+pub fn forget_identity(docker: &Docker) -> Result<Step> {
+    let files = [format!("{}/engine-id", data_root(docker)?), "/etc/docker/key.json".to_owned()];
+    let mut script =
+        script(".forget-docker-identity.sh", template!("docker/forget-identity.sh").source)?;
+    script.args = files.iter().cloned().map(Arg::Literal).collect();
+    let goal = !Probe::Any(files.map(Probe::Exists).into());
+    let ensure = Ensure { goal, script, inputs: None, fetches: Vec::new() };
+    Ok(Step::new("docker.forget-identity", Action::Ensure(ensure)))
+}
+
 fn packages(mirrors: &PackageMirrors) -> Packages {
     let docker = Vendor {
         site: "https://download.docker.com/linux",
@@ -80,8 +94,7 @@ fn packages(mirrors: &PackageMirrors) -> Packages {
     }
 }
 
-/// Keeps Docker from filling the boot disk underneath a mount that is late or has failed.
-fn mounts(options: &Options, docker: &Docker) -> Result<Config> {
+fn data_root(docker: &Docker) -> Result<String> {
     let settings: Value = serde_json::from_str(docker.daemon_config.as_deref().unwrap_or("{}"))?;
     let data_root = match settings.get("data-root").filter(|value| *value != "") {
         None => "/var/lib/docker",
@@ -90,8 +103,14 @@ fn mounts(options: &Options, docker: &Docker) -> Result<Config> {
             .filter(|path| path.starts_with('/') && !path.contains(char::is_control)))
         .context("the data-root of daemon_config must be an absolute path")?,
     };
+    Ok(data_root.to_owned())
+}
+
+/// Keeps Docker from filling the boot disk underneath a mount that is late or has failed.
+fn mounts(options: &Options, docker: &Docker) -> Result<Config> {
+    let data_root = data_root(docker)?;
     let on_ssd =
-        options.local_ssd.iter().any(|ssd| Path::new(data_root).starts_with(&ssd.mountpoint));
+        options.local_ssd.iter().any(|ssd| Path::new(&data_root).starts_with(&ssd.mountpoint));
     let values = json!({"data_root": data_root, "on_ssd": on_ssd, "ssd_unit": MOUNT_UNIT});
     let text = render(template!("docker/mounts.conf.tera"), &values)?;
     let mounts = config("/etc/systemd/system/docker.service.d/bootpack.conf", text)?;

@@ -14,7 +14,7 @@ mod rdma;
 mod ssh;
 
 use anyhow::{Context, Result};
-use bootpack_bundle::{Action, Step};
+use bootpack_bundle::{Action, BundleStage, Step};
 
 use crate::lower::Packer;
 use crate::spec::Spec;
@@ -45,6 +45,12 @@ pub fn steps(spec: &Spec, packer: &mut Packer) -> Result<Vec<Step>> {
         steps.extend(lowered.context(setting)?.into_iter().map(with_deadline));
     }
     Ok(steps)
+}
+
+/// What follows the author's runners: taking the builder's own state out of an image.
+pub fn closing_steps(spec: &Spec) -> Result<Vec<Step>> {
+    let baked = spec.options.docker.iter().filter(|_| spec.stage == BundleStage::Image);
+    baked.map(docker::forget_identity).collect()
 }
 
 /// An installer that hangs, or a unit that never comes up, must not hold the boot for ever.
