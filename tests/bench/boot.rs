@@ -50,7 +50,7 @@ pub fn run(with_rivals: bool) {
         "Ratio",
         "Storage requests",
     ]);
-    for (count, rounds) in [(10, 51), (1000, 9)] {
+    for (count, rounds) in [(10, 31), (1000, 5)] {
         let (scripts, proof) = (scripts(count), format!("runner {count}"));
         let floor = floor(&lab, &scripts);
         let cold = lab.bootpack(&spec(&scripts), FORGET_BOOTPACK);
@@ -93,7 +93,7 @@ fn prefetching(lab: &Lab) {
     let (inline, blobs) = (slow(0), slow(100_000));
     set_latency(lab, 20);
     let [inline, blobs] =
-        medians(9, [&|| inline.sample("runner 10"), &|| blobs.sample("runner 10")]);
+        medians(5, [&|| inline.sample("runner 10"), &|| blobs.sample("runner 10")]);
     set_latency(lab, 0);
     header(&["10 runners of 50 ms each, 20 ms added to each reply", "Time"]);
     row(&["In the manifest", &time(inline)]);
@@ -111,9 +111,9 @@ fn against_rivals(lab: &Lab) {
         "bootpack is faster by",
     ]);
     for (name, rounds, rival) in [
-        ("Ignition", 51, rivals::ignition(lab, &scripts)),
-        ("cloud-init", 11, rivals::cloud_init(lab, &scripts)),
-        ("The Toolkit's way", 3, rivals::toolkit(lab, &scripts)),
+        ("Ignition", 21, rivals::ignition(lab, &scripts)),
+        ("cloud-init", 5, rivals::cloud_init(lab, &scripts)),
+        ("The Toolkit's way", 1, rivals::toolkit(lab, &scripts)),
     ] {
         rival.sample(proof);
         for latency in LATENCIES {

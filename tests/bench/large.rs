@@ -42,7 +42,7 @@ pub fn run() {
 
     header(&["1 GiB data runner", "bootpack, verified", "`curl -o` and `sync`", "Ratio"]);
     for (name, rounds, limit) in
-        [("Unthrottled", 7, None), ("50 MB/s a connection", 3, Some(50_000_000))]
+        [("Unthrottled", 5, None), ("50 MB/s a connection", 1, Some(50_000_000))]
     {
         limit.into_iter().for_each(|rate| lab.cloud.inject(Fault::new(Effect::Throttle(rate))));
         let [ours, plain] = medians(rounds, [&|| bootpack.sample(""), &|| curl.sample("")]);

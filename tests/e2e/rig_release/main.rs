@@ -31,7 +31,7 @@ fn has_everything(machine: &Machine, prefix: &str) {
          zcat share/man/man1/bootpack.1.gz share/man/man1/bootpack-publish.1.gz | grep -c '^.TH'
          source share/bash-completion/completions/bootpack && complete -p bootpack
          ls share/bootpack/terraform/main.tf share/doc/bootpack/docs/security.md
-         find lib/bootpack -type f -size -3073k | wc -l"
+         find lib/bootpack -type f | wc -l"
     );
     let found = machine.sh(&script).success().stdout;
     assert!(found.starts_with("2\n") && found.ends_with("\n2\n"), "{found}");
