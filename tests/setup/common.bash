@@ -19,3 +19,15 @@ apt_install() {
   as_root apt-get update -qq || true
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
 }
+
+# build_if_stale FOLDER NAME INPUTS: unless FOLDER/NAME was built from the same INPUTS, empties it
+# and calls build_NAME, with the path in $1 and $out.
+build_if_stale() {
+  local out=$1/$2 stamp
+  stamp=$(sha256sum <<<"$3")
+  [[ -f $out/stamp && $(<"$out/stamp") == "$stamp" ]] && return
+  rm -rf --one-file-system "$out"
+  mkdir -p "$out"
+  "build_$2" "$out"
+  echo "$stamp" >"$out/stamp"
+}

@@ -62,22 +62,9 @@ build_vm() {
   rm -rf "$root"
 }
 
-# ensure PART RECIPE: runs build_PART unless the cached part was made from the same recipe.
-ensure() {
-  local part=$cache/$1 stamp
-  stamp=$(sha256sum <<<"$2")
-  [[ -f $part/stamp && $(<"$part/stamp") == "$stamp" ]] && return
-  rm -rf --one-file-system "$part.new"
-  mkdir "$part.new"
-  "build_$1" "$part.new"
-  echo "$stamp" >"$part.new/stamp"
-  rm -rf --one-file-system "$part"
-  mv "$part.new" "$part"
-}
-
 apt_install mmdebstrap qemu-system-x86 systemd-container e2fsprogs iproute2 kmod dpkg-dev
 mkdir -p "$cache"
 exec 9>"$cache/lock"
 flock 9
-ensure base "$(declare -f build_base)"
-ensure vm "$(declare -f build_base build_vm && cat "$here"/guest/*)"
+build_if_stale "$cache" base "$(declare -f build_base)"
+build_if_stale "$cache" vm "$(declare -f build_base build_vm && cat "$here"/guest/*)"

@@ -118,20 +118,10 @@ build_pypi() {
   done
 }
 
-# ensure PART RECIPE: runs build_PART unless the cached part was made from the same recipe.
-ensure() {
-  local stamp
-  out=$top/$1 stamp=$(sha256sum <<<"$2")
-  [[ -f $out/stamp && $(<"$out/stamp") == "$stamp" ]] && return
-  rm -rf "$out" && mkdir -p "$out"
-  "build_$1"
-  echo "$stamp" >"$out/stamp"
-}
-
 apt_install apt-utils createrepo-c gnupg python3-venv rpm
 shopt -s inherit_errexit
 work=$(mktemp -d)
 export GNUPGHOME=$work GPG_TTY=/dev/null
 trap 'gpgconf --kill all; rm -rf "$work"' EXIT
-ensure mirror "$(cat "$0" "$here"/packages/*)"
-ensure pypi "$(declare -f build_pypi)"
+build_if_stale "$top" mirror "$(cat "$0" "$here"/packages/*)"
+build_if_stale "$top" pypi "$(declare -f build_pypi)"
