@@ -4,6 +4,7 @@ mod finished;
 mod machine;
 mod mirror;
 pub mod rig;
+pub mod runner;
 pub mod tools;
 
 pub use author::Author;

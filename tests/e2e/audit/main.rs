@@ -5,6 +5,7 @@ mod reports;
 mod tampering;
 
 use bootpack_tests::cloud::Cloud;
+use bootpack_tests::runner::{data, shell};
 use bootpack_tests::{Author, Finished, author};
 use serde_json::{Value, json};
 
@@ -56,14 +57,6 @@ impl Published {
     fn file(&self, name: &str) -> String {
         format!("{}/{name}", self.url())
     }
-}
-
-fn shell(destination: &str, content: &str) -> Value {
-    json!({"type": "shell", "destination": destination, "content": content})
-}
-
-fn data(destination: &str, content: &str) -> Value {
-    json!({"type": "data", "destination": destination, "content": content})
 }
 
 /// One field of each item of a JSON list.

@@ -8,6 +8,7 @@ mod tls;
 mod trial;
 
 use bootpack_tests::cloud::Cloud;
+use bootpack_tests::runner::shell;
 use bootpack_tests::{Author, Machine, author};
 use serde_json::{Value, json};
 
@@ -32,10 +33,6 @@ impl Site {
     fn publish(&self, spec: &Value) -> String {
         self.author.publish(&spec.to_string(), &["--store", "gs://site"])
     }
-}
-
-fn shell(destination: &str, content: &str) -> Value {
-    json!({"type": "shell", "destination": destination, "content": content})
 }
 
 /// The value of one of a stub's variables.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use bootpack_bundle::Digest;
 use bootpack_bundle::report::{Outcome, Status};
 use bootpack_tests::cloud::{Cloud, Logged, Service};
+pub use bootpack_tests::runner::{data, shell};
 use bootpack_tests::{Author, Finished, Machine, author};
 use serde_json::{Value, json};
 
@@ -104,14 +105,6 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 pub fn finish(child: Child) -> Finished {
     child.wait_with_output().unwrap().into()
-}
-
-pub fn shell(destination: &str, content: &str) -> Value {
-    json!({"type": "shell", "destination": destination, "content": content})
-}
-
-pub fn data(destination: &str, content: &str) -> Value {
-    json!({"type": "data", "destination": destination, "content": content})
 }
 
 /// A script that leaves its name in the trace.
