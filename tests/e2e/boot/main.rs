@@ -1,6 +1,7 @@
 //! From a spec to a booted machine: the real compiler, stub and static binary together.
 
 mod bundle;
+mod frozen;
 mod keys;
 mod runners;
 mod stub;
@@ -10,7 +11,7 @@ mod trial;
 use bootpack_tests::cloud::Cloud;
 use bootpack_tests::runner::shell;
 use bootpack_tests::{Author, Machine, author};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 /// An author, a fake cloud with the bucket `site`, and a VM in it that does not wait to retry.
 struct Site {
