@@ -7,7 +7,7 @@ mod tampering;
 use bootpack_tests::cloud::Cloud;
 use bootpack_tests::runner::{data, shell};
 use bootpack_tests::{Author, Finished, author};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 const FOLDER: &str = "gs://site/default/default";
 
