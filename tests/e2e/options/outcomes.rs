@@ -2,6 +2,8 @@
 
 use bootpack_bundle::report::{Outcome, Status};
 
+use crate::Node;
+
 pub const STATUS: &str = "bootpack-vm status --json";
 
 /// The ids of the steps that ran or changed something, from the output of [`STATUS`].
