@@ -2,6 +2,7 @@
 
 mod ansible;
 mod files;
+mod images;
 mod lint;
 mod outcomes;
 mod ssh;
