@@ -6,9 +6,9 @@ source "$(dirname "$0")/common.bash"
 apt_install binutils ca-certificates chromium curl git iproute2 openssh-client openssl \
   procps python3-venv shellcheck socat systemd util-linux
 
-if [[ ! -x $cache/venv/bin/ansible-playbook ]]; then
+if [[ ! -x $cache/venv/bin/ansible-playbook || ! -x $cache/venv/bin/ruff ]]; then
   /usr/bin/python3 -m venv --clear "$cache/venv"
-  "$cache/venv/bin/pip" install -q ansible-core
+  "$cache/venv/bin/pip" install -q ansible-core ruff
 fi
 
 # Unpacked and not installed, since installing them would edit this machine's nsswitch.conf.
