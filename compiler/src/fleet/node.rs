@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use bootpack_bundle::report::{Outcome, Report, State};
+use bootpack_bundle::report::{Report, State};
 use serde::Serialize;
 
 /// From the most to the least worth a look.
@@ -56,13 +56,6 @@ impl Node {
     /// The step that is running or that failed.
     pub fn step(&self) -> Option<&str> {
         self.report.as_ref()?.step.as_deref()
-    }
-
-    /// Steps that failed under `on_failure: continue`, in a run that succeeded.
-    pub fn tolerated_failures(&self) -> impl Iterator<Item = &str> {
-        let report = self.report.iter().filter(|_| self.state == NodeState::Succeeded);
-        let failed = report.flat_map(|it| &it.steps).filter(|it| it.outcome == Outcome::Failed);
-        failed.map(|step| step.id.as_str())
     }
 }
 

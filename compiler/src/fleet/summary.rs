@@ -129,14 +129,6 @@ impl fmt::Display for Summary {
             let place = step.map(|step| format!(" at {step}")).unwrap_or_default();
             writeln!(f, "Still {state}{place}: {}\n", listed(names(&group)))?;
         }
-        let mut tolerated = BTreeMap::<_, Vec<_>>::new();
-        for node in &self.nodes {
-            node.tolerated_failures()
-                .for_each(|it| tolerated.entry(it).or_default().push(&node.name));
-        }
-        for (step, nodes) in tolerated {
-            writeln!(f, "Went on after {step} failed: {}\n", listed(nodes))?;
-        }
         if !self.unreachable_zones.is_empty() {
             writeln!(
                 f,
