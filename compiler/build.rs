@@ -26,9 +26,8 @@ fn main() -> Result<()> {
         let unusable = |why: &dyn std::fmt::Display| format!("cannot embed {path:?}: {why}");
         let bytes = fs::read(&path).map_err(|error| unusable(&error))?;
         let machine = elf::static_machine(&bytes).map_err(|why| unusable(&why))?;
-        let copy = out.join(format!("bootpack-vm-{machine}"));
-        fs::write(&copy, bytes)?;
-        list += &format!("include_bytes!({copy:?}),");
+        fs::write(out.join(machine), bytes)?;
+        list += &format!(r#"include_bytes!(concat!(env!("OUT_DIR"), "/{machine}")),"#);
         if !path.starts_with(nested_target(&out)) {
             println!("cargo::rerun-if-changed={}", path.display());
         }
