@@ -68,22 +68,25 @@ impl Recorder {
 
     /// Fails unless the event is on the disk.
     pub fn commit(&mut self, event: &Event) -> Result<()> {
-        self.write(event)?;
-        self.with_journal(Journal::sync)
+        let line = event.to_line();
+        self.with_journal(|journal| journal.append(&line).and_then(|()| journal.sync()))?;
+        self.show(event, &line);
+        Ok(())
     }
 
-    fn write(&mut self, event: &Event) -> Result<()> {
-        let line = event.to_line();
+    /// Comes after the journal, so that `status` never calls a step finished that would run again.
+    fn show(&mut self, event: &Event, line: &[u8]) {
         self.run().apply(event);
         // A record that stops short reads as a failure, never as a success.
-        let _ = self.record.write_all(&line);
-        self.with_journal(|journal| journal.append(&line))
+        let _ = self.record.write_all(line);
     }
 
     /// Goes on without a journal, since the step that frees the disk may be yet to come.
     pub fn note(&mut self, event: &Event) {
-        let written = self.write(event);
+        let line = event.to_line();
+        let written = self.with_journal(|journal| journal.append(&line));
         self.tolerate(written);
+        self.show(event, &line);
     }
 
     /// `has_unsynced_work` is for a program's writes, which a power cut must not undo once the

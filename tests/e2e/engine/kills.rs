@@ -1,8 +1,8 @@
 //! An executor that is killed outright.
 
 use bootpack_bundle::report::{Outcome, State, Status};
-use bootpack_tests::Finished;
 use bootpack_tests::cloud::{Effect, Fault};
+use bootpack_tests::{Finished, tools};
 use serde_json::json;
 
 use crate::site::*;
@@ -24,6 +24,25 @@ fn digests(section: &str) -> Vec<&str> {
 
 #[test]
 fn two_hundred_kills_leave_no_partial_file_and_repeat_or_skip_no_step() {
+    let mut random = fastrand::Rng::with_seed(200);
+    // Counting lines spreads the kills over the run however slow the machine is.
+    let moment = |_| {
+        format!("after_line_and_pause {} 0.{:06}", random.usize(..=STEPS + 1), random.u32(1..1500))
+    };
+    let cut_short = kill_at((0..200).map(moment));
+    assert!(cut_short >= 50, "only {cut_short} kills came in time");
+}
+
+/// Chance seldom finds the gap between two writes. These cover the first step of each kind.
+#[test]
+fn so_does_a_kill_at_each_write() {
+    if tools::find("strace").is_some() {
+        assert_eq!(kill_at((1..=45).map(|write| format!("at_write {write}"))), 45);
+    }
+}
+
+/// Checks one kill and a rerun for each moment, and counts those that came before the run's end.
+fn kill_at(moments: impl Iterator<Item = String>) -> usize {
     let site = Site::new();
     let runner = |step| {
         let runner = match is_script(step) {
@@ -52,16 +71,12 @@ fn two_hundred_kills_leave_no_partial_file_and_repeat_or_skip_no_step() {
         pin("key="),
     ];
 
-    let mut random = fastrand::Rng::with_seed(200);
     let mut cut_short = 0;
-    for _ in 0..200 {
-        // Counting lines spreads the kills over the run however slow the machine is.
-        let moment =
-            [random.usize(..=STEPS + 1).to_string(), format!("0.{:06}", random.u32(1..1500))];
+    for moment in moments {
         let round =
-            Finished::of(site.machine.command("bash").arg("/srv/round").args(&moment).args(boot))
+            Finished::of(site.machine.command("bash").arg("/srv/round").arg(&moment).args(boot))
                 .success();
-        let context = format!("killed at {moment:?}: {round}");
+        let context = format!("killed {moment}: {round}");
         let [status, killed, rerun, trace] = round.stdout.split("--\n").collect::<Vec<_>>()[..]
         else {
             panic!("{context}")
@@ -99,7 +114,7 @@ fn two_hundred_kills_leave_no_partial_file_and_repeat_or_skip_no_step() {
         }
         cut_short += usize::from(status.state != State::Succeeded);
     }
-    assert!(cut_short >= 50, "only {cut_short} kills came in time");
+    cut_short
 }
 
 #[test]
