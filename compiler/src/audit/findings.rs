@@ -94,7 +94,7 @@ static PATTERNS: LazyLock<Vec<(Kind, Regex)>> = LazyLock::new(|| {
         (Kind::NestedToolkitScript, r"stdlib::(runner|get_from_bucket|load_runners)".to_owned()),
         (
             Kind::WorldWritableDockerSocket,
-            r"SocketMode\s*=\s*0?[0-7][0-7][2367]|chmod\s+(0?[0-7][0-7][2367]|[ao]*\+r?w\S*)\s+\S*docker\.sock".to_owned(),
+            r"SocketMode\s*=\s*0?[0-7][0-7][2367]\b|chmod\s+(0?[0-7][0-7][2367]|[ao]*\+r?w\S*)\s+\S*docker\.sock".to_owned(),
         ),
         (Kind::HostKeysUnchecked, r"(?i)StrictHostKeyChecking[\s=]+(no|off|false)\b|host_key_checking\s*=\s*false".to_owned()),
         (Kind::NestedBundle, r"(?m)^\s*# bootpack startup script".to_owned()),
