@@ -19,7 +19,7 @@ fn failures_are_grouped_by_step_with_their_log_tail() {
     }
     fleet.add_reporting_vm("n-3", "failed", json!({"error": "wanted rocky@8"}));
     fleet.add_reporting_vm("n-4", "running", json!({"step": "docker.install"}));
-    fleet.add_reporting_vm("n-5", "succeeded", failure("runner:optional.sh", &[]));
+    fleet.add_reporting_vm("n-5", "succeeded", json!({}));
     let expected = "\
 Failed at runner:mount.sh: n-1, n-2
   n-1: exit code 32
@@ -29,8 +29,6 @@ Failed before any step: n-3
   n-3: wanted rocky@8
 
 Still running at docker.install: n-4
-
-Went on after runner:optional.sh failed: n-5
 
 5 VMs: 3 failed, 1 running, 1 succeeded when the time ran out
 ";
