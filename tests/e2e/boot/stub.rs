@@ -114,6 +114,46 @@ fn a_damaged_copy_is_fetched_again_and_a_failure_shows_in_status() {
 }
 
 #[test]
+fn without_a_working_openssl_the_executable_is_checked_all_the_same() {
+    for spoil in ["rm /usr/bin/openssl", "cp /bin/false /usr/bin/openssl"] {
+        let site = Site::new();
+        let stub = site.publish(&hello());
+        site.machine.sh(&format!("{spoil} && ! openssl version")).success();
+
+        site.cloud.inject(Fault::new(Effect::FlipBit(1000)).times(1));
+        site.machine.boot(&stub).failure().says("signed SHA-256");
+        site.machine.boot(&stub).success();
+
+        site.cloud.clear_requests();
+        site.machine.boot(&stub).success();
+        assert_eq!(site.cloud.requests_to(Service::Storage).len(), 0);
+    }
+}
+
+#[test]
+fn the_bucket_is_not_asked_until_there_is_a_token() {
+    let site = Site::new();
+    let stub = site.publish(&hello());
+    site.cloud.clear_requests();
+    site.cloud.inject(Fault::status(503).service(Service::Metadata));
+    site.machine.boot(&stub).failure().says("gave no token (HTTP 503)");
+    assert_eq!(site.cloud.requests_to(Service::Storage).len(), 0);
+}
+
+#[test]
+fn a_vm_without_a_service_account_boots_only_from_a_public_bucket() {
+    let mut site = Site::new();
+    let stub = site.publish(&hello());
+    site.machine.set_env("BOOTPACK_RETRY_SECONDS", "600");
+    site.cloud.vm().edit(|vm| vm.account = None);
+    site.machine.boot(&stub).failure().says("/blobs/").says("give the VM a service account");
+
+    let public = json!({"role": "roles/storage.objectViewer", "members": ["allUsers"]});
+    site.cloud.add_binding("site", public);
+    site.machine.boot(&stub).success();
+}
+
+#[test]
 fn the_machine_s_own_faults_are_named() {
     let site = Site::new();
     let stub = site.publish(&hello());
