@@ -72,3 +72,13 @@ pub(crate) use serde_as_string;
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+
+/// The `format` of a stored JSON object, whatever else it holds.
+pub fn format_of(json: &[u8]) -> serde_json::Result<u32> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+
+    serde_json::from_slice(json).map(|Versioned { format }| format)
+}

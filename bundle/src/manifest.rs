@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{Action, Arch, Base, Blob, BundleKey, Constraints, Digest, PublicKey, Step};
-use crate::{is_default, limits};
+use crate::{format_of, is_default, limits};
 
 pub const FORMAT: u32 = 1;
 
@@ -94,17 +94,10 @@ pub enum ManifestError {
 impl Manifest {
     /// Reads a manifest without proving where it came from. To run one, use [`crate::verify`].
     pub fn parse(bytes: &[u8]) -> Result<Self, ManifestError> {
-        #[derive(Deserialize)]
-        struct FormatOnly {
-            format: u32,
-        }
-
         check_size(bytes)?;
         let manifest: Self =
-            serde_json::from_slice(bytes).map_err(|error| match serde_json::from_slice(bytes) {
-                Ok(FormatOnly { format }) if format != FORMAT => {
-                    ManifestError::UnknownFormat(format)
-                }
+            serde_json::from_slice(bytes).map_err(|error| match format_of(bytes) {
+                Ok(format) if format != FORMAT => ManifestError::UnknownFormat(format),
                 _ => ManifestError::Malformed(error),
             })?;
         manifest.validate()?;

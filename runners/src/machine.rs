@@ -1,6 +1,5 @@
 //! Which operating system and processor this is.
 
-use std::collections::BTreeMap;
 use std::fs;
 
 use bootpack_bundle::{Arch, OsFamily};
@@ -8,7 +7,7 @@ use bootpack_bundle::{Arch, OsFamily};
 #[derive(Debug, Clone)]
 pub struct Machine {
     pub arch: Arch,
-    os_release: BTreeMap<String, String>,
+    os_release: String,
 }
 
 impl Machine {
@@ -20,14 +19,14 @@ impl Machine {
     }
 
     pub fn new(arch: Arch, os_release: &str) -> Self {
-        let fields = os_release.lines().filter_map(|line| line.trim().split_once('='));
-        let unquoted = |value: &str| value.trim_matches(['"', '\'']).to_owned();
-        Self { arch, os_release: fields.map(|(k, v)| (k.to_owned(), unquoted(v))).collect() }
+        Self { arch, os_release: os_release.to_owned() }
     }
 
     /// A field of os-release, such as `VERSION_CODENAME`.
     pub fn os_release(&self, field: &str) -> Option<&str> {
-        self.os_release.get(field).map(String::as_str)
+        let mut fields = self.os_release.lines().filter_map(|line| line.trim().split_once('='));
+        let (_, value) = fields.rfind(|(name, _)| *name == field)?;
+        Some(value.trim_matches(['"', '\'']))
     }
 
     /// Such as `rocky`.

@@ -17,6 +17,9 @@ const NO_CLOUD: [(&str, &str); 4] = [
     ("GOOGLE_OAUTH_ACCESS_TOKEN", "no-cloud"),
 ];
 
+/// Lets the same tests run against the `bootpack-vm` of a release.
+const VM_BINARY: &str = "BOOTPACK_VM_BINARY";
+
 /// An [`Author`] who uses the `bootpack` of this build; optionally with `cloud.author_env()`.
 #[macro_export]
 macro_rules! author {
@@ -45,7 +48,9 @@ impl Author {
     pub fn new(bootpack: impl Into<PathBuf>) -> Self {
         let home = TempDir::with_prefix_in("home-", homes()).unwrap();
         fs::set_permissions(&home, fs::Permissions::from_mode(0o755)).unwrap();
-        Self { bootpack: bootpack.into(), home, env: Vec::new() }.with_env(NO_CLOUD)
+        let other_vm = env::var(VM_BINARY).map(|path| (VM_BINARY, path));
+        let author = Self { bootpack: bootpack.into(), home, env: Vec::new() };
+        author.with_env(NO_CLOUD).with_env(other_vm)
     }
 
     pub fn with_env<K: ToString, V: ToString>(

@@ -8,9 +8,10 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use bootpack_bundle::{Manifest, Proxy};
+use bootpack_bundle::report::Status;
+use bootpack_bundle::{BuiltWith, BundleKey, Condition, Digest, Manifest, Policy, Proxy, Step};
 use flate2::{Compression, write::GzEncoder};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::{emit, require_root};
 use crate::journal::{self, records};
@@ -67,31 +68,58 @@ fn write_archive(file: File) -> Result<()> {
     Ok(archive.into_inner()?.finish()?.sync_all()?)
 }
 
-fn summary() -> Value {
-    let outlines: Vec<_> = (journal::latest_runs().iter())
-        .filter_map(|run| Some(outline(&cached_manifest(&run.report().digest)?)))
-        .collect();
-    let cache: Vec<_> = (paths::entries(paths::CACHE).chain(paths::entries(paths::BINARIES)))
-        .map(|path| json!({ "path": path.to_string_lossy(), "size": path.metadata().map(|found| found.len()).ok() }))
-        .collect();
-    let disk = nix::sys::statvfs::statvfs(paths::STATE).ok();
-    json!({
-        "version": env!("CARGO_PKG_VERSION"),
-        "status": records::status(None).map_or_else(|error| json!(format!("{error:#}")), |status| json!(status)),
-        "free_bytes": disk.map(|disk| disk.blocks_available() * disk.fragment_size()),
-        "bundles": outlines,
-        "cache": cache,
-    })
+#[derive(Serialize)]
+struct Summary {
+    version: &'static str,
+    status: Option<Status>,
+    free_bytes: Option<u64>,
+    bundles: Vec<Outline>,
+    /// The path and size of each entry.
+    cache: Vec<(String, u64)>,
 }
 
-fn outline(manifest: &Manifest) -> Value {
-    let steps: Vec<_> = (manifest.steps.iter())
-        .map(|step| json!({ "id": step.id, "when": step.when, "policy": step.policy, "fingerprint": step.fingerprint() }))
-        .collect();
-    json!({
-        "bundle": manifest.bundle,
-        "built_with": manifest.built_with,
-        "proxy": manifest.proxy.as_ref().map(Proxy::redacted_url),
-        "steps": steps,
-    })
+#[derive(Serialize)]
+struct Outline {
+    bundle: BundleKey,
+    built_with: BuiltWith,
+    proxy: Option<String>,
+    steps: Vec<StepOutline>,
+}
+
+#[derive(Serialize)]
+struct StepOutline {
+    fingerprint: Digest,
+    id: String,
+    when: Condition,
+    policy: Policy,
+}
+
+fn summary() -> Summary {
+    let runs = journal::latest_runs();
+    let manifests = runs.iter().filter_map(|run| cached_manifest(&run.report().digest));
+    let cache = (paths::entries(paths::CACHE).chain(paths::entries(paths::BINARIES)))
+        .filter_map(|path| Some((path.display().to_string(), path.metadata().ok()?.len())));
+    let disk = nix::sys::statvfs::statvfs(paths::STATE).ok();
+    Summary {
+        version: env!("CARGO_PKG_VERSION"),
+        status: records::status(None).ok(),
+        free_bytes: disk.map(|disk| disk.blocks_available() * disk.fragment_size()),
+        bundles: manifests.map(outline).collect(),
+        cache: cache.collect(),
+    }
+}
+
+fn outline(manifest: Manifest) -> Outline {
+    let step = |step: Step| StepOutline {
+        fingerprint: step.fingerprint(),
+        id: step.id,
+        when: step.when,
+        policy: step.policy,
+    };
+    Outline {
+        bundle: manifest.bundle,
+        built_with: manifest.built_with,
+        proxy: manifest.proxy.as_ref().map(Proxy::redacted_url),
+        steps: manifest.steps.into_iter().map(step).collect(),
+    }
 }

@@ -84,12 +84,12 @@ fn parse_duration(text: &str) -> Result<Duration, String> {
     let part = |part: &str| {
         let number = part.trim_end_matches(char::is_alphabetic);
         let unit = match &part[number.len()..] {
-            "" | "s" => 1.0,
-            "m" => 60.0,
-            "h" => 3600.0,
+            "" | "s" => 1,
+            "m" => 60,
+            "h" => 3600,
             _ => return None,
         };
-        Duration::try_from_secs_f64(number.parse::<f64>().ok()? * unit).ok()
+        clock::parse_seconds(number)?.checked_mul(unit)
     };
     let mut parts = text.split_inclusive(char::is_alphabetic);
     let total = parts.try_fold(Duration::ZERO, |total, text| total.checked_add(part(text)?));
@@ -105,7 +105,7 @@ mod tests {
     #[test]
     fn durations_take_units_or_are_seconds() {
         let seconds = |text| parse_duration(text).map(|duration| duration.as_secs_f64()).ok();
-        assert_eq!(["90", "0.5s", "1h30m"].map(seconds), [Some(90.0), Some(0.5), Some(5400.0)]);
-        assert_eq!(["", "m", "5ms", "-1", "1d"].map(seconds), [None; 5]);
+        assert_eq!(["90", "0.05s", "1.5h05m"].map(seconds), [90.0, 0.05, 5700.0].map(Some));
+        assert_eq!(["", "m", "5ms", "-1", "1d", "1.-5", "1.2.3"].map(seconds), [None; 7]);
     }
 }

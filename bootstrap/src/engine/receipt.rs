@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
-use bootpack_bundle::{Attributes, Digest};
+use bootpack_bundle::{Attributes, Digest, format_of};
 use bootpack_runners::disk;
 use serde::{Deserialize, Serialize};
 
@@ -44,12 +44,7 @@ impl Receipt {
     }
 
     fn parse(bytes: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct FormatOnly {
-            format: u32,
-        }
-
-        let FormatOnly { format } = serde_json::from_slice(bytes)?;
+        let format = format_of(bytes)?;
         ensure!(
             format <= FORMAT,
             "it has format {format}, and this bootpack-vm reads format {FORMAT}: publish with a newer bootpack"

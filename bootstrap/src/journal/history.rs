@@ -25,7 +25,7 @@ pub fn journal_path(name: &str) -> PathBuf {
 pub fn latest_runs() -> Vec<Run> {
     let read = |path| Run::latest(&event::parse(&fs::read(path).ok()?).ok()?);
     let mut runs: Vec<_> = paths::entries(paths::JOURNALS).filter_map(read).collect();
-    runs.sort_by_key(|run| run.report().started_at_ms);
+    runs.sort_by_cached_key(|run| run.report().started_at_ms);
     runs
 }
 

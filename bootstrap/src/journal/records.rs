@@ -69,7 +69,7 @@ pub fn runs(except: Option<&str>) -> Result<Vec<Run>> {
     // In a container, /run may outlast the kernel.
     let boot_id = clock::boot_id();
     runs.retain(|run: &Run| run.report().boot_id == boot_id);
-    runs.sort_by_key(|run| run.report().started_at_ms);
+    runs.sort_by_cached_key(|run| run.report().started_at_ms);
     Ok(runs)
 }
 
@@ -77,7 +77,7 @@ pub fn status(except: Option<&str>) -> Result<Status> {
     let runs = runs(except)?;
     let mut reports: Vec<_> = runs.into_iter().map(|run| run.0.report).collect();
     reports.extend(paths::entries(paths::STUB_FAILURES).filter_map(|path| stub_failure(&path)));
-    reports.sort_by_key(|report| report.started_at_ms);
+    reports.sort_by_cached_key(|report| report.started_at_ms);
     let any = |state: &State| reports.iter().any(|report| report.state == *state);
     let state =
         [State::Rebooting, State::Running, State::Failed, State::Succeeded].into_iter().find(any);

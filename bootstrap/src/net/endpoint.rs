@@ -1,16 +1,17 @@
 //! One HTTP server, reached directly or through the proxy, and the bodies of its replies.
 
 use std::io::{self, Read};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use bootpack_bundle::Proxy;
 use ureq::config::RedirectAuthHeaders;
 use ureq::http::{Response, Uri};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::tls::RootCerts;
 use ureq::{Agent, Body};
 
 use super::retry::{Fault, Kind, stall_limit};
+use super::tls;
 
 /// A reply that is slower than this for the whole stall limit is cut off.
 const SLOWEST_BYTES_PER_SECOND: f64 = 4096.0;
@@ -72,8 +73,8 @@ impl Endpoint {
         let proxy = self.proxy.as_ref().map_err(|problem| Kind::Final.because(problem))?;
         let bundled = || self.bundled_roots.get_or_init(|| agent(proxy, RootCerts::WebPki));
         let reply = match send(self.system_roots.get().unwrap_or_else(bundled)) {
-            Err(error) if is_untrusted(&error) => {
-                send(self.system_roots.get_or_init(|| agent(proxy, system_roots())))
+            Err(error) if tls::is_untrusted(&error) => {
+                send(self.system_roots.get_or_init(|| agent(proxy, tls::system_roots())))
             }
             reply => reply,
         };
@@ -95,11 +96,8 @@ impl Endpoint {
 }
 
 fn agent(proxy: &Option<ureq::Proxy>, roots: RootCerts) -> Agent {
-    #[allow(deprecated, reason = "the other provider is far larger")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider).root_certs(roots);
     let stall = Some(stall_limit());
-    (Agent::config_builder().tls_config(tls.build()).proxy(proxy.clone()))
+    (Agent::config_builder().tls_config(tls::config(roots)).proxy(proxy.clone()))
         .user_agent(concat!("bootpack-vm/", env!("CARGO_PKG_VERSION")))
         .http_status_as_error(false)
         .redirect_auth_headers(RedirectAuthHeaders::SameHost)
@@ -111,20 +109,6 @@ fn agent(proxy: &Option<ureq::Proxy>, roots: RootCerts) -> Agent {
         .timeout_per_read(stall)
         .build()
         .new_agent()
-}
-
-fn system_roots() -> RootCerts {
-    let found = rustls_native_certs::load_native_certs().certs;
-    found.iter().map(|der| Certificate::from_der(der).to_owned()).into()
-}
-
-fn is_untrusted(error: &ureq::Error) -> bool {
-    let cause = match error {
-        ureq::Error::Rustls(cause) => Some(cause),
-        ureq::Error::Io(error) => error.get_ref().and_then(|inner| inner.downcast_ref()),
-        _ => None,
-    };
-    matches!(cause, Some(rustls::Error::InvalidCertificate(_)))
 }
 
 pub fn first_set(variables: &[&str]) -> Option<String> {

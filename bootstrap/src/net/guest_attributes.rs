@@ -112,7 +112,7 @@ fn abridged(mut report: Report) -> String {
     ranked.truncate(MOST_STEPS);
     loop {
         let mut kept = ranked.clone();
-        kept.sort_by_key(|(position, _)| *position);
+        kept.sort_unstable_by_key(|(position, _)| *position);
         report.steps = kept.into_iter().map(|(_, step)| step).collect();
         let value = serde_json::to_string(&report).expect("a report has only string keys");
         if value.len() <= VALUE_BYTES || ranked.is_empty() {

@@ -7,6 +7,7 @@ mod metadata;
 mod retry;
 mod secrets;
 mod store;
+mod tls;
 mod url;
 
 pub use cache::{Library, cached_manifest, is_cacheable};

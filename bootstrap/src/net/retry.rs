@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::console;
 use crate::halt::{Deadline, Halt};
+use crate::{clock, console};
 
 const OUTAGE: Duration = Duration::from_secs(300);
 /// A new IAM grant can take seven minutes or more to reach every server.
@@ -14,7 +14,7 @@ const IAM_LAG: Duration = Duration::from_secs(600);
 const DAMAGED_REPLIES: u32 = 3;
 
 fn seconds_from(variable: &str) -> Option<Duration> {
-    Duration::try_from_secs_f64(std::env::var(variable).ok()?.parse().ok()?).ok()
+    clock::parse_seconds(&std::env::var(variable).ok()?)
 }
 
 pub fn patience(usual: Duration) -> Duration {

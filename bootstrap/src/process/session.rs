@@ -1,7 +1,6 @@
 //! Finding and ending all that a step started. Each program leads a session, which its children
 //! keep even when they move to another process group, as under `timeout` or `set -m`.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -47,12 +46,7 @@ pub fn is_ancestor(pid: u32) -> bool {
 
 /// Sends `signal`, then SIGKILL to whatever outlasts the grace. `pass_time` is called between looks.
 /// A nested run has less grace, so that it has dealt with its own step before it is killed.
-pub fn end(
-    sessions: &BTreeSet<Pid>,
-    signal: Signal,
-    depth: u32,
-    mut pass_time: impl FnMut(Duration),
-) {
+pub fn end(sessions: &[Pid], signal: Signal, depth: u32, mut pass_time: impl FnMut(Duration)) {
     let members = || Process::all().filter(|process| sessions.contains(&process.session));
     let kill_at = Instant::now() + GRACE.saturating_sub(Duration::from_millis(250) * depth);
     for member in members() {
@@ -80,7 +74,7 @@ pub fn end_leftovers(marks: &[String]) -> bool {
         marks.iter().all(|mark| environment.split(|&b| b == 0).any(|pair| pair == mark.as_bytes()))
     };
     let own = getsid(None).ok();
-    let sessions: BTreeSet<_> = (Process::all().filter(is_marked).map(|process| process.session))
+    let sessions: Vec<_> = (Process::all().filter(is_marked).map(|process| process.session))
         .filter(|&session| Some(session) != own && session.as_raw() > 1)
         .collect();
     end(&sessions, Signal::SIGTERM, 0, thread::sleep);

@@ -67,7 +67,7 @@ pub fn supervise(
         } else {
             Signal::SIGTERM
         };
-        session::end(&[pid].into(), signal, depth, |pause| _ = relay.pump(pause));
+        session::end(&[pid], signal, depth, |pause| _ = relay.pump(pause));
         let _ = collect(pid);
     }
     let mut kept = relay.finish().into_iter();

@@ -1,6 +1,6 @@
 //! The hidden name under which a file is prepared, and clearing away those of killed runs.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io;
 use std::sync::{LazyLock, Mutex};
@@ -20,7 +20,7 @@ static PREFIX: LazyLock<String> = LazyLock::new(|| {
     format!(".bootpack.{}.", Digest::of(host.as_encoded_bytes()).short())
 });
 static WRITER: LazyLock<ProcessId> = LazyLock::new(ProcessId::current);
-static SWEPT: Mutex<BTreeSet<(u64, u64)>> = Mutex::new(BTreeSet::new());
+static SWEPT: LazyLock<Mutex<HashSet<(u64, u64)>>> = LazyLock::new(Mutex::default);
 
 /// A fresh name in a folder. Whatever is made under it is removed unless it is committed.
 pub struct Draft<'a> {

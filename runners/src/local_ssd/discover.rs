@@ -33,7 +33,7 @@ pub fn local_ssds() -> Result<Vec<Device>> {
         let entry = entry.with_context(|| format!("cannot list {BY_ID}"))?;
         links.extend(entry.file_name().to_str().and_then(number).map(|n| (n, entry.path())));
     }
-    links.sort();
+    links.sort_unstable();
 
     let mut devices = Vec::new();
     for (_, link) in links {

@@ -9,7 +9,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use bootpack_bundle::{Attributes, Digest, Mode, Scope};
+use bootpack_bundle::{Attributes, Digest, Mode, Scope, format_of};
 use serde::{Deserialize, Serialize};
 
 use crate::{Host, disk};
@@ -48,11 +48,11 @@ pub enum Original {
     File(Attributes),
 }
 
-#[derive(Serialize, Deserialize)]
-struct Stored<T> {
+#[derive(Serialize)]
+struct Stored<'a> {
     format: u32,
     #[serde(flatten)]
-    entries: T,
+    entries: &'a Entries,
 }
 
 /// The ledger, locked against other bundles until dropped.
@@ -110,9 +110,9 @@ pub fn with_mode(bits: u32) -> Attributes {
 }
 
 fn parse(bytes: &[u8]) -> Result<Entries> {
-    let Stored::<serde::de::IgnoredAny> { format, .. } = serde_json::from_slice(bytes)?;
+    let format = format_of(bytes)?;
     ensure!(format == FORMAT, "it has format {format}, from a newer bootpack");
-    Ok(serde_json::from_slice::<Stored<Entries>>(bytes)?.entries)
+    Ok(serde_json::from_slice(bytes)?)
 }
 
 #[cfg(test)]
