@@ -61,5 +61,13 @@ fn build_vm(out: &Path) -> Result<PathBuf> {
                     Fedora and RHEL); or set BOOTPACK_EMBED_VM to a ready-made one"
             .into());
     }
-    Ok(nested_target(out).join(target).join(profile).join("bootpack-vm"))
+    let built = nested_target(out).join(&target).join(profile).join("bootpack-vm");
+    if env::var("HOST")? == target
+        && !Command::new(&built).arg("--version").output()?.status.success()
+    {
+        return Err("bootpack-vm was built, but does not start. A linker that adds an rpath, as \
+                    conda's does, causes that: link with the system's cc"
+            .into());
+    }
+    Ok(built)
 }
