@@ -16,6 +16,8 @@ fn main() {
         large::run();
     }
     if wanted("host") {
+        // The disk may still be discarding the large files.
+        nix::unistd::sync();
         host::run();
     }
 }
