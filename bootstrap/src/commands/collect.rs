@@ -72,6 +72,7 @@ fn write_archive(file: File) -> Result<()> {
 struct Summary {
     version: &'static str,
     status: Option<Status>,
+    status_error: Option<String>,
     free_bytes: Option<u64>,
     bundles: Vec<Outline>,
     /// The path and size of each entry.
@@ -100,9 +101,11 @@ fn summary() -> Summary {
     let cache = (paths::entries(paths::CACHE).chain(paths::entries(paths::BINARIES)))
         .filter_map(|path| Some((path.display().to_string(), path.metadata().ok()?.len())));
     let disk = nix::sys::statvfs::statvfs(paths::STATE).ok();
+    let status = records::status(None);
     Summary {
         version: env!("CARGO_PKG_VERSION"),
-        status: records::status(None).ok(),
+        status_error: status.as_ref().err().map(|error| format!("{error:#}")),
+        status: status.ok(),
         free_bytes: disk.map(|disk| disk.blocks_available() * disk.fragment_size()),
         bundles: manifests.map(outline).collect(),
         cache: cache.collect(),

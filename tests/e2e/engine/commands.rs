@@ -108,3 +108,13 @@ fn rerun_reaches_a_step_of_a_nested_bundle() {
     site.vm("rerun inner").success();
     assert_eq!((site.trace().as_str(), site.status().runs.len()), ("inner inner", 2));
 }
+
+#[test]
+fn collect_says_why_the_status_cannot_be_read() {
+    let site = Site::new();
+    site.boot(&[tracer("a")]).success();
+    site.machine.write("/run/bootpack/runs/newer.jsonl", "{\"format\":2}\n");
+    site.vm("collect -o /srv/report.tar.gz").success();
+    let summary = "tar -xOf /srv/report.tar.gz bootpack-report/summary.json";
+    site.machine.sh(summary).success().says("it has format 2");
+}
