@@ -31,7 +31,7 @@ pub fn readable(ms: u64) -> String {
     }
 }
 
-/// Reads a number such as `90` or `0.5`. A float's parser would add 27 kB to the executable.
+/// Reads a number such as `90` or `0.5`. A float's parser would add 17 kB to the executable.
 pub fn parse_seconds(text: &str) -> Option<Duration> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let nanoseconds = format!("0{fraction:0<9.9}").parse().ok()?;

@@ -35,7 +35,7 @@ fn two_hundred_kills_leave_no_partial_file_and_repeat_or_skip_no_step() {
 
 /// Chance seldom finds the gap between two writes. These cover the first step of each kind.
 #[test]
-fn so_does_a_kill_at_each_write() {
+fn a_kill_between_any_two_writes_repeats_or_skips_no_step() {
     if tools::find("strace").is_some() {
         assert_eq!(kill_at((1..=45).map(|write| format!("at_write {write}"))), 45);
     }
