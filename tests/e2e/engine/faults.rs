@@ -109,11 +109,13 @@ fn silent_and_trickling_replies_are_cut_off() {
 #[test]
 fn a_cut_reply_goes_on_from_where_it_stopped() {
     let download = Download::of(SIZE);
-    download.afresh(Fault::new(Effect::CutAfter(100_000)).on(download.blob()).times(2));
+    download.afresh(Fault::new(Effect::CutAfter(120_000)).on(download.blob()));
     download.arrives();
-    let ranges: Vec<_> =
-        download.site.requests_for(&download.url).into_iter().map(|r| r.range).collect();
-    assert_eq!(ranges.last().unwrap().as_deref(), Some("bytes=100000-299999"), "{ranges:?}");
+    let requests = download.site.requests_for(&download.url);
+    let ranges: Vec<_> = requests.iter().map(|request| request.range.as_deref()).collect();
+    // The prefetch has one try of its own, unless the step gets there first.
+    let of_the_step = [None, Some("bytes=120000-299999"), Some("bytes=240000-299999")];
+    assert!(ranges.ends_with(&of_the_step) && ranges.len() <= 4, "{ranges:?}");
 }
 
 #[test]
