@@ -2,15 +2,24 @@
 
 use std::fmt::Display;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use nix::libc::{PIPE_BUF, STDERR_FILENO};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use crate::mask;
+use crate::{mask, net};
 
 /// Google's script runner closes the pipe at 64 KiB, and each invalid byte grows to three.
 const LINE_BYTES: usize = 8 << 10;
+/// It starts by ending the line that may have been cut.
+const GAP: &str =
+    "\nbootpack: this console was not read, so lines are missing; see bootpack-vm logs\n";
+
+/// Whether standard output, and standard error, stayed full for too long.
+static STALLED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
 
 /// Progress goes to standard output, since the script runner logs the other one as errors.
 pub fn say(message: impl Display) {
@@ -34,17 +43,43 @@ fn own_lines(label: &str, message: impl Display) -> Vec<String> {
     Lines::default().feed(text.as_bytes(), true)
 }
 
-/// A console that has gone away is no reason to leave the machine half set up.
+/// A console that has gone away, or that nobody reads, is no reason to leave the machine half set up.
 fn send(console: BorrowedFd, lines: &[String]) {
-    let text: String = lines.iter().flat_map(|line| [line, "\n"]).collect();
+    if lines.is_empty() {
+        return;
+    }
+    let is_stalled = &STALLED[usize::from(console.as_raw_fd() == STDERR_FILENO)];
+    let mut text = String::new();
+    if is_stalled.load(Ordering::Relaxed) {
+        if !has_room(console, Duration::ZERO) {
+            return;
+        }
+        is_stalled.store(false, Ordering::Relaxed);
+        text += GAP;
+    }
+    text.extend(lines.iter().flat_map(|line| [line, "\n"]));
     let mut rest = text.as_bytes();
     while !rest.is_empty() {
-        match nix::unistd::write(console, rest) {
+        if !has_room(console, net::stall_limit()) {
+            return is_stalled.store(true, Ordering::Relaxed);
+        }
+        // More than this could block, though there is room.
+        match nix::unistd::write(console, &rest[..rest.len().min(PIPE_BUF)]) {
             Ok(written @ 1..) => rest = &rest[written..],
-            Err(Errno::EAGAIN | Errno::EINTR) => {
-                let _ = poll(&mut [PollFd::new(console, PollFlags::POLLOUT)], PollTimeout::NONE);
-            }
+            Err(Errno::EAGAIN | Errno::EINTR) => {}
             _ => return,
+        }
+    }
+}
+
+fn has_room(console: BorrowedFd, patience: Duration) -> bool {
+    let start = Instant::now();
+    loop {
+        let left = PollTimeout::try_from(patience.saturating_sub(start.elapsed()));
+        let mut polled = [PollFd::new(console, PollFlags::POLLOUT)];
+        match poll(&mut polled, left.unwrap_or(PollTimeout::MAX)) {
+            Err(Errno::EINTR) => {}
+            ready => return ready != Ok(0),
         }
     }
 }

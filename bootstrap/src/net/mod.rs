@@ -13,6 +13,6 @@ mod url;
 pub use cache::{Library, cached_manifest, is_cacheable};
 pub use guest_attributes::Reporter;
 pub use metadata::Metadata;
-pub use retry::{Backoff, patience};
+pub use retry::{Backoff, patience, stall_limit};
 pub use secrets::access_secret;
 pub use url::fetch_url;

@@ -21,7 +21,7 @@ pub fn patience(usual: Duration) -> Duration {
     seconds_from("BOOTPACK_RETRY_SECONDS").unwrap_or(usual)
 }
 
-/// How long a reply may be silent, or next to it.
+/// How long a reply may be silent, or next to it, and how long the console may go unread.
 pub fn stall_limit() -> Duration {
     let chosen = seconds_from("BOOTPACK_STALL_SECONDS").filter(|limit| !limit.is_zero());
     chosen.unwrap_or(Duration::from_secs(30))

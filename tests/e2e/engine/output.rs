@@ -65,6 +65,28 @@ fn output_is_live_and_a_closed_console_stops_nothing() {
 }
 
 #[test]
+fn an_unread_console_stops_neither_the_run_nor_a_timeout_and_its_gap_is_marked() {
+    let mut site = Site::new();
+    site.boot(&[]).success();
+    site.machine.set_env("BOOTPACK_STALL_SECONDS", "1");
+    let endless = json!({"timeout": "1s", "on_failure": "continue"});
+    let mut boot = site.start(&site.publish(&[
+        shell("talk", "seq 500000"),
+        with(shell("endless", "while :; do echo more; sleep 0.01; done"), endless),
+        shell("tick", "touch /run/ticking; until [ -e /run/go ]; do echo tick; sleep 0.02; done"),
+    ]));
+    site.await_file("/run/ticking");
+    assert_eq!(site.vm("logs talk | wc -l").stdout, "500000\n");
+
+    let mut console = BufReader::new(boot.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let before_tick = console.by_ref().take_while(|line| line != "tick").last().unwrap();
+    assert!(before_tick.contains("lines are missing"), "{before_tick}");
+    site.machine.write("/run/go", "");
+    console.for_each(drop);
+    finish(boot).failure().says("runner:endless failed: timed out");
+}
+
+#[test]
 fn a_background_job_blocks_nobody_and_keeps_its_output() {
     let site = Site::new();
     let job =
