@@ -91,6 +91,7 @@ fn create_or_label(name: &str, settings: &Publishing) -> Result<bool> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -101,6 +102,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
         #[test]
         fn any_deployment_gets_a_legal_name(deployment in "(goog|G00GLE|oo|le|[-_.]|\\PC){0,40}") {
             let name = name("demo", &deployment);

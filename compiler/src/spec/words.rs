@@ -166,6 +166,7 @@ mod tests {
     use std::process::Command;
 
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -227,6 +228,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
         #[test]
         fn single_quotes_carry_any_text(text in "\\PC*") {
             let args = format!("'{}'", text.replace('\'', r"'\''"));
