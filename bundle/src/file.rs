@@ -37,6 +37,13 @@ pub struct File {
     pub content: Content,
 }
 
+/// A path at which there must be no file or link.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Absent {
+    pub destination: Destination,
+}
+
 /// What is unset is kept from an existing file, and otherwise takes the step kind's default.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -14,29 +14,33 @@ pub mod layout;
 pub mod limits;
 mod local_ssd;
 mod manifest;
+mod packed_tree;
 mod proxy;
 pub mod report;
 mod requirements;
 mod script;
 mod step;
 mod system;
+pub mod task;
 mod verify;
 
 pub use blob::{Blob, BlobHasher, Chunk};
 pub use digest::{Digest, Hasher};
-pub use file::{Attributes, Content, Destination, File, Mode, Tree, TreeEntry, TreeNode};
+pub use file::{Absent, Attributes, Content, Destination, File, Mode, Tree, TreeEntry, TreeNode};
 pub use identity::{BundleKey, path_segment};
 pub use key::{Algorithm, PublicKey};
 pub use layout::Location;
 pub use local_ssd::LocalSsd;
-pub use manifest::{BuiltWith, BundleStage, FORMAT, Manifest, ManifestError};
+pub use manifest::{BuiltWith, BundleStage, FORMAT, Manifest, ManifestError, NEWEST_FORMAT};
+pub use packed_tree::{IndexError, IndexLine, PackedTree, TreeIndex};
 pub use proxy::Proxy;
 pub use requirements::{Arch, Base, Condition, Constraints, OsFamily};
-pub use script::{Arg, Interpreter, Script};
+pub use script::{Arg, Interpreter, Script, ScriptAs};
 pub use step::*;
 pub use system::{
     Config, Ensure, PackageSet, Packages, Probe, Refusal, Repository, Scope, SigningKey, Units,
 };
+pub use task::Task;
 pub use verify::{Pins, Verified, VerifyError, verify};
 
 /// A value whose text does not have the form its type needs.

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::{Arch, Base, Blob, BundleKey, Constraints, Digest, Proxy, PublicKey, Step};
 use crate::{format_of, is_default, limits};
 
+/// The format of a bundle whose steps need no later one.
 pub const FORMAT: u32 = 1;
+/// Every format up to this one can be read.
+pub const NEWEST_FORMAT: u32 = 2;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -55,7 +58,9 @@ pub enum ManifestError {
     TooLarge,
     #[error("the manifest has {0} steps; the limit is {limit}", limit = limits::STEPS)]
     TooManySteps(usize),
-    #[error("the manifest has format {0}, and this bootpack reads format {FORMAT}: upgrade it")]
+    #[error(
+        "the manifest has format {0}, and this bootpack reads formats up to {NEWEST_FORMAT}: upgrade it"
+    )]
     UnknownFormat(u32),
     #[error("the manifest cannot be read: {0}")]
     Malformed(serde_json::Error),
@@ -73,7 +78,9 @@ impl Manifest {
         check_size(bytes)?;
         let manifest: Self =
             serde_json::from_slice(bytes).map_err(|error| match format_of(bytes) {
-                Ok(format) if format != FORMAT => ManifestError::UnknownFormat(format),
+                Ok(format) if !(FORMAT..=NEWEST_FORMAT).contains(&format) => {
+                    ManifestError::UnknownFormat(format)
+                }
                 _ => ManifestError::Malformed(error),
             })?;
         manifest.validate()?;
@@ -89,6 +96,11 @@ impl Manifest {
         Ok(bytes)
     }
 
+    /// The oldest format that can hold these steps.
+    pub fn format_for(steps: &[Step]) -> u32 {
+        steps.iter().map(|step| step.action.format()).max().unwrap_or(FORMAT)
+    }
+
     /// Each blob once, the executables included.
     pub fn blobs(&self) -> Vec<&Blob> {
         let mut seen = HashSet::new();
@@ -100,8 +112,12 @@ impl Manifest {
     }
 
     fn validate(&self) -> Result<(), ManifestError> {
-        if self.format != FORMAT {
+        if !(FORMAT..=NEWEST_FORMAT).contains(&self.format) {
             return Err(ManifestError::UnknownFormat(self.format));
+        }
+        if let Some(step) = self.steps.iter().find(|step| step.action.format() > self.format) {
+            let why = format!("the step {:?} is not of format {}", step.id, self.format);
+            return Err(ManifestError::Malformed(serde::de::Error::custom(why)));
         }
         if self.steps.len() > limits::STEPS {
             return Err(ManifestError::TooManySteps(self.steps.len()));

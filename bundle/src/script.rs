@@ -48,3 +48,16 @@ pub enum Arg {
     /// everything in it but the variables, command substitutions and globs.
     Expand { expand: String },
 }
+
+/// A script that runs as another user, or starts in a folder of the author's choice.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScriptAs {
+    /// A user name or number. Unset: root.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub user: Option<String>,
+    /// An absolute path.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cwd: Option<String>,
+    pub script: Script,
+}

@@ -3,11 +3,13 @@
 // A new kind of step must not compile until each match here says what it carries.
 #![deny(clippy::wildcard_enum_match_arm)]
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Blob, Condition, Config, Content, Digest, Ensure, File, Hasher, LocalSsd, Packages, Script,
-    Tree, TreeNode, Units, is_default,
+    Absent, Blob, Condition, Config, Content, Destination, Digest, Ensure, File, Hasher, LocalSsd,
+    Packages, PackedTree, Script, ScriptAs, Task, Tree, TreeNode, Units, is_default,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +38,11 @@ macro_rules! with_step_kinds {
             Units in units,
             Ensure in ensure,
             LocalSsd in local_ssd,
+            PackedTree in packed_tree,
+            ScriptAs in script_as,
+            Absent in absent,
+            Watching in watching,
+            Task in task,
         }
     };
 }
@@ -52,6 +59,15 @@ macro_rules! declare_action {
 }
 
 with_step_kinds!(declare_action);
+
+/// An action that counts as changed whenever one of some earlier steps does.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Watching {
+    /// The ids of those steps, each with its fingerprint.
+    pub watched: BTreeMap<String, Digest>,
+    pub action: Box<Action>,
+}
 
 /// When a step runs and what follows it. None of this is part of its fingerprint.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,15 +132,7 @@ impl Step {
     /// Identifies what the step does. Journals and receipts store it, so it must never change
     /// for an existing action, nor depend on whether content is inline.
     pub fn fingerprint(&self) -> Digest {
-        let mut action = self.action.clone();
-        for content in action.contents_mut() {
-            if let Some((sha256, size)) = content.measure() {
-                *content = Content::Blob(Blob::unchunked(sha256, size));
-            }
-        }
-        let mut hasher = Hasher::default();
-        serde_json::to_writer(&mut hasher, &action).expect("an action has only string keys");
-        hasher.finish()
+        self.action.fingerprint()
     }
 }
 
@@ -134,11 +142,84 @@ pub(crate) struct Parts<'a> {
     file: Option<&'a File>,
     script: Option<&'a Script>,
     pub tree: Option<&'a Tree>,
+    packed_tree: Option<&'a PackedTree>,
+    task: Option<&'a Task>,
     packages: Vec<&'a str>,
     urls: Vec<&'a str>,
 }
 
 impl Action {
+    fn fingerprint(&self) -> Digest {
+        let mut hasher = Hasher::default();
+        let written = if let Self::PackedTree(tree) = self {
+            return tree.fingerprint;
+        } else if let Self::Watching(Watching { watched, action }) = self {
+            serde_json::to_writer(&mut hasher, &(watched, action.fingerprint()))
+        } else {
+            let mut action = self.clone();
+            for content in action.contents_mut() {
+                if let Some((sha256, size)) = content.measure() {
+                    *content = Content::Blob(Blob::unchunked(sha256, size));
+                }
+            }
+            serde_json::to_writer(&mut hasher, &action)
+        };
+        written.expect("an action has only string keys");
+        hasher.finish()
+    }
+
+    /// The oldest format of manifest that has this kind of step.
+    pub fn format(&self) -> u32 {
+        let is_in_the_first = matches!(
+            self,
+            Self::File(_)
+                | Self::Tree(_)
+                | Self::Script(_)
+                | Self::Packages(_)
+                | Self::Config(_)
+                | Self::Units(_)
+                | Self::Ensure(_)
+                | Self::LocalSsd(_)
+        );
+        if is_in_the_first { 1 } else { 2 }
+    }
+
+    /// The action without the list of what it watches.
+    pub fn work(&self) -> &Self {
+        if let Self::Watching(watching) = self { watching.action.work() } else { self }
+    }
+
+    /// The script that is the whole of the action, whoever runs it.
+    pub fn script(&self) -> Option<&Script> {
+        matches!(self.work(), Self::Script(_) | Self::ScriptAs(_)).then(|| self.parts().script)?
+    }
+
+    /// Where a runner's file or folder goes. `None` for a built-in step and for a task.
+    pub fn destination(&self) -> Option<&Destination> {
+        match self {
+            Self::File(file)
+            | Self::Script(Script { file, .. })
+            | Self::ScriptAs(ScriptAs { script: Script { file, .. }, .. }) => {
+                Some(&file.destination)
+            }
+            Self::Tree(Tree { destination, .. })
+            | Self::PackedTree(PackedTree { destination, .. })
+            | Self::Absent(Absent { destination }) => Some(destination),
+            Self::Watching(watching) => watching.action.destination(),
+            Self::Packages(_)
+            | Self::Config(_)
+            | Self::Units(_)
+            | Self::Ensure(_)
+            | Self::LocalSsd(_)
+            | Self::Task(_) => None,
+        }
+    }
+
+    /// The tree whose files [`Self::contents`] cannot list, because only its index has them.
+    pub fn packed_tree(&self) -> Option<&PackedTree> {
+        self.parts().packed_tree
+    }
+
     pub(crate) fn parts(&self) -> Parts<'_> {
         let none = Parts::default();
         match self {
@@ -151,13 +232,20 @@ impl Action {
                 let urls = it.fetches.iter().map(String::as_str).collect();
                 Parts { script: Some(&it.script), tree: it.inputs.as_ref(), urls, ..none }
             }
-            Self::Units(_) | Self::LocalSsd(_) => none,
+            Self::PackedTree(tree) => Parts { packed_tree: Some(tree), ..none },
+            Self::ScriptAs(it) => Parts { script: Some(&it.script), ..none },
+            Self::Watching(it) => it.action.parts(),
+            Self::Task(it) => {
+                let (packed_tree, packages, urls) = (it.packed_tree(), it.packages(), it.urls());
+                Parts { task: Some(it), packed_tree, packages, urls, ..none }
+            }
+            Self::Units(_) | Self::LocalSsd(_) | Self::Absent(_) => none,
         }
     }
 
     /// Every file that the action carries, with the path it is written to.
     pub fn contents(&self) -> Vec<(String, &Content)> {
-        let Parts { file, script, tree, .. } = self.parts();
+        let Parts { file, script, tree, task, .. } = self.parts();
         let files = file.into_iter().chain(script.map(|script| &script.file));
         let in_tree = tree.into_iter().flat_map(|tree| {
             tree.entries.iter().filter_map(|entry| match &entry.node {
@@ -167,7 +255,8 @@ impl Action {
                 TreeNode::Folder { .. } | TreeNode::Link { .. } => None,
             })
         });
-        files.map(|file| (file.destination.to_string(), &file.content)).chain(in_tree).collect()
+        let files = files.map(|file| (file.destination.to_string(), &file.content));
+        files.chain(in_tree).chain(task.into_iter().flat_map(Task::contents)).collect()
     }
 
     /// The same files as [`Self::contents`], for the fingerprint to replace by their digests.
@@ -178,7 +267,14 @@ impl Action {
             Self::Script(script) => (None, Some(script), None),
             Self::Config(config) => (Some(&mut config.file), config.check.as_deref_mut(), None),
             Self::Ensure(ensure) => (None, Some(&mut ensure.script), ensure.inputs.as_mut()),
-            Self::Packages(_) | Self::Units(_) | Self::LocalSsd(_) => (None, None, None),
+            Self::ScriptAs(it) => (None, Some(&mut it.script), None),
+            Self::Watching(it) => return it.action.contents_mut(),
+            Self::Task(task) => return task.contents_mut(),
+            Self::Packages(_)
+            | Self::Units(_)
+            | Self::LocalSsd(_)
+            | Self::PackedTree(_)
+            | Self::Absent(_) => (None, None, None),
         };
         let files = file.into_iter().chain(script.map(|script| &mut script.file));
         let entries = tree.into_iter().flat_map(|tree| &mut tree.entries);
@@ -201,9 +297,10 @@ impl Action {
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
-        self.contents().into_iter().filter_map(|(_, content)| match content {
+        let files = self.contents().into_iter().filter_map(|(_, content)| match content {
             Content::Blob(blob) => Some(blob),
             Content::Text(_) | Content::Secret(_) => None,
-        })
+        });
+        files.chain(self.packed_tree().into_iter().flat_map(PackedTree::blobs))
     }
 }

@@ -125,10 +125,6 @@ enums! {
     OsFamily { Debian, Rhel }
     Interpreter { Shell, Ansible }
     Arg { Literal(String), Expand { expand: String } }
-    Action {
-        File(File), Tree(Tree), Script(Script), Packages(Packages), Config(Config), Units(Units),
-        Ensure(Ensure), LocalSsd(LocalSsd),
-    }
     RunPolicy { Always, Once }
     StepStage { Any, Image, Boot }
     OnFailure { Stop, Continue }
@@ -146,6 +142,18 @@ enums! {
         ManifestChanged(Digest), Manifest(ManifestError), Envelope(EnvelopeError),
         OtherBundle(Digest), OtherSigner(Digest),
     }
+}
+
+// A new kind of step adds a variant to this one enum.
+items! {
+    Action::File => fn(File) -> Action;
+    Action::Tree => fn(Tree) -> Action;
+    Action::Script => fn(Script) -> Action;
+    Action::Packages => fn(Packages) -> Action;
+    Action::Config => fn(Config) -> Action;
+    Action::Units => fn(Units) -> Action;
+    Action::Ensure => fn(Ensure) -> Action;
+    Action::LocalSsd => fn(LocalSsd) -> Action;
 }
 
 traits! {

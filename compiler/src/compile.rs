@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bootpack_bundle::envelope::{self, Subjects};
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Arch, BuiltWith, Digest, FORMAT, Location, Manifest, PublicKey};
+use bootpack_bundle::{Arch, BuiltWith, Digest, Location, Manifest, PublicKey};
 use bootpack_bundle::{bail_with, ensure_with};
 
 use crate::executables::Executables;
@@ -43,8 +43,9 @@ pub fn compile(
     }
     let wanted = |arch: &Arch| spec.constraints.arch.is_none_or(|only| only == *arch);
     let mut packer = Packer::default();
+    let steps = lower::steps(spec, &mut packer)?;
     let manifest = Manifest {
-        format: FORMAT,
+        format: Manifest::format_for(&steps),
         bundle: spec.key.clone(),
         stage: spec.stage,
         signer: signer.clone(),
@@ -57,7 +58,7 @@ pub fn compile(
         base: spec.base.clone(),
         constraints: spec.constraints.clone(),
         proxy: spec.options.proxy.clone(),
-        steps: lower::steps(spec, &mut packer)?,
+        steps,
     };
     ensure_with!(
         executables.keys().any(wanted),

@@ -19,6 +19,7 @@ mod pending;
 mod probe;
 mod process_id;
 mod program;
+mod run_as;
 mod run_name;
 mod supervisor;
 pub mod systemd;

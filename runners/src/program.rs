@@ -60,6 +60,13 @@ impl Program {
         self
     }
 
+    /// The same program, started by `launcher`, which takes it after these arguments.
+    pub fn through<const N: usize>(mut self, launcher: &str, args: [&str; N]) -> Self {
+        let launched = std::mem::replace(&mut self.path, launcher.into());
+        self.args.splice(..0, args.map(OsString::from).into_iter().chain([launched]));
+        self
+    }
+
     pub fn captured(self) -> Self {
         Self { output: Output::Captured, ..self }
     }

@@ -8,7 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use bootpack_bundle::{Action, Destination, Script, Step};
+use bootpack_bundle::{Destination, Step};
 use nix::sys::statvfs::{FsFlags, statvfs};
 
 use crate::{Machine, RunName, disk};
@@ -44,7 +44,7 @@ impl Workspace {
         let runners = || steps.iter().filter(|step| step.is_runner());
         let bare_names: HashSet<_> =
             runners().filter_map(Self::bare_name).map(str::to_owned).collect();
-        let is_data = |step: &&Step| !matches!(step.action, Action::Script(_));
+        let is_data = |step: &&Step| step.action.script().is_none();
         let is_unusual = |name: &&String| !name.bytes().all(is_in_word) || name.starts_with('-');
         let workspace = Self {
             run: run.clone(),
@@ -191,13 +191,7 @@ impl Workspace {
 
 /// Where a runner's file or folder goes. `None` for a built-in step.
 pub fn destination(step: &Step) -> Option<&Destination> {
-    if let Action::File(file) | Action::Script(Script { file, .. }) = &step.action {
-        Some(&file.destination)
-    } else if let Action::Tree(tree) = &step.action {
-        Some(&tree.destination)
-    } else {
-        None
-    }
+    step.action.destination()
 }
 
 fn is_in_word(byte: u8) -> bool {

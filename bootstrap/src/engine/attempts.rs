@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use bootpack_bundle::{Action, Step, ensure_with};
+use bootpack_bundle::{Step, ensure_with};
 use bootpack_runners::codes::INTERRUPTED;
 use bootpack_runners::kinds::{self, Applied, Check};
 use bootpack_runners::{RunName, StepContext, Workspace, backoff};
@@ -65,7 +65,7 @@ impl<'a> Attempts<'a> {
         if let Some(seconds) = step.policy.timeout_seconds {
             attempt.deadline = Deadline::after(Duration::from_secs(seconds));
         }
-        if let Action::Script(script) = &step.action {
+        if let Some(script) = step.action.script() {
             attempt.secret_variables.extend(script.secrets.keys().map(String::as_str));
         }
         let result = self.services.with_context(attempt, output, |context| {

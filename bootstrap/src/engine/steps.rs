@@ -189,12 +189,14 @@ impl<'a> Steps<'a> {
              if it reboots the machine itself, have it use `reboot: true` or $BOOTPACK_REBOOT_FILE"
         );
         self.record_start(planned, start_ms)?;
-        let runs_programs = !matches!(step.action, Action::File(_) | Action::Tree(_));
+        let is_tree = matches!(step.action.work(), Action::Tree(_) | Action::PackedTree(_));
+        let runs_programs =
+            !is_tree && !matches!(step.action.work(), Action::File(_) | Action::Absent(_));
         if runs_programs {
             self.held.hold_state();
         }
         let result = panic::catch(|| self.attempts.make(step, output));
-        if !step.is_runner() || matches!(step.action, Action::Tree(_)) {
+        if !step.is_runner() || is_tree {
             self.held.note_state_change();
         }
         if let Some(file) = output.log.file.take() {

@@ -7,7 +7,7 @@ use std::fmt;
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Action, Arch, BundleStage, Digest, OsFamily, Step, StepStage};
+use bootpack_bundle::{Arch, BundleStage, Digest, OsFamily, Step, StepStage};
 use bootpack_runners::codes::NO_SUCH_STEP;
 use bootpack_runners::kinds::{self, UndoRecord};
 use bootpack_runners::{RunName, destination};
@@ -191,7 +191,7 @@ impl Past<'_> {
         let all = self.receipt.baked(&step.id);
         // A path holds what was written to it last, whichever bundle wrote that.
         let is_data = destination(step).is_some_and(|path| !path.is_temporary())
-            && !matches!(step.action, Action::Script(_));
+            && step.action.script().is_none();
         let current = &all[if is_data { all.len().saturating_sub(1) } else { 0 }..];
         current.iter().filter(|baked| !self.state.overrides(&step.id, baked.fingerprint))
     }

@@ -12,7 +12,7 @@ pub fn runs_once(step: &Step) -> bool {
 
 /// Where the step writes a secret that stays after the run.
 pub fn lasting_secret(step: &Step) -> Option<&Destination> {
-    let Action::File(file) = &step.action else { return None };
+    let Action::File(file) = step.action.work() else { return None };
     (matches!(file.content, Content::Secret(_)) && !file.destination.is_temporary())
         .then_some(&file.destination)
 }
@@ -22,14 +22,15 @@ pub fn lasting_secret(step: &Step) -> Option<&Destination> {
 /// Small files always are. The large installer or the licence secret of baked software is not
 /// fetched for a script that has nothing to do with it: a node may not even be allowed to read it.
 pub fn may_need(user: &Step, skipped: &Step) -> bool {
-    let (Action::Script(script), Some(name)) = (&user.action, Workspace::bare_name(skipped)) else {
+    let (Some(script), Some(name)) = (user.action.script(), Workspace::bare_name(skipped)) else {
         return false;
     };
-    let is_cheap = skipped.action.contents().iter().all(|(_, content)| match content {
-        Content::Text(_) => true,
-        Content::Blob(blob) => is_cacheable(blob),
-        Content::Secret(_) => false,
-    });
+    let is_cheap = skipped.action.packed_tree().is_none()
+        && skipped.action.contents().iter().all(|(_, content)| match content {
+            Content::Text(_) => true,
+            Content::Blob(blob) => is_cacheable(blob),
+            Content::Secret(_) => false,
+        });
     let text = if let Content::Text(text) = &script.file.content { Some(text) } else { None };
     let args = script.args.iter().map(|(Arg::Literal(word) | Arg::Expand { expand: word })| word);
     let is_named = || args.chain(script.env.values()).chain(text).any(|text| text.contains(name));

@@ -11,6 +11,7 @@ pub mod history;
 pub mod html;
 pub mod inspect;
 mod step_kinds;
+mod tasks;
 pub mod verify;
 
 use std::io::{self, Read, Write};

@@ -5,8 +5,9 @@
 //! a step, and the files that [`Action::contents`] lists.
 
 use bootpack_bundle::{
-    Action, Arg, Attributes, Config, Content, Ensure, File, Interpreter, LocalSsd, Mode, OsFamily,
-    PackageSet, Packages, Repository, Scope, Script, Tree, TreeNode, Units,
+    Absent, Action, Arg, Attributes, Config, Content, Destination, Ensure, File, Interpreter,
+    LocalSsd, Mode, OsFamily, PackageSet, Packages, PackedTree, Repository, Scope, Script,
+    ScriptAs, Tree, TreeNode, Units, Watching,
 };
 use indicatif::HumanBytes;
 
@@ -42,6 +43,11 @@ impl StepFacts {
             Action::Units(it) => units(it),
             Action::Ensure(it) => ensure(it),
             Action::LocalSsd(it) => local_ssd(it),
+            Action::PackedTree(it) => packed_tree(it),
+            Action::ScriptAs(it) => script_as(it),
+            Action::Absent(it) => absent(it),
+            Action::Watching(it) => watching(it),
+            Action::Task(it) => super::tasks::facts(it),
         }
     }
 }
@@ -72,9 +78,37 @@ fn tree(tree: &Tree) -> StepFacts {
             TreeNode::Link { .. } => {}
         }
     }
-    let summary =
-        format!("copy a folder to {top} ({}, {})", count(files, "file"), HumanBytes(size));
+    let summary = tree_summary(top, files, size);
     StepFacts { summary, details: attributes(&tree.attributes), argv: None, modes }
+}
+
+/// The modes of its files are known only once its index has been read, which makes it a [`Tree`].
+fn packed_tree(packed: &PackedTree) -> StepFacts {
+    let (destination, attributes) = (packed.destination.clone(), packed.attributes.clone());
+    let summary = tree_summary(&destination, packed.files as usize, packed.bytes);
+    StepFacts { summary, ..tree(&Tree { destination, attributes, entries: Vec::new() }) }
+}
+
+fn tree_summary(top: &Destination, files: usize, size: u64) -> String {
+    format!("copy a folder to {top} ({}, {})", count(files, "file"), HumanBytes(size))
+}
+
+fn absent(absent: &Absent) -> StepFacts {
+    StepFacts { summary: format!("remove {}", absent.destination), ..StepFacts::default() }
+}
+
+fn watching(watching: &Watching) -> StepFacts {
+    let mut facts = StepFacts::of(&watching.action);
+    let ids = watching.watched.keys();
+    facts.details.extend(ids.map(|id| format!("runs again when {id} changes")));
+    facts
+}
+
+fn script_as(it: &ScriptAs) -> StepFacts {
+    let mut facts = script(&it.script);
+    facts.details.extend(it.user.iter().map(|user| format!("as the user {user}")));
+    facts.details.extend(it.cwd.iter().map(|folder| format!("starts in {folder}")));
+    facts
 }
 
 fn script(script: &Script) -> StepFacts {

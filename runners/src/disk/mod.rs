@@ -1,6 +1,6 @@
 //! Changing files as root: atomically, durably, and without following other users' links.
 
-mod accounts;
+pub mod accounts;
 mod compare;
 mod draft;
 mod folder;

@@ -103,7 +103,7 @@ bootpack_bundle::with_step_kinds!(declare_kinds);
 
 /// Puts a runner's file or folder in place, and runs nothing.
 pub fn write_only(action: &Action, step: &StepContext) -> Result<()> {
-    if let Action::Script(script) = action {
+    if let Some(script) = action.script() {
         return script::write(script, step).map(drop);
     }
     apply(action, step).map(drop)

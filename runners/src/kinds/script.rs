@@ -14,9 +14,11 @@ use nix::unistd::{AccessFlags, access};
 use super::{Applied, Check, StepKind, Undone, file};
 use crate::codes::{NO_HOST_MATCHED, SCRIPT_FAILED, SECRET_UNAVAILABLE};
 use crate::program::UTF8_LOCALE;
+use crate::run_as::RunAs;
 use crate::{Finished, Program, StepContext, disk};
 
 const SCRIPT_MODE: Mode = Mode::new(0o744);
+const OTHER_USERS_SCRIPT_MODE: Mode = Mode::new(0o755);
 const BASH: &str = "/bin/bash";
 /// How much of a large script is searched for its shebang and for other runners' names. What
 /// follows that is a payload.
@@ -45,15 +47,27 @@ impl StepKind for Script {
 }
 
 pub(super) fn write(script: &Script, step: &StepContext) -> Result<PathBuf> {
+    write_with_mode(script, step, SCRIPT_MODE)
+}
+
+fn write_with_mode(script: &Script, step: &StepContext, shell_mode: Mode) -> Result<PathBuf> {
     let mode = match script.interpreter {
-        Interpreter::Shell => SCRIPT_MODE,
+        Interpreter::Shell => shell_mode,
         Interpreter::Ansible => disk::FILE_MODE,
     };
     Ok(file::write(&script.file, step, mode)?.0)
 }
 
 pub(super) fn run(script: &Script, step: &StepContext) -> Result<()> {
-    let path = write(script, step)?;
+    run_as(script, &RunAs::default(), step)
+}
+
+pub(super) fn run_as(script: &Script, run_as: &RunAs, step: &StepContext) -> Result<()> {
+    let mode = if run_as.changes_user() { OTHER_USERS_SCRIPT_MODE } else { SCRIPT_MODE };
+    let path = write_with_mode(script, step, mode)?;
+    if run_as.changes_user() && script.file.destination.is_temporary() {
+        step.workspace.working_folder()?;
+    }
     let mut stored = Vec::new();
     let text = if let Content::Text(text) = &script.file.content {
         text.as_bytes()
@@ -89,7 +103,7 @@ pub(super) fn run(script: &Script, step: &StepContext) -> Result<()> {
         );
         program.env.insert(name.into(), OsString::from_vec(value));
     }
-    let finished = step.supervisor.run(&program)?;
+    let finished = step.supervisor.run(&run_as.wrap(program))?;
     let finished = finished.require_success(who).map_err(|error| SCRIPT_FAILED.error(error))?;
     ensure_with!(
         script.interpreter != Interpreter::Ansible || !matched_no_host(&finished),
@@ -132,8 +146,11 @@ fn executable(step: &StepContext, path: &Path) -> Result<PathBuf> {
     if access(path, AccessFlags::X_OK).is_ok() {
         return Ok(path.to_owned());
     }
+    // Whoever can read the file can run the copy.
+    let readers = path.metadata()?.permissions().mode() & 0o044;
+    let mode = 0o700 | readers | readers >> 2;
     let copy = step.workspace.path(&format!(".executable-{:x}", fastrand::u64(..)))?;
-    (fs::copy(path, &copy).and_then(|_| fs::set_permissions(&copy, Permissions::from_mode(0o700))))
+    (fs::copy(path, &copy).and_then(|_| fs::set_permissions(&copy, Permissions::from_mode(mode))))
         .with_context(|| format!("cannot make an executable copy of {}", path.display()))?;
     Ok(copy)
 }

@@ -1,0 +1,126 @@
+//! A large tree, whose list of entries and small files are stored compressed outside the manifest.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Action, Attributes, Blob, Content, Destination, Digest, Step, Tree, TreeEntry, TreeNode,
+    is_default,
+};
+
+/// A [`Tree`] in the form that costs few requests. The manifest pins every blob of it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PackedTree {
+    pub destination: Destination,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attributes: Attributes,
+    /// That of the same entries as a [`Tree`], so that packing a tree reruns nothing.
+    pub fingerprint: Digest,
+    pub files: u64,
+    /// Of all files together, unpacked.
+    pub bytes: u64,
+    /// gzip of one [`IndexLine`] of JSON on each line.
+    pub index: Blob,
+    /// Each is gzip of its files' bytes, one after another in the index's order.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub packs: Vec<Blob>,
+    /// The files that are stored alone and as they are.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub large_files: Vec<Blob>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum IndexLine {
+    /// The files from here on are in this one of the packs, unless they are large.
+    Pack(usize),
+    Folder {
+        path: String,
+        mode: crate::Mode,
+    },
+    File {
+        path: String,
+        mode: crate::Mode,
+        size: u64,
+        sha256: Digest,
+    },
+    Link {
+        path: String,
+        target: String,
+    },
+}
+
+/// A packed tree whose index has been read.
+#[derive(Debug)]
+pub struct TreeIndex {
+    /// Each file's content is a blob, which the store has only if the file is large.
+    pub tree: Tree,
+    /// For each pack, the positions in `tree.entries` of its files, in order.
+    pub packs: Vec<Vec<usize>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum IndexError {
+    #[error("the index of the tree cannot be read: {0}")]
+    Malformed(#[from] serde_json::Error),
+    #[error("the index of the tree has {0:?} in no pack")]
+    InNoPack(String),
+    #[error("the entry {0:?} is not inside a folder of its tree")]
+    MisplacedEntry(String),
+    #[error("the index of the tree is over the limit of {} entries", crate::limits::TREE_ENTRIES)]
+    TooLong,
+}
+
+impl PackedTree {
+    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        [&self.index].into_iter().chain(&self.packs).chain(&self.large_files)
+    }
+
+    /// `lines` is the index, verified and decompressed.
+    pub fn read_index(&self, lines: impl std::io::Read) -> Result<TreeIndex, IndexError> {
+        let large: HashMap<_, _> = self.large_files.iter().map(|it| (it.sha256, it)).collect();
+        let (mut entries, mut packs) = (Vec::new(), vec![Vec::new(); self.packs.len()]);
+        let mut current = usize::MAX;
+        let lines = std::io::BufReader::new(lines.take(crate::limits::INDEX_BYTES));
+        for line in serde_json::Deserializer::from_reader(lines).into_iter() {
+            let (path, node) = match line? {
+                IndexLine::Pack(number) => {
+                    current = number;
+                    continue;
+                }
+                IndexLine::Folder { path, mode } => (path, TreeNode::Folder { mode }),
+                IndexLine::Link { path, target } => (path, TreeNode::Link { target }),
+                IndexLine::File { path, mode, size, sha256 } => {
+                    let blob = match (large.get(&sha256), packs.get_mut(current)) {
+                        (Some(&blob), _) => blob.clone(),
+                        (None, Some(pack)) if size <= crate::limits::PACKED_FILE_BYTES => {
+                            pack.push(entries.len());
+                            Blob::unchunked(sha256, size)
+                        }
+                        (None, _) => return Err(IndexError::InNoPack(path)),
+                    };
+                    (path, TreeNode::File { mode, content: Content::Blob(blob) })
+                }
+            };
+            if entries.len() == crate::limits::TREE_ENTRIES {
+                return Err(IndexError::TooLong);
+            }
+            entries.push(TreeEntry { path, node });
+        }
+        let (destination, attributes) = (self.destination.clone(), self.attributes.clone());
+        let tree = Tree { destination, attributes, entries };
+        match tree.misplaced_entry() {
+            Some(path) => Err(IndexError::MisplacedEntry(path.to_owned())),
+            None => Ok(TreeIndex { tree, packs }),
+        }
+    }
+}
+
+impl Tree {
+    /// What [`PackedTree::fingerprint`] must be for these entries.
+    pub fn fingerprint(&self) -> Digest {
+        Step::new("", Action::Tree(self.clone())).fingerprint()
+    }
+}

@@ -1,0 +1,40 @@
+//! Who a program runs as, and where it starts.
+
+use anyhow::Result;
+
+use crate::Program;
+use crate::disk::accounts::{self, Account};
+
+/// The default is root, in the program's own folder.
+#[derive(Debug, Default)]
+pub struct RunAs<'a> {
+    account: Option<Account>,
+    folder: Option<&'a str>,
+}
+
+impl<'a> RunAs<'a> {
+    pub fn find(user: Option<&str>, folder: Option<&'a str>) -> Result<Self> {
+        Ok(Self { account: user.map(accounts::account).transpose()?, folder })
+    }
+
+    pub fn changes_user(&self) -> bool {
+        self.account.is_some()
+    }
+
+    /// The folder is entered after the user has changed, since root cannot enter a home on NFS.
+    pub fn wrap(&self, mut program: Program) -> Program {
+        if let Some(folder) = self.folder {
+            let enter = r#"cd -- "$1" && shift && exec "$@""#;
+            program = program.through("/bin/bash", ["-c", enter, "cwd", folder]);
+        }
+        let Some(Account { name, uid, gid, home, shell }) = &self.account else { return program };
+        for (variable, value) in
+            [("HOME", home), ("USER", name), ("LOGNAME", name), ("SHELL", shell)]
+        {
+            program.env.entry(variable.into()).or_insert(value.into());
+        }
+        // Unlike this static program, setpriv also finds the groups of OS Login, LDAP and sssd.
+        let (uid, gid) = (format!("--reuid={uid}"), format!("--regid={gid}"));
+        program.through("/usr/bin/setpriv", [&uid, &gid, "--init-groups", "--"])
+    }
+}
