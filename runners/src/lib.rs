@@ -23,6 +23,7 @@ mod run_as;
 mod run_name;
 mod supervisor;
 pub mod systemd;
+mod tasks;
 #[cfg(test)]
 mod testing;
 mod tree_ownership;

@@ -2,6 +2,8 @@
 
 pub mod options;
 mod packer;
+#[allow(dead_code, unused_imports, unused_macros)]
+pub mod playbooks;
 #[cfg(test)]
 mod tests;
 

@@ -1,0 +1,53 @@
+//! The values that Ansible works with.
+
+use bootpack_bundle::task::NodeFact;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Value {
+    Null,
+    Bool(bool),
+    Integer(i64),
+    Float(f64),
+    Text(String),
+    List(Vec<Value>),
+    /// In the order of the playbook.
+    Map(Vec<(String, Value)>),
+}
+
+impl Value {
+    /// As Python's `str` writes a scalar.
+    pub fn scalar_text(&self) -> Option<String> {
+        match self {
+            Self::Bool(true) => Some("True".to_owned()),
+            Self::Bool(false) => Some("False".to_owned()),
+            Self::Integer(number) => Some(number.to_string()),
+            // Outside this range Python writes an exponent.
+            Self::Float(number) if *number == 0.0 || (1e-4..1e16).contains(&number.abs()) => {
+                Some(format!("{number:?}"))
+            }
+            Self::Text(text) => Some(text.clone()),
+            Self::Null | Self::Float(_) | Self::List(_) | Self::Map(_) => None,
+        }
+    }
+
+    /// As Ansible reads a keyword or an argument of type `bool`.
+    pub fn as_flag(&self) -> Option<bool> {
+        match self.scalar_text()?.trim().to_lowercase().as_str() {
+            "y" | "yes" | "on" | "1" | "true" | "t" => Some(true),
+            "n" | "no" | "off" | "0" | "false" | "f" => Some(false),
+            _ => None,
+        }
+    }
+
+    /// Whether some text in it has the placeholder of a fact that only the node knows.
+    pub fn has_node_fact(&self) -> bool {
+        match self {
+            Self::Text(text) => text.contains(NodeFact::MARK),
+            Self::List(items) => items.iter().any(Self::has_node_fact),
+            Self::Map(entries) => entries
+                .iter()
+                .any(|(key, value)| key.contains(NodeFact::MARK) || value.has_node_fact()),
+            Self::Null | Self::Bool(_) | Self::Integer(_) | Self::Float(_) => false,
+        }
+    }
+}

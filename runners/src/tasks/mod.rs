@@ -1,0 +1,8 @@
+//! The operations that the tasks of a compiled playbook are made of.
+//!
+//! Each implements [`crate::kinds::StepKind`]. `check` finds it in place only where Ansible would
+//! report `ok`, and `apply` returns `Changed` exactly where Ansible would report `changed`. The
+//! context's supervisor gives the task's environment to every program.
+
+mod files;
+mod system;

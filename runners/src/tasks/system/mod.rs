@@ -1,0 +1,27 @@
+//! Carries out the modules for packages, services and accounts.
+
+use anyhow::Result;
+use bootpack_bundle::task::SystemOperation;
+
+use crate::StepContext;
+use crate::kinds::{Applied, Check, StepKind, Undone};
+
+impl StepKind for SystemOperation {
+    type UndoRecord = ();
+
+    fn check(&self, _: &StepContext) -> Result<Check> {
+        match *self {}
+    }
+
+    fn apply(&self, _: &StepContext) -> Result<Applied> {
+        match *self {}
+    }
+
+    fn undo_records(&self) -> Vec<()> {
+        match *self {}
+    }
+
+    fn undo((): &(), _: &StepContext) -> Result<Undone> {
+        Ok(Undone::NothingToDo)
+    }
+}
