@@ -1,3 +1,4 @@
+pub mod ansible;
 mod author;
 pub mod cloud;
 mod finished;

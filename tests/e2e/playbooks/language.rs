@@ -1,0 +1,1 @@
+//! Keywords, variables, handlers and the modules that run commands.

@@ -1,0 +1,4 @@
+//! Compiled playbooks, beside the real `ansible-playbook`.
+
+mod comparison;
+mod language;
