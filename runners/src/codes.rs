@@ -21,12 +21,13 @@ bootpack_bundle::error_codes! {
     NO_HOST_MATCHED = "no-host-matched": "No play of a playbook is for this machine, so nothing ran. Write `hosts: localhost` or `hosts: all`.";
     CONFIG_REFUSED = "config-refused": "The program that reads a configuration file refused the new one, so the old one was kept.";
     GOAL_NOT_REACHED = "goal-not-reached": "The installer of a built-in option ended, but what it installs does not work.";
-    PACKAGES_FAILED = "packages-failed": "apt or dnf could not install an option's packages. The message has its reason.";
+    PACKAGES_FAILED = "packages-failed": "apt or dnf could not change packages, repositories or keys as an option or a task asks. The message has its reason.";
     PACKAGES_UNSUITABLE = "packages-unsuitable": "An option has no packages for this operating system, or cannot be installed beside what is there. The message says what to change.";
     PACKAGE_MANAGER_BUSY = "package-manager-busy": "Another process held a lock of apt or dnf for too long. The message names it.";
     REPOSITORY_KEY_UNUSABLE = "repository-key-unusable": "A repository's signing key could not be fetched, or is not the pinned one. If the vendor has a new key, name it in `package_mirrors`.";
     INSECURE_REDIRECT = "insecure-redirect": "An `https://` URL of a key or release package redirects to plain HTTP. Correct the server, or name another URL in `package_mirrors`.";
-    UNIT_FAILED = "unit-failed": "systemd could not enable, start or restart a unit. The step's log has the unit's last lines.";
+    UNIT_FAILED = "unit-failed": "systemd could not change a unit, or does not know it. The step's log has the unit's last lines.";
+    ACCOUNT_NOT_CHANGED = "account-not-changed": "A task could not create, change or remove a user or group. The message has the reason.";
     LOCAL_SSD_FAILED = "local-ssd-failed": "The local SSDs could not be read, assembled, formatted or mounted.";
     LOCAL_SSD_HAS_DATA = "local-ssd-has-data": "A local SSD holds something that may be data, so nothing was written. To discard it, stop and start the VM.";
     LOCAL_SSD_MOUNTPOINT_TAKEN = "local-ssd-mountpoint-taken": "Something else is mounted at or below the local SSDs' mountpoint. Unmount it, or choose another mountpoint.";

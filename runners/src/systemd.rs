@@ -130,11 +130,11 @@ pub fn exists(machine: &Machine, name: &str) -> bool {
     unit_file(machine, name).is_some()
 }
 
-fn unit_file(machine: &Machine, name: &str) -> Option<String> {
+pub fn unit_file(machine: &Machine, name: &str) -> Option<String> {
     UNIT_FOLDERS.iter().find_map(|folder| disk::read_text(machine.path(folder).join(name)).ok())
 }
 
-fn is_running(machine: &Machine) -> bool {
+pub fn is_running(machine: &Machine) -> bool {
     machine.path("/run/systemd/system").is_dir()
 }
 
@@ -164,9 +164,24 @@ pub fn systemctl(step: &StepContext, command: &[&str], names: &[&str]) -> Result
 }
 
 /// What `systemctl show` says of one unit.
-struct State(String);
+pub struct State(String);
 
 impl State {
+    pub fn of_one(step: &StepContext, name: &str) -> Result<Self> {
+        let properties = "--property=LoadState,LoadError,ActiveState,After";
+        let show = Program::new("systemctl").args(["show", name, properties]);
+        Ok(Self(step.supervisor.run_checked(&show.captured())?.stdout_text()))
+    }
+
+    /// The unit that waits for this script, and that this unit is ordered after, if there is one.
+    pub fn blocked_by(&self, step: &StepContext) -> Result<Option<&'static str>> {
+        if !END_OF_BOOT.iter().any(|end| self.lists("After", end)) {
+            return Ok(None);
+        }
+        let mut ends = END_OF_BOOT.into_iter().zip(Self::of(step, &[])?);
+        Ok(ends.find(|(end, state)| state.has_job() && self.lists("After", end)).map(|it| it.0))
+    }
+
     /// Of each named unit, and then of each of [`END_OF_BOOT`].
     fn of(step: &StepContext, names: &[&str]) -> Result<Vec<Self>> {
         let show =
@@ -180,7 +195,7 @@ impl State {
         Ok(states)
     }
 
-    fn get(&self, property: &str) -> &str {
+    pub fn get(&self, property: &str) -> &str {
         let mut lines = self.0.lines();
         lines.find_map(|line| line.strip_prefix(property)?.strip_prefix('=')).unwrap_or_default()
     }

@@ -103,6 +103,9 @@ pub(super) fn run_as(script: &Script, run_as: &RunAs, step: &StepContext) -> Res
         );
         program.env.insert(name.into(), OsString::from_vec(value));
     }
+    if is_runner {
+        crate::packages::refresh::before_program(step, text)?;
+    }
     let finished = step.supervisor.run(&run_as.wrap(program))?;
     let finished = finished.require_success(who).map_err(|error| SCRIPT_FAILED.error(error))?;
     ensure_with!(

@@ -43,11 +43,16 @@ pub fn requiring(ids: &[String]) -> Vec<String> {
 }
 
 pub fn install(step: &StepContext, options: &[String], names: &[String]) -> Result<()> {
+    change(step, &dnf().args(options), "install", names)
+}
+
+/// Runs a command that installs or removes packages, again if it fails for a passing reason.
+pub fn change(step: &StepContext, dnf: &Program, command: &str, names: &[String]) -> Result<()> {
     retry(step, |is_retry| {
         locks::wait_for(step, &locks::DNF)?;
-        let install = dnf().arg("--setopt=exit_on_lock=True").args(options);
-        let install = install.args(is_retry.then_some("--refresh")).arg("install").args(names);
-        let finished = step.supervisor.run(&install)?;
+        let dnf = dnf.clone().arg("--setopt=exit_on_lock=True");
+        let dnf = dnf.args(is_retry.then_some("--refresh")).arg(command).args(names);
+        let finished = step.supervisor.run(&dnf)?;
         if finished.succeeded() {
             return Ok(None);
         }
@@ -62,11 +67,14 @@ pub fn install(step: &StepContext, options: &[String], names: &[String]) -> Resu
     })
 }
 
-fn dnf() -> Program {
+pub fn unattended() -> Program {
     (Program::new("dnf").env("LC_ALL", "C.UTF-8").env("LANGUAGE", ""))
         .args(["--assumeyes", "--setopt=gpgcheck=True"])
-        // As Rocky configures it, dnf stops at any repository that is down, needed or not.
-        .arg("--setopt=*.skip_if_unavailable=True")
+}
+
+fn dnf() -> Program {
+    // As Rocky configures it, dnf stops at any repository that is down, needed or not.
+    unattended().arg("--setopt=*.skip_if_unavailable=True")
 }
 
 /// A repository that is down may come back. One that does not exist, or a bad signature, will not.

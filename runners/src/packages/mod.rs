@@ -1,15 +1,18 @@
 //! Installing packages with apt or dnf.
 
-mod apt;
-mod attempts;
-mod dnf;
+pub mod apt;
+pub mod attempts;
+pub mod dnf;
+pub mod dpkg;
 mod keys;
-mod locks;
-mod openpgp;
+pub mod locks;
+pub mod openpgp;
 mod placeholders;
 mod presence;
+pub mod refresh;
 mod repository;
 pub mod sources;
+pub mod versions;
 
 use anyhow::{Result, ensure};
 use bootpack_bundle::{OsFamily, PackageSet};

@@ -12,6 +12,7 @@ const BEGIN: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 const END: &str = "-----END PGP PUBLIC KEY BLOCK-----";
 const SECRET_KEY_TAG: u8 = 5;
 const PUBLIC_KEY_TAG: u8 = 6;
+const SUBKEY_TAG: u8 = 14;
 const NOT_A_KEY_FILE: &str = "it is not an OpenPGP public key file";
 
 /// A primary key, with the user ids, subkeys and signatures that follow it.
@@ -39,6 +40,16 @@ pub fn parse(file: &[u8]) -> Result<Vec<Key>> {
     }
     ensure!(!keys.is_empty(), NOT_A_KEY_FILE);
     Ok(keys)
+}
+
+impl Key {
+    /// The fingerprints of the key itself and of its subkeys.
+    pub fn all_fingerprints(&self) -> Vec<String> {
+        let first = split_packet(&self.packets);
+        let packets = std::iter::successors(first, |(_, _, after)| split_packet(after));
+        let keys = packets.filter(|(tag, ..)| matches!(*tag, PUBLIC_KEY_TAG | SUBKEY_TAG));
+        keys.filter_map(|(_, body, _)| fingerprint(body)).collect()
+    }
 }
 
 /// The packets as text, which is the only form that rpm reads.

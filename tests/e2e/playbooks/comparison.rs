@@ -83,7 +83,8 @@ impl Comparison {
             (theirs.join().unwrap(), ours)
         });
         let their_results = self.with_ansible.sh(ansible::TAKE_RESULTS).success().stdout;
-        let results = ansible::compiled_results(&self.compiled.sh("bootpack-vm status --json").json());
+        let results =
+            ansible::compiled_results(&self.compiled.sh("bootpack-vm status --json").json());
         let files = self.snapshot(&self.compiled);
         let our_results: String = results.iter().map(|line| format!("{line}\n")).collect();
         let their_side =

@@ -2,6 +2,8 @@
 //!
 //! A result is `line 12: changed`, or `ok`, `failed` or `ignored`. A skipped task has none.
 
+pub mod guest;
+
 use serde_json::Value;
 
 /// A script that makes the machine's Ansible record its results.

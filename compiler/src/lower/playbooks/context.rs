@@ -16,6 +16,9 @@ pub struct ModuleContext<'a> {
     pub base: Option<&'a Base>,
     /// The playbook's operations so far, in order.
     pub earlier: &'a [Operation],
+    pub ignores_errors: bool,
+    /// Whether the module's result decides if a handler runs.
+    pub notifies: bool,
 }
 
 /// A file or folder that `src` names. At least one of `on_node` and `carried` is set.

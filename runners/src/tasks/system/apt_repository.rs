@@ -1,0 +1,148 @@
+//! The `apt_repository` module.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use bootpack_bundle::Attributes;
+use bootpack_bundle::task::system::AptRepository;
+
+use super::note::Note;
+use crate::packages::refresh;
+use crate::packages::sources::apt::{FOLDER, MAIN_LIST};
+use crate::{Change, StepContext, disk};
+
+/// Every one-line list of sources. Ansible writes them all back, each line in its own layout.
+#[derive(Clone, PartialEq)]
+struct Lists(Vec<(PathBuf, Vec<Line>)>);
+
+#[derive(Clone, PartialEq)]
+struct Line {
+    is_enabled: bool,
+    text: String,
+    comment: String,
+}
+
+pub fn difference(wanted: &AptRepository, step: &StepContext) -> Result<Option<String>> {
+    let lists = Lists::read(step)?;
+    Ok(if lists.with(wanted, wanted.absent, step) != lists {
+        Some(format!("{} is {}listed", wanted.line, if wanted.absent { "" } else { "not " }))
+    } else {
+        unfinished(wanted, step).read().map(|_| "the refresh after a change was cut off".to_owned())
+    })
+}
+
+pub fn apply(wanted: &AptRepository, step: &StepContext) -> Result<Change> {
+    let (mut before, unfinished) = (Lists::read(step)?, unfinished(wanted, step));
+    let after = before.with(wanted, wanted.absent, step);
+    if after == before {
+        if unfinished.read().is_none() {
+            return Ok(Change::Unchanged);
+        }
+        before = after.with(wanted, true, step);
+    }
+    if wanted.refresh {
+        unfinished.write(&wanted.line)?;
+    }
+    // Each file is written at most once, so that a new one is never more open than its mode.
+    let is_new_line = !wanted.absent && before.lines().all(|line| line.text != wanted.line);
+    let own_file = own_file(wanted, step);
+    after.save(is_new_line.then_some((&own_file, &wanted.attributes)))?;
+    if wanted.refresh
+        && let Err(error) = refresh::now(step)
+    {
+        if before.0.iter().all(|(path, _)| *path != own_file) {
+            disk::remove_file(&own_file)?;
+        }
+        before.save(None)?;
+        return unfinished.remove().and(Err(error));
+    }
+    unfinished.remove().map(|()| Change::Changed)
+}
+
+/// This exists from a change until the end of the refresh that follows it.
+fn unfinished(wanted: &AptRepository, step: &StepContext) -> Note {
+    Note::about(step, "unrefreshed", &wanted.line)
+}
+
+fn own_file(wanted: &AptRepository, step: &StepContext) -> PathBuf {
+    step.machine.path(FOLDER).join(&wanted.file_name)
+}
+
+impl Lists {
+    fn read(step: &StepContext) -> Result<Self> {
+        let is_list = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            name.ends_with(".list") && !name.starts_with('.')
+        };
+        let main = Some(step.machine.path(MAIN_LIST)).filter(|path| path.is_file());
+        let paths =
+            main.into_iter().chain(disk::entries(step.machine.path(FOLDER)).filter(is_list));
+        let read = |path: PathBuf| {
+            let text = fs::read_to_string(&path);
+            let text = text.with_context(|| format!("cannot read {}", path.display()))?;
+            Ok((path, text.lines().map(Line::parse).collect()))
+        };
+        paths.map(read).collect::<Result<_>>().map(Self)
+    }
+
+    fn lines(&self) -> impl Iterator<Item = &Line> {
+        self.0.iter().flat_map(|(_, lines)| lines)
+    }
+
+    /// These lists with the source taken out, or else enabled wherever it is, or else added.
+    fn with(&self, wanted: &AptRepository, absent: bool, step: &StepContext) -> Self {
+        let mut lists = self.0.clone();
+        for (_, lines) in &mut lists {
+            match absent {
+                true => lines.retain(|line| !line.is_enabled || line.text != wanted.line),
+                false => lines.iter_mut().for_each(|it| it.is_enabled |= it.text == wanted.line),
+            }
+        }
+        if !absent && self.lines().all(|line| line.text != wanted.line) {
+            let (own_file, line) = (own_file(wanted, step), Line::parse(&wanted.line));
+            match lists.iter_mut().find(|(path, _)| *path == own_file) {
+                Some((_, lines)) => lines.push(line),
+                None => lists.push((own_file, vec![line])),
+            }
+        }
+        Self(lists)
+    }
+
+    /// Removes the files that have no lines. One file may be given attributes.
+    fn save(&self, given: Option<(&PathBuf, &Attributes)>) -> Result<()> {
+        for (path, lines) in &self.0 {
+            if lines.is_empty() {
+                disk::remove_file(path)?;
+                continue;
+            }
+            let attributes = given.filter(|(file, _)| *file == path).map(|it| it.1.clone());
+            let text: String = lines.iter().map(Line::written).collect();
+            let target = path.canonicalize().unwrap_or(path.clone());
+            disk::write_bytes(&target, text.as_bytes(), &attributes.unwrap_or_default())?;
+        }
+        Ok(())
+    }
+}
+
+impl Line {
+    fn parse(line: &str) -> Self {
+        let disabled = line.trim().strip_prefix('#');
+        let rest = disabled.unwrap_or(line.trim());
+        let parts = rest.split_once('#').filter(|(text, _)| !text.is_empty());
+        let (text, comment) = parts.unwrap_or((rest, ""));
+        let words: Vec<_> = text.split_whitespace().collect();
+        let is_source = matches!(words[..], ["deb" | "deb-src", ..]);
+        Self {
+            is_enabled: disabled.is_none(),
+            text: if is_source { words.join(" ") } else { text.trim().to_owned() },
+            comment: comment.trim().to_owned(),
+        }
+    }
+
+    fn written(&self) -> String {
+        let start = if self.is_enabled { "" } else { "# " };
+        let middle = if self.comment.is_empty() { "" } else { " # " };
+        format!("{start}{}{middle}{}\n", self.text, self.comment)
+    }
+}

@@ -1,0 +1,123 @@
+//! What rpm has installed. The list is noted, and rpm is asked again only when its database changes.
+
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result};
+use bootpack_bundle::task::system::InputFile;
+
+use super::input_file::{Header, LocalFile};
+use super::note::Note;
+use crate::packages::versions::matches;
+use crate::{Program, StepContext};
+
+/// The line that [`Package::parse`] reads, as rpm and dnf are asked for it.
+pub const FORMAT: &str = "%{name} %{epoch} %{version} %{release} %{arch}";
+const DATABASE_FILES: [&str; 3] = ["Packages", "Packages.db", "rpmdb.sqlite"];
+/// Readers touch this file too, so only its size counts.
+const DATABASE_JOURNAL: &str = "rpmdb.sqlite-wal";
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Package {
+    pub name: String,
+    /// `EPOCH:VERSION-RELEASE`.
+    pub version: String,
+    pub arch: String,
+    provides: Vec<String>,
+}
+
+impl Package {
+    pub fn parse(line: &str) -> Option<Self> {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let [name, epoch, version, release, arch, provides @ ..] = &words[..] else { return None };
+        Some(Self {
+            name: (*name).to_owned(),
+            version: format!("{}:{version}-{release}", epoch.parse().unwrap_or(0_u64)),
+            arch: (*arch).to_owned(),
+            provides: provides.iter().map(|&name| name.to_owned()).collect(),
+        })
+    }
+
+    pub fn full_name(&self) -> String {
+        format!("{}-{}.{}", self.name, self.version, self.arch)
+    }
+
+    /// Whether `pattern` fits the name, alone or with the version, release or architecture.
+    pub fn is_named_by(&self, pattern: &str) -> bool {
+        let Self { name, version, arch, .. } = self;
+        let fixed_start = pattern.split(['*', '?']).next().unwrap_or_default();
+        if !fixed_start.starts_with(name) && !name.starts_with(fixed_start) {
+            return false;
+        }
+        let mut forms = vec![name.clone(), format!("{name}.{arch}")];
+        for full in [version.as_str(), version.split_once(':').map_or("", |(_, rest)| rest)] {
+            let short = full.rsplit_once('-').map_or(full, |(short, _)| short);
+            forms.extend([short, full, &format!("{full}.{arch}")].map(|it| format!("{name}-{it}")));
+        }
+        forms.iter().any(|form| matches(pattern, form))
+    }
+
+    pub fn provides(&self, name: &str) -> bool {
+        self.provides.iter().any(|provided| provided == name)
+    }
+}
+
+pub fn installed(step: &StepContext) -> Result<Vec<Package>> {
+    let note = Note::about(step, "rpm", "");
+    let noted = note.read().unwrap_or_default();
+    let mut parts = noted.splitn(3, '\n');
+    if let (Some(folder), Some(seen), Some(list)) = (parts.next(), parts.next(), parts.next())
+        && stamp(folder, step).is_some_and(|now| now == seen)
+    {
+        return Ok(list.lines().filter_map(Package::parse).collect());
+    }
+    let folder = run(["--eval", "%_dbpath"], step)?;
+    let stamp = stamp(folder.trim(), step);
+    let format = format!("{FORMAT}[ %{{providename}}]\\n");
+    let full_list = run(["--query", "--all", "--queryformat", &format], step)?;
+    // Names such as `libc.so.6()(64bit)` are most of the list, and no task can ask for them.
+    let shorten = |line: &str| {
+        let words = line.split(' ').filter(|word| !word.contains('(') || *word == "(none)");
+        words.collect::<Vec<_>>().join(" ") + "\n"
+    };
+    let list: String = full_list.lines().map(shorten).collect();
+    if let Some(stamp) = stamp {
+        // The note only saves time, so a full disk must not fail a task that is in place.
+        let _ = note.write(&format!("{}\n{stamp}\n{list}", folder.trim()));
+    }
+    Ok(list.lines().filter_map(Package::parse).collect())
+}
+
+/// The package in a file, if this machine has looked into the file before.
+pub fn noted_package(file: &InputFile, step: &StepContext) -> Option<Package> {
+    Package::parse(&Header::of(file, step).noted()?)
+}
+
+pub fn open(input: &InputFile, step: &StepContext) -> Result<(LocalFile, Package)> {
+    let file = LocalFile::of(input, "rpm", step)?;
+    let path = file.path.to_string_lossy();
+    // dnf checks the signature. Without --nomanifest, rpm reads a text file as a list of packages.
+    let query = ["--query", "--nosignature", "--nomanifest", "--queryformat", FORMAT, "-p", &path];
+    let line = run(query, step)?;
+    let package = Package::parse(&line).with_context(|| format!("{} is no package", input.name))?;
+    Header::of(input, step).note(&line)?;
+    Ok((file, package))
+}
+
+/// Text that changes whenever the database does. `None` for a database of an unknown kind.
+fn stamp(folder: &str, step: &StepContext) -> Option<String> {
+    let file = |name| step.machine.path(folder).join(name).metadata().ok();
+    let describe =
+        |it: std::fs::Metadata| format!("{} {}.{}", it.len(), it.mtime(), it.mtime_nsec());
+    let files: Vec<_> = DATABASE_FILES.into_iter().filter_map(file).map(describe).collect();
+    let is_settled = file(DATABASE_JOURNAL).is_none_or(|journal| journal.len() == 0);
+    (is_settled && !files.is_empty()).then(|| files.join(" "))
+}
+
+fn run<const N: usize>(args: [&str; N], step: &StepContext) -> Result<String> {
+    let rpm = Program::new("rpm").args(args).env("LC_ALL", "C").captured();
+    let finished = step.supervisor.run_checked(&rpm)?;
+    // A database that cannot be opened would otherwise look like an empty one.
+    let errors = String::from_utf8_lossy(&finished.stderr);
+    anyhow::ensure!(!errors.contains("error:"), "rpm said: {}", errors.trim());
+    Ok(finished.stdout_text())
+}

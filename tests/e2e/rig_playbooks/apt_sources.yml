@@ -1,0 +1,27 @@
+- hosts: all
+  tasks:
+  - apt_repository: {repo: deb-src URL/apt/nowhere ./, state: absent, update_cache: false}
+  - apt_repository: {repo: deb URL/apt/backports ./}
+  - {apt_repository: {repo: deb URL/apt/extra ./, update_cache_retries: 1}, ignore_errors: true}
+  - {apt_key: {url: URL/extra.gpg}, notify: note}
+  - {apt_repository: {repo: 'deb  URL/apt/extra  ./ # a comment'}, notify: note}
+  - package: {name: t-extra, install_recommends: false}
+  - apt_repository: {repo: 'deb [arch=amd64] URL/apt/late ./', filename: t-late, mode: '0640', update_cache: false}
+  - {apt: {name: t-late}, ignore_errors: true}
+  - {apt: {update_cache: true, update_cache_retries: 2, update_cache_retry_max_delay: 1}, changed_when: false}
+  - apt: {name: t-late}
+  - apt_repository: {repo: deb URL/apt/later ./, filename: t-late, update_cache: false}
+  - {apt: {update_cache: true}, changed_when: false}
+  - command: apt-get install -y t-later
+  - {apt_key: {id: 0123456789ABCDEF, file: /srv/tasks/extra.asc}, ignore_errors: true}
+  - apt_key: {data: SPARE_KEY, keyring: /etc/apt/trusted.gpg.d/t-spare.gpg}
+  - apt_key: {id: SPARE_ID, state: absent}
+  - apt_key: {id: "0xSPARE_ID", url: URL/spare.asc, validate_certs: true}
+  - apt: {deb: URL/apt/files/t-download_1.deb}
+  - apt: {deb: /srv/tasks/apt/files/t-file_2.deb}
+  - {apt: {deb: /srv/tasks/apt/files/t-file_1.deb}, ignore_errors: true}
+  - apt: {deb: /srv/tasks/apt/files/t-file_1.deb, allow_downgrade: true}
+  - {apt: {deb: /srv/tasks/apt/files/t-unmet_1.deb}, ignore_errors: true}
+  - {apt: {deb: /srv/tasks/missing.deb}, ignore_errors: true}
+  handlers:
+  - {name: note, shell: echo note >>/var/log/handlers}

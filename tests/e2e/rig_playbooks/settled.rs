@@ -1,0 +1,80 @@
+//! What a compiled playbook does that Ansible does not: boots that need no package manager, and undoing.
+
+use bootpack_tests::rig::{Container, Guest};
+
+use crate::node::{Site, System, run_compiled};
+
+const APT: &str = "
+- hosts: all
+  tasks:
+  - apt_key: {url: URL/extra.gpg}
+  - apt_repository: {repo: deb URL/apt/extra ./, filename: extra}
+  - apt: {deb: URL/apt/files/t-download_1.deb}
+  - apt: {deb: /srv/tasks/apt/files/t-file_1.deb}
+  - apt: {name: '{{ item }}', update_cache: true}
+    loop: [t-extra, t-service-a, t-exact=2, t-like=1.*, t-many-*, t-virtual]
+  - apt: {name: t-gone, state: absent}
+  - dpkg_selections: {name: t-exact, selection: hold}
+  - service: {name: t-service-a, state: started, enabled: true}
+  - systemd: {name: ssh, masked: true}
+  - user: {name: t-user}
+";
+
+const DNF: &str = "
+- hosts: all
+  tasks:
+  - yum_repository: {name: extra, description: Extra, baseurl: URL/dnf/extra, gpgkey: URL/extra.asc}
+  - dnf: {name: [t-extra, t-exact-1, t-many-*, t-virtual, '@tools'], update_cache: true}
+  - dnf: {name: URL/dnf/files/t-download-1.rpm}
+  - dnf: {name: t-erased, state: absent}
+  - command: rpm -i /srv/tasks/dnf/main/t-second-1.rpm
+    args: {creates: /root/second}
+  - file: {path: /root/second, state: directory}
+";
+
+/// Runs the playbook, and again after a reboot with every package manager broken.
+fn assert_second_boot_is_quiet(site: &Site, guest: &mut Container, playbook: &str) -> String {
+    let stub = site.publish(playbook, true);
+    guest.boot();
+    guest.run_stub(&stub).success();
+    guest.reboot();
+    let programs = "/usr/bin/{apt-get,apt-cache,apt-mark,apt-key,dpkg,dpkg-deb,dpkg-query,dnf,rpm}";
+    guest.sh(&format!(
+        r#"printf '#!/bin/sh\necho "$0" >>/run/started; exit 1\n' | install /dev/stdin /root/broken
+           touch /run/started; for program in {programs}; do mount --bind /root/broken $program; done"#
+    ));
+    let requests = site.mirror.requests();
+    let (finished, results) = run_compiled(guest, &stub);
+    assert_eq!(guest.sh(&format!("umount {programs}; cat /run/started")), "", "{finished}");
+    finished.success();
+    assert!(!results.is_empty() && results.iter().all(|it| it.ends_with(": ok")), "{results:?}");
+    assert_eq!(site.mirror.requests(), requests);
+    stub
+}
+
+#[test]
+fn with_apt_a_second_boot_starts_no_package_manager_and_pruning_removes_no_package() {
+    let Some(site) = Site::start() else { return };
+    let Some(mut guest) = site.guest(System::Debian) else { return };
+    let stub = assert_second_boot_is_quiet(&site, &mut guest, APT);
+
+    // Six items ask for fresh lists, and one refresh serves them all.
+    guest.sh("dpkg --remove t-extra t-many-a");
+    let refreshes =
+        || site.mirror.requests().iter().filter(|it| it.contains("main/./InRelease")).count();
+    let before = refreshes();
+    guest.run_stub(&stub).success();
+    assert_eq!(refreshes(), before + 1);
+    guest.sh("dpkg --status t-extra t-many-a");
+}
+
+#[test]
+fn with_dnf_a_second_boot_starts_no_package_manager() {
+    let Some(site) = Site::start() else { return };
+    let Some(mut guest) = site.guest(System::Rocky) else { return };
+    let stub = assert_second_boot_is_quiet(&site, &mut guest, DNF);
+
+    guest.sh("rpm --erase t-extra t-member t-many-b");
+    guest.run_stub(&stub).success();
+    guest.sh("rpm --query t-extra t-member t-many-b");
+}
