@@ -31,10 +31,20 @@ pub struct Chunk {
 }
 
 impl Blob {
+    pub const CHUNK_SIZE: u64 = CHUNK_SIZE;
+
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         let mut hasher = BlobHasher::default();
         hasher.update(bytes.as_ref());
         hasher.finish()
+    }
+
+    /// `chunks` holds the digest of each [`Self::CHUNK_SIZE`] bytes.
+    pub fn of_chunks(sha256: Digest, size: u64, chunks: Vec<Digest>) -> Self {
+        if size <= CHUNK_SIZE {
+            return Self::unchunked(sha256, size);
+        }
+        Self { sha256, size, chunk_size: CHUNK_SIZE, chunks }
     }
 
     /// The ranges that together cover the blob: at least one, even when it is empty.
@@ -57,7 +67,7 @@ impl Blob {
     }
 
     /// The same blob without the details that depend on how it was cut up.
-    pub(crate) fn unchunked(sha256: Digest, size: u64) -> Self {
+    pub fn unchunked(sha256: Digest, size: u64) -> Self {
         Self { sha256, size, chunk_size: 0, chunks: Vec::new() }
     }
 }
@@ -92,14 +102,10 @@ impl BlobHasher {
     }
 
     pub fn finish(mut self) -> Blob {
-        let sha256 = self.whole.finish();
-        if self.size <= CHUNK_SIZE {
-            return Blob::unchunked(sha256, self.size);
-        }
         if !self.size.is_multiple_of(CHUNK_SIZE) {
             self.chunks.push(self.chunk.finish());
         }
-        Blob { sha256, size: self.size, chunk_size: CHUNK_SIZE, chunks: self.chunks }
+        Blob::of_chunks(self.whole.finish(), self.size, self.chunks)
     }
 }
 

@@ -8,6 +8,8 @@ use crate::{Digest, InvalidValue, serde_as_string};
 
 pub const BUNDLES: &str = "bundles";
 pub const BLOBS: &str = "blobs";
+/// The pieces of a large blob, while it is being uploaded.
+pub const PARTS: &str = "parts";
 pub const LOCK: &str = "lock.json";
 
 pub const MANIFEST_FILE: &str = "manifest.json";

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Arch, Base, Blob, BundleKey, Constraints, Digest, Proxy, PublicKey, Step};
+use crate::{
+    Arch, Base, Blob, BundleKey, Constraints, Digest, Location, Origin, Proxy, PublicKey, Step,
+};
 use crate::{format_of, is_default, limits};
 
 /// The format of a bundle whose steps need no later one.
@@ -105,6 +107,16 @@ impl Manifest {
     pub fn blobs(&self) -> Vec<&Blob> {
         let mut seen = HashSet::new();
         self.blob_references().filter(|blob| seen.insert(blob.sha256)).collect()
+    }
+
+    pub fn origins(&self) -> impl Iterator<Item = &Origin> {
+        self.steps.iter().flat_map(|step| step.action.origins())
+    }
+
+    /// The blobs that the store does not have, each with the object that VMs read instead.
+    pub fn blobs_in_place(&self) -> BTreeMap<Digest, Location> {
+        let in_place = self.origins().filter(|origin| origin.in_place);
+        in_place.filter_map(|origin| Some((origin.sha256?, origin.url.parse().ok()?))).collect()
     }
 
     fn blob_references(&self) -> impl Iterator<Item = &Blob> {

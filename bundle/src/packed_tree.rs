@@ -74,6 +74,17 @@ pub enum IndexError {
 }
 
 impl PackedTree {
+    /// Stands for an archive that has not been downloaded. It has no index, and cannot be run.
+    pub fn unknown(destination: Destination, attributes: Attributes) -> Self {
+        let (nothing, packs, large_files) = (Blob::of([]), Vec::new(), Vec::new());
+        let (fingerprint, index) = (nothing.sha256, nothing);
+        Self { destination, attributes, fingerprint, files: 0, bytes: 0, index, packs, large_files }
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        self.index.size == 0
+    }
+
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
         [&self.index].into_iter().chain(&self.packs).chain(&self.large_files)
     }
@@ -120,7 +131,14 @@ impl PackedTree {
 
 impl Tree {
     /// What [`PackedTree::fingerprint`] must be for these entries.
-    pub fn fingerprint(&self) -> Digest {
-        Step::new("", Action::Tree(self.clone())).fingerprint()
+    pub fn into_fingerprint(self) -> Digest {
+        Step::new("", Action::Tree(self)).fingerprint()
+    }
+}
+
+impl TreeEntry {
+    pub fn blob(&self) -> Option<&Blob> {
+        let TreeNode::File { content: Content::Blob(blob), .. } = &self.node else { return None };
+        Some(blob)
     }
 }

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Absent, Blob, Condition, Config, Content, Destination, Digest, Ensure, File, Hasher, LocalSsd,
-    Packages, PackedTree, Script, ScriptAs, Task, Tree, TreeNode, Units, is_default,
+    Origin, Packages, PackedTree, Pinned, Script, ScriptAs, Task, Tree, TreeNode, Units,
+    is_default,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +43,7 @@ macro_rules! with_step_kinds {
             ScriptAs in script_as,
             Absent in absent,
             Watching in watching,
+            Pinned in pinned,
             Task in task,
         }
     };
@@ -153,6 +155,8 @@ impl Action {
         let mut hasher = Hasher::default();
         let written = if let Self::PackedTree(tree) = self {
             return tree.fingerprint;
+        } else if let Self::Pinned(pinned) = self {
+            return pinned.action.fingerprint();
         } else if let Self::Watching(Watching { watched, action }) = self {
             serde_json::to_writer(&mut hasher, &(watched, action.fingerprint()))
         } else {
@@ -184,9 +188,33 @@ impl Action {
         if is_in_the_first { 1 } else { 2 }
     }
 
-    /// The action without the list of what it watches.
+    /// The action without the lists of what it watches and where its files came from.
     pub fn work(&self) -> &Self {
-        if let Self::Watching(watching) = self { watching.action.work() } else { self }
+        self.wrapped().map_or(self, Self::work)
+    }
+
+    /// The ids of the steps that the action watches.
+    pub fn watched(&self) -> Vec<&str> {
+        if let Self::Watching(watching) = self {
+            return watching.watched.keys().map(String::as_str).collect();
+        }
+        self.wrapped().map(Self::watched).unwrap_or_default()
+    }
+
+    /// Where the files came from that the author's machine downloaded.
+    pub fn origins(&self) -> &[Origin] {
+        if let Self::Pinned(pinned) = self {
+            return &pinned.origins;
+        }
+        self.wrapped().map(Self::origins).unwrap_or_default()
+    }
+
+    fn wrapped(&self) -> Option<&Self> {
+        let (Self::Watching(Watching { action, .. }) | Self::Pinned(Pinned { action, .. })) = self
+        else {
+            return None;
+        };
+        Some(action)
     }
 
     /// The script that is the whole of the action, whoever runs it.
@@ -206,6 +234,7 @@ impl Action {
             | Self::PackedTree(PackedTree { destination, .. })
             | Self::Absent(Absent { destination }) => Some(destination),
             Self::Watching(watching) => watching.action.destination(),
+            Self::Pinned(pinned) => pinned.action.destination(),
             Self::Packages(_)
             | Self::Config(_)
             | Self::Units(_)
@@ -235,6 +264,7 @@ impl Action {
             Self::PackedTree(tree) => Parts { packed_tree: Some(tree), ..none },
             Self::ScriptAs(it) => Parts { script: Some(&it.script), ..none },
             Self::Watching(it) => it.action.parts(),
+            Self::Pinned(it) => it.action.parts(),
             Self::Task(it) => {
                 let (packed_tree, packages, urls) = (it.packed_tree(), it.packages(), it.urls());
                 Parts { task: Some(it), packed_tree, packages, urls, ..none }
@@ -269,6 +299,7 @@ impl Action {
             Self::Ensure(ensure) => (None, Some(&mut ensure.script), ensure.inputs.as_mut()),
             Self::ScriptAs(it) => (None, Some(&mut it.script), None),
             Self::Watching(it) => return it.action.contents_mut(),
+            Self::Pinned(it) => return it.action.contents_mut(),
             Self::Task(task) => return task.contents_mut(),
             Self::Packages(_)
             | Self::Units(_)

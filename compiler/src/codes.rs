@@ -32,6 +32,10 @@ bootpack_bundle::error_codes! {
         "There is no `bootpack-vm` to put in the bundle, or the one given is not a static Linux executable. Pass one with `--vm-binary`.";
     CANNOT_COMPILE = "cannot-compile":
         "The spec is valid, but no bundle can be made of it: it is over a limit of the format, or a source cannot be packed. The message says which.";
+    DOWNLOAD_FAILED = "download-failed":
+        "A remote `source` cannot be fetched. Check the URL, the network and the proxy. The next try goes on from where this one stopped.";
+    BAD_ARCHIVE = "bad-archive":
+        "A `source` with `unpack` is no archive, is damaged, is over a limit, or has an entry that cannot be part of a folder. Use another archive, or carry it as a file and unpack it in a script.";
     SOURCE_CHANGED = "source-changed":
         "A source file changed during the upload. Publish again.";
     NO_CREDENTIALS = "no-credentials":

@@ -1,4 +1,4 @@
-//! From a spec to the objects of a bundle. Nothing here touches a store.
+//! From a spec to the objects of a bundle. Nothing here writes to a store.
 
 use anyhow::Result;
 use bootpack_bundle::envelope::{self, Subjects};
@@ -7,6 +7,7 @@ use bootpack_bundle::{Arch, BuiltWith, Digest, Location, Manifest, PublicKey};
 use bootpack_bundle::{bail_with, ensure_with};
 
 use crate::executables::Executables;
+use crate::lower::sources::Fetcher;
 use crate::lower::{self, PackedBlob, Packer};
 use crate::signing::Signer;
 use crate::spec::{Spec, codes};
@@ -21,19 +22,36 @@ pub struct Compiled {
     pub stub: String,
     /// The name's folder in the store; the names in `layout` are relative to it.
     pub folder: Location,
-    /// Each blob once, the executables included.
+    /// Each blob once, with the executables and the archives that were downloaded.
     pub blobs: Vec<PackedBlob>,
 }
 
-/// `store` is the top of the store, above the deployment's folder.
+/// `store` is the top of the store, above the deployment's folder. A download that the cache lacks
+/// is looked for there first.
 pub fn compile(
     spec: &Spec,
     store: &Location,
     signer: &PublicKey,
     executables: &Executables,
 ) -> Result<Compiled> {
+    let fetcher = Fetcher::new(spec, Some(store.join(&spec.key.store_folder())));
+    compile_with(fetcher, spec, store, signer, executables)
+}
+
+pub fn compile_with(
+    fetcher: Fetcher,
+    spec: &Spec,
+    store: &Location,
+    signer: &PublicKey,
+    executables: &Executables,
+) -> Result<Compiled> {
+    let wanted = |arch: &Arch| spec.constraints.arch.is_none_or(|only| only == *arch);
+    let mut packer = Packer::fetching(fetcher);
+    let steps = lower::steps(spec, &mut packer)?;
     // Validation knows the spec's own key and the default one, but not the one from `--key`.
-    if let Some(key) = spec.carried_keys.iter().find(|key| key.public_key == *signer) {
+    if let Some(key) =
+        spec.carried_keys.iter().chain(&packer.carried_keys).find(|key| key.public_key == *signer)
+    {
         bail_with!(
             codes::SIGNING_KEY_IN_BUNDLE,
             "{} holds the key that signs this bundle: move it away, or every reader of the store \
@@ -41,9 +59,6 @@ pub fn compile(
             key.place
         );
     }
-    let wanted = |arch: &Arch| spec.constraints.arch.is_none_or(|only| only == *arch);
-    let mut packer = Packer::default();
-    let steps = lower::steps(spec, &mut packer)?;
     let manifest = Manifest {
         format: Manifest::format_for(&steps),
         bundle: spec.key.clone(),

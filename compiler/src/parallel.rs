@@ -5,6 +5,10 @@ use std::{panic, thread};
 
 use anyhow::Result;
 
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// The results in order, or an error. No item is begun once one has failed.
 pub fn try_map<'a, T: Sync, R: Send>(
     items: &'a [T],

@@ -3,8 +3,9 @@
 # shellcheck source=tests/setup/common.bash
 source "$(dirname "$0")/common.bash"
 
-apt_install binutils ca-certificates chromium curl git iproute2 openssh-client openssl \
-  procps python3-venv rsync shellcheck socat strace systemd util-linux
+apt_install binutils bzip2 ca-certificates chromium curl git iproute2 libarchive-tools \
+  openssh-client openssl procps python3-venv rsync shellcheck socat strace systemd unzip util-linux \
+  xz-utils zip zstd
 
 if [[ ! -x $cache/venv/bin/ansible-playbook || ! -x $cache/venv/bin/ruff ]]; then
   /usr/bin/python3 -m venv --clear "$cache/venv"

@@ -5,9 +5,9 @@
 //! a step, and the files that [`Action::contents`] lists.
 
 use bootpack_bundle::{
-    Absent, Action, Arg, Attributes, Config, Content, Destination, Ensure, File, Interpreter,
-    LocalSsd, Mode, OsFamily, PackageSet, Packages, PackedTree, Repository, Scope, Script,
-    ScriptAs, Tree, TreeNode, Units, Watching,
+    Absent, Action, Arg, Attributes, Config, Content, Destination, Digest, Ensure, File,
+    Interpreter, LocalSsd, Mode, OsFamily, PackageSet, Packages, PackedTree, Pinned, Repository,
+    Scope, Script, ScriptAs, Tree, TreeNode, Units, Watching,
 };
 use indicatif::HumanBytes;
 
@@ -47,6 +47,7 @@ impl StepFacts {
             Action::ScriptAs(it) => script_as(it),
             Action::Absent(it) => absent(it),
             Action::Watching(it) => watching(it),
+            Action::Pinned(it) => pinned(it),
             Action::Task(it) => super::tasks::facts(it),
         }
     }
@@ -85,7 +86,10 @@ fn tree(tree: &Tree) -> StepFacts {
 /// The modes of its files are known only once its index has been read, which makes it a [`Tree`].
 fn packed_tree(packed: &PackedTree) -> StepFacts {
     let (destination, attributes) = (packed.destination.clone(), packed.attributes.clone());
-    let summary = tree_summary(&destination, packed.files as usize, packed.bytes);
+    let summary = match packed.is_unknown() {
+        true => format!("unpack an archive to {destination} (not downloaded yet)"),
+        false => tree_summary(&destination, packed.files as usize, packed.bytes),
+    };
     StepFacts { summary, ..tree(&Tree { destination, attributes, entries: Vec::new() }) }
 }
 
@@ -101,6 +105,18 @@ fn watching(watching: &Watching) -> StepFacts {
     let mut facts = StepFacts::of(&watching.action);
     let ids = watching.watched.keys();
     facts.details.extend(ids.map(|id| format!("runs again when {id} changes")));
+    facts
+}
+
+fn pinned(pinned: &Pinned) -> StepFacts {
+    let mut facts = StepFacts::of(&pinned.action);
+    facts.details.extend(pinned.origins.iter().map(|origin| {
+        let verb = if origin.in_place { "read in place from" } else { "from" };
+        match origin.sha256 {
+            Some(sha256) => format!("{verb} {}, SHA-256 {sha256}", origin.url),
+            None => format!("{verb} {}, which is not pinned yet", origin.url),
+        }
+    }));
     facts
 }
 
@@ -232,6 +248,9 @@ fn word(arg: &Arg) -> String {
 pub fn content(content: &Content) -> String {
     match content {
         Content::Text(text) => HumanBytes(text.len() as u64).to_string(),
+        Content::Blob(blob) if blob.size == 0 && blob.sha256 != Digest::of([]) => {
+            "not downloaded yet".to_owned()
+        }
         Content::Blob(blob) => HumanBytes(blob.size).to_string(),
         Content::Secret(version) => format!("secret {version}"),
     }

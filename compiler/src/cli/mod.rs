@@ -11,6 +11,7 @@ mod inspect;
 mod key;
 mod lock;
 mod manual;
+mod pin;
 mod plan;
 mod publish;
 mod schema;
@@ -42,6 +43,8 @@ enum Command {
     Check(check::Args),
     /// Print the evaluated settings as a JSON spec
     Expand(expand::Args),
+    /// Fetch the URLs that have no pin, and write the pins file
+    Pin(pin::Args),
     /// List the steps in order, with their final arguments
     Plan(plan::Args),
     /// Boot the spec in a throw-away sandbox, and show what ran and changed
@@ -86,6 +89,7 @@ impl Command {
         match self {
             Self::Check(args) => check::run(args),
             Self::Expand(args) => expand::run(args),
+            Self::Pin(args) => pin::run(args),
             Self::Plan(args) => plan::run(args),
             Self::Try(args) => trial::run(args),
             Self::Publish(args) => publish::run(args),

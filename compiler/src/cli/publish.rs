@@ -8,9 +8,10 @@ use indicatif::HumanBytes;
 use serde::Serialize;
 
 use crate::codes::{self, or_code};
-use crate::compile::{Compiled, compile};
+use crate::compile::{Compiled, compile_with};
 use crate::console::{note, print, print_json, warning};
 use crate::executables::ExecutableArgs;
+use crate::lower::sources::Fetcher;
 use crate::signing::Signer;
 use crate::spec::SpecArgs;
 use crate::store::publish::{self, Options, Published};
@@ -61,8 +62,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let own_bucket = args.store.is_none() && settings.gcs_bucket_path.is_none();
     let store = args.store.map_or_else(|| own_bucket::default_store(settings), Ok)?;
     let signer = Signer::open(args.key.as_deref().or(settings.signing_key.as_deref()))?;
-    let bundle = compile(&spec, &store, &signer.public_key(), &args.executables.load()?)
-        .map_err(or_code(codes::CANNOT_COMPILE))?;
+    let fetcher =
+        Fetcher::new(&spec, (!args.dry_run).then(|| store.join(&spec.key.store_folder())));
+    let bundle =
+        compile_with(fetcher, &spec, &store, &signer.public_key(), &args.executables.load()?)
+            .map_err(or_code(codes::CANNOT_COMPILE))?;
     for arch in bundle.missing_architectures() {
         warning!(
             "this bundle cannot boot {arch} VMs: add a bootpack-vm for them with \

@@ -35,6 +35,10 @@ impl TemporaryFile {
         self.file.as_file()
     }
 
+    pub fn path(&self) -> &Path {
+        self.file.path()
+    }
+
     /// Gives the file its name, in place of any file that has it.
     pub fn replace(self, path: &Path) -> Result<()> {
         self.file().sync_all()?;
@@ -69,6 +73,12 @@ impl TemporaryFolder {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+}
+
+impl std::fmt::Debug for TemporaryFolder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.path.fmt(f)
     }
 }
 

@@ -7,6 +7,7 @@ use anyhow::Result;
 use bootpack_bundle::report::Report;
 use bootpack_bundle::{BundleKey, Digest, Manifest, layout, limits};
 
+use crate::lower::sources::Fetcher;
 use crate::lower::{self, Packer};
 use crate::spec::Spec;
 use crate::store::Store;
@@ -70,7 +71,8 @@ fn does_the_same(spec: &Spec, store: &Store, digest: Digest) -> Result<bool> {
     let Some(found) = manifest(store, digest)? else { return Ok(false) };
     let role = spec.key.role.clone().or(found.bundle.role.clone());
     let spec = Spec { key: BundleKey { role, ..spec.key.clone() }, ..spec.clone() };
+    let fetcher = Fetcher::new(&spec, Some(store.location().clone()));
     Ok((&found.bundle, found.stage, &found.proxy) == (&spec.key, spec.stage, &spec.options.proxy)
         && (&found.base, &found.constraints) == (&spec.base, &spec.constraints)
-        && found.steps == lower::steps(&spec, &mut Packer::default())?)
+        && found.steps == lower::steps(&spec, &mut Packer::fetching(fetcher))?)
 }

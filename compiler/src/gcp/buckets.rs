@@ -27,6 +27,19 @@ pub struct Bucket {
     pub labels: Labels,
     #[serde(default)]
     pub billing: Billing,
+    #[serde(default)]
+    pub storage_class: String,
+    #[serde(default)]
+    pub versioning: Versioning,
+    pub retention_policy: Option<IgnoredAny>,
+    #[serde(default)]
+    pub default_event_based_hold: bool,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Versioning {
+    pub enabled: bool,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -50,7 +50,9 @@ impl Call {
         Self { url: format!("{}:{verb}", self.url), ..self }
     }
 
+    /// Takes the place of an earlier value.
     pub fn query(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.query.retain(|(earlier, _)| *earlier != name);
         self.query.push((name, value.to_string()));
         self
     }

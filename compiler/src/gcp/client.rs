@@ -43,12 +43,6 @@ impl Client {
     }
 
     fn connect() -> Result<Self> {
-        // This fails only when a provider is in place already.
-        #[allow(
-            deprecated,
-            reason = "the provider that replaces ring would be a second crypto library to build"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let (http, login) = (http_client(stall_limit())?, runtime.block_on(Login::find())?);
         Ok(Self { runtime, login, http, http_for_blocking_calls: OnceLock::new() })
@@ -56,6 +50,17 @@ impl Client {
 }
 
 fn http_client(longest_silence: Duration) -> Result<reqwest::Client> {
+    Ok(client_builder(longest_silence).build()?)
+}
+
+/// What every HTTP client of bootpack starts from. It sends no credential.
+pub fn client_builder(longest_silence: Duration) -> reqwest::ClientBuilder {
+    // This fails only when a provider is in place already.
+    #[allow(
+        deprecated,
+        reason = "the provider that replaces ring would be a second crypto library to build"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let builder = reqwest::Client::builder().user_agent(USER_AGENT);
-    Ok(builder.connect_timeout(stall_limit()).read_timeout(longest_silence).build()?)
+    builder.connect_timeout(stall_limit()).read_timeout(longest_silence)
 }

@@ -20,14 +20,15 @@ pub struct Download {
 }
 
 impl Download {
-    pub(super) fn open(mut call: Call) -> Result<Self> {
+    pub(super) fn open(mut call: Call, offset: u64) -> Result<Self> {
         let client = Client::get()?;
-        let reply = retry(|| client.runtime.block_on(call.attempt(client, 0)))?;
+        let reply = retry(|| client.runtime.block_on(call.attempt(client, offset)))?;
+        check_resumed(&reply, offset)?;
         if let Some(Ok(generation)) = reply.headers().get("x-goog-generation").map(|it| it.to_str())
         {
             call = call.query("generation", generation);
         }
-        Ok(Self { client, call, reply, offset: 0, unread: Bytes::new() })
+        Ok(Self { client, call, reply, offset, unread: Bytes::new() })
     }
 
     fn next_piece(&mut self) -> Result<Option<Bytes>> {
@@ -35,14 +36,18 @@ impl Download {
         retry(|| {
             if is_broken {
                 self.reply = client.runtime.block_on(self.call.attempt(client, self.offset))?;
-                let resumed =
-                    self.offset == 0 || self.reply.status() == StatusCode::PARTIAL_CONTENT;
-                ensure!(resumed, "the download broke off, and the server cannot resume it");
+                check_resumed(&self.reply, self.offset)?;
             }
             is_broken = true;
             Ok(client.runtime.block_on(self.reply.chunk())?)
         })
     }
+}
+
+fn check_resumed(reply: &Response, offset: u64) -> Result<()> {
+    let is_the_rest = offset == 0 || reply.status() == StatusCode::PARTIAL_CONTENT;
+    ensure!(is_the_rest, "the download broke off, and the server cannot resume it");
+    Ok(())
 }
 
 impl Read for Download {

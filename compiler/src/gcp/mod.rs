@@ -2,6 +2,7 @@
 
 pub mod buckets;
 mod call;
+pub mod checksums;
 mod client;
 pub mod compute;
 mod credentials;
@@ -9,10 +10,13 @@ mod download;
 mod error;
 pub mod kms;
 pub mod objects;
+pub mod parts;
 mod retry;
 mod settings;
 pub mod upload;
 
+pub use client::client_builder;
 pub use credentials::{ProviderToken, use_provider_token};
 pub use error::{ApiError, code_of, none_on, status_of};
 pub use retry::until_some;
+pub use settings::stall_limit;

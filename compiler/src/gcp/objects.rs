@@ -22,6 +22,8 @@ pub struct Object {
     pub time_created: Timestamp,
     /// Base64. Composed objects have none, and listings omit it under a customer's key.
     pub md5_hash: Option<String>,
+    /// Base64.
+    pub crc32c: Option<String>,
     pub content_encoding: Option<String>,
     #[serde(default)]
     pub temporary_hold: bool,
@@ -39,7 +41,18 @@ fn call(method: Method, bucket: &str, name: &str) -> Call {
 }
 
 pub fn download(bucket: &str, name: &str) -> Result<Option<Download>> {
-    if_found(Download::open(call(Method::GET, bucket, name).query("alt", "media")))
+    if_found(Download::open(call(Method::GET, bucket, name).query("alt", "media"), 0))
+}
+
+/// One version of an object, from `offset` on.
+pub fn download_generation(
+    bucket: &str,
+    name: &str,
+    generation: u64,
+    offset: u64,
+) -> Result<Download> {
+    let call = call(Method::GET, bucket, name).query("alt", "media");
+    Download::open(call.query("generation", generation), offset)
 }
 
 pub fn describe(bucket: &str, name: &str) -> Result<Option<Object>> {

@@ -15,7 +15,7 @@ fn seconds_setting(name: &str, default: u64) -> Duration {
 }
 
 /// How long a connection may be silent.
-pub(super) fn stall_limit() -> Duration {
+pub fn stall_limit() -> Duration {
     seconds_setting("BOOTPACK_STALL_SECONDS", 60)
 }
 

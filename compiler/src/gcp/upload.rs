@@ -1,6 +1,7 @@
 //! Uploading an object with Google's client, which resumes large ones.
 
 use std::io::{self, Read, Seek as _, SeekFrom};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,7 @@ use google_cloud_storage::streaming_source::{Seek, SizeHint, StreamingSource};
 use indicatif::ProgressBar;
 use tokio::sync::OnceCell;
 
+use super::checksums::Checksums;
 use super::client::Client;
 use super::error::{ApiError, Stalled, status_of};
 use super::objects::describe;
@@ -28,19 +30,14 @@ pub trait ReadSeek: Read + io::Seek + Send + Sync {}
 
 impl<T: Read + io::Seek + Send + Sync> ReadSeek for T {}
 
-/// What Cloud Storage knows of an object's content.
-#[derive(Debug, Clone, Copy)]
-pub struct Checksums {
-    pub crc32c: u32,
-    pub md5: [u8; 16],
-}
-
+#[derive(Clone)]
 pub struct Upload<'a> {
     /// Opens the bytes anew for each attempt.
-    pub open: &'a dyn Fn() -> Result<Box<dyn ReadSeek>>,
-    pub size: u64,
+    pub open: &'a (dyn Fn() -> Result<Box<dyn ReadSeek>> + Sync),
+    /// Which of them make up the object.
+    pub range: Range<u64>,
     /// The server refuses bytes that do not match them.
-    pub checksums: Checksums,
+    pub checksums: &'a Checksums,
     pub content_type: &'a str,
     pub cache_control: Option<&'a str>,
     /// The generation to replace; 0 for none.
@@ -52,10 +49,15 @@ pub struct Upload<'a> {
 pub fn upload(bucket: &str, name: &str, upload: &Upload) -> Result<bool> {
     let google = Client::get()?;
     let sent = retry(|| google.runtime.block_on(attempt(google, bucket, name, upload)));
+    was_first(sent, bucket, name, upload.replaces)
+}
+
+/// Turns the error of a write that lost a race into `false`.
+pub(super) fn was_first(sent: Result<()>, bucket: &str, name: &str, replaces: u64) -> Result<bool> {
     // Organization policies refuse with 412 too, so only another generation shows a lost race.
     let present = || anyhow::Ok(describe(bucket, name)?.map_or(0, |object| object.generation));
     match sent {
-        Err(error) if status_of(&error) == Some(412) && present()? != upload.replaces => Ok(false),
+        Err(error) if status_of(&error) == Some(412) && present()? != replaces => Ok(false),
         sent => sent.map(|()| true),
     }
 }
@@ -64,10 +66,14 @@ async fn attempt(google: &Client, bucket: &str, name: &str, upload: &Upload<'_>)
     static CLIENT: OnceCell<Storage> = OnceCell::const_new();
     let client = CLIENT.get_or_try_init(|| connect(google)).await?;
     let activity = Arc::new(Mutex::new(Activity { last_read: Instant::now(), failure: None }));
+    let Range { start, end } = upload.range;
+    let mut reader = (upload.open)()?;
+    reader.seek(SeekFrom::Start(start))?;
     let payload = Payload {
-        reader: (upload.open)()?,
+        reader,
+        start,
         offset: 0,
-        size: upload.size,
+        size: end - start,
         progress: upload.progress.clone(),
         activity: activity.clone(),
     };
@@ -75,8 +81,10 @@ async fn attempt(google: &Client, bucket: &str, name: &str, upload: &Upload<'_>)
         .write_object(format!("projects/_/buckets/{bucket}"), name, payload)
         .set_if_generation_match(upload.replaces as i64)
         .set_content_type(upload.content_type)
-        .with_known_crc32c(upload.checksums.crc32c)
-        .with_known_md5_hash(upload.checksums.md5);
+        .with_known_crc32c(upload.checksums.crc32c(start..end));
+    if let Some(md5) = upload.checksums.md5.filter(|_| end - start == upload.checksums.size) {
+        request = request.with_known_md5_hash(md5);
+    }
     if let Some(cache_control) = upload.cache_control {
         request = request.set_cache_control(cache_control);
     }
@@ -137,6 +145,8 @@ async fn watch(activity: &Mutex<Activity>) -> anyhow::Error {
 
 struct Payload {
     reader: Box<dyn ReadSeek>,
+    /// Where in the reader the object starts.
+    start: u64,
     offset: u64,
     size: u64,
     progress: ProgressBar,
@@ -155,7 +165,7 @@ impl StreamingSource for Payload {
             return Some(Err(activity.failure.insert(error).kind().into()));
         }
         self.offset += piece.len() as u64;
-        self.progress.set_position(self.offset);
+        self.progress.inc(piece.len() as u64);
         (!piece.is_empty()).then(|| Ok(piece.into()))
     }
 
@@ -168,7 +178,11 @@ impl Seek for Payload {
     type Error = io::Error;
 
     async fn seek(&mut self, offset: u64) -> io::Result<()> {
-        self.offset = self.reader.seek(SeekFrom::Start(offset.min(self.size)))?;
+        let offset = offset.min(self.size);
+        self.reader.seek(SeekFrom::Start(self.start + offset))?;
+        self.progress.dec(self.offset);
+        self.progress.inc(offset);
+        self.offset = offset;
         Ok(())
     }
 }

@@ -4,28 +4,48 @@ pub mod options;
 mod packer;
 #[allow(dead_code, unused_imports, unused_macros)]
 pub mod playbooks;
+mod runner;
+pub mod sources;
 #[cfg(test)]
 mod tests;
 
 use anyhow::{Context, Result};
-use bootpack_bundle::{
-    Action, BundleStage, Content, File, Interpreter, Script, Step, StepStage, Tree,
-};
-pub use packer::{BlobSource, PackedBlob, Packer};
+use bootpack_bundle::{BundleStage, Step, StepStage};
+pub use packer::Packer;
+pub use sources::{BlobSource, PackedBlob};
 
-use crate::spec::{Body, Runner, RunnerKind, Spec};
+use crate::spec::{Body, Remote, Runner, RunnerKind, Spec};
 
 /// The built-in options' steps, then the author's runners, then an image's clean-up.
 pub fn steps(spec: &Spec, packer: &mut Packer) -> Result<Vec<Step>> {
+    packer.pins = spec.pins.clone();
     let mut steps = options::steps(spec, has_playbooks(spec), packer)?;
     for runner in selected_runners(spec) {
-        let action = action(runner, packer)
+        let action = runner::action(runner, &steps, packer)
             .with_context(|| format!("runner {:?}", runner.destination.as_str()))?;
-        let id = format!("{}{}", Step::RUNNER_PREFIX, runner.destination);
+        let id = runner::step_id(&runner.destination);
         steps.push(Step { policy: runner.policy.clone(), ..Step::new(id, action) });
     }
     steps.extend(options::closing_steps(spec)?);
     Ok(steps)
+}
+
+/// The URLs that the bundles of all the spec's roles carry.
+pub fn remotes(spec: &Spec) -> Result<Vec<Remote>> {
+    let mut remotes: Vec<_> =
+        spec.runners.iter().filter_map(|it| it.body.remote().cloned()).collect();
+    let playbooks = spec.runners.iter().filter(|runner| runner.kind == RunnerKind::AnsibleLocal);
+    let roles = playbooks.flat_map(|runner| match runner.roles.is_empty() {
+        true => vec![None],
+        false => runner.roles.iter().cloned().map(Some).collect(),
+    });
+    for role in std::collections::BTreeSet::from_iter(roles) {
+        let (mut of_role, mut packer) = (spec.clone(), Packer::default());
+        (of_role.key.role, of_role.stage) = (role, BundleStage::Boot);
+        steps(&of_role, &mut packer)?;
+        remotes.append(&mut packer.remotes);
+    }
+    Ok(remotes)
 }
 
 /// The runners that belong in the bundle of the spec's role and stage.
@@ -47,28 +67,4 @@ fn may_be_baked(runner: &Runner) -> bool {
     let leaves_a_secret =
         matches!(runner.body, Body::Secret(_)) && !runner.destination.is_temporary();
     runner.policy.stage != StepStage::Boot && !leaves_a_secret
-}
-
-fn action(runner: &Runner, packer: &mut Packer) -> Result<Action> {
-    let (destination, attributes) = (runner.destination.clone(), runner.attributes.clone());
-    let content = match &runner.body {
-        Body::Inline(bytes) => packer.bytes(bytes.clone()),
-        Body::File(path) => packer.file(path)?,
-        Body::Secret(version) => Content::Secret(version.clone()),
-        Body::Folder(path) => {
-            return Ok(Action::Tree(Tree {
-                destination,
-                attributes,
-                entries: packer.folder(path)?,
-            }));
-        }
-    };
-    let file = File { destination, attributes, content };
-    let interpreter = match runner.kind {
-        RunnerKind::Data => return Ok(Action::File(file)),
-        RunnerKind::Shell => Interpreter::Shell,
-        RunnerKind::AnsibleLocal => Interpreter::Ansible,
-    };
-    let (args, env, secrets) = (runner.args.clone(), runner.env.clone(), runner.secrets.clone());
-    Ok(Action::Script(Script { interpreter, args, env, secrets, file }))
 }

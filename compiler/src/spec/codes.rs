@@ -55,6 +55,14 @@ bootpack_bundle::error_codes! {
         "A local file or folder does not exist. A relative path starts at the spec's folder.";
     SOURCE_UNUSABLE = "source-unusable":
         "A local file cannot be read, is a pipe or device, or has a name that is not UTF-8. Fix it, or move it out of the folder.";
+    BAD_PINS_FILE = "bad-pins-file":
+        "The pins file cannot be read or written, or is not as `bootpack pin` wrote it. Repair it, as after a merge conflict, or remove it and run `bootpack pin`.";
+    NOT_PINNED = "not-pinned":
+        "A URL has no pin, so nothing says which bytes it must give. Run `bootpack pin` on the spec, or give the runner a `sha256`.";
+    PIN_MISMATCH = "pin-mismatch":
+        "A file does not have the SHA-256 that it is pinned to. Find out why it changed. If the new file is right, run `bootpack pin SPEC --update URL`, or change `sha256`.";
+    UNPINNED_DOWNLOAD = "unpinned-download":
+        "A script downloads a fixed URL by itself, so the signature does not cover the file. Add the runner that the hint shows, and remove the command.";
     DANGLING_LINK = "dangling-link":
         "A link in a folder `source` leads to nothing that the bundle carries. Links are copied as links: replace it with the file, or make sure that the VM has its target.";
     BAD_DESTINATION = "bad-destination":

@@ -64,7 +64,13 @@ impl SpecArgs {
 
     /// The evaluated settings as a JSON spec.
     pub fn expand(&self) -> Result<String> {
-        let (folder, settings, _) = self.read_one(Purpose::Expand)?;
+        let (folder, mut settings, spec) = self.read_one(Purpose::Expand)?;
+        // The default lies beside the spec, and the result may be saved anywhere.
+        if let Some(path) = spec.pins.path.to_str().filter(|_| !spec.pins.pins.is_empty()) {
+            let (span, node) = (settings.span, Value::Text(path.into()).at(settings.span));
+            settings =
+                overridden(settings, [&Entry { key: "pins_file".into(), key_span: span, node }]);
+        }
         Ok(serde_json::to_string_pretty(&Expanded::settings(&settings, &folder))? + "\n")
     }
 
@@ -73,12 +79,23 @@ impl SpecArgs {
         Ok(Checked { report, modules: modules.into_iter().filter_map(|(id, ..)| id).collect() })
     }
 
+    /// The spec of each module. A runner with an open value may be left out, with a warning.
+    pub fn load_to_pin(&self) -> Result<Vec<Spec>> {
+        Ok(self.read_valid(Purpose::Pin)?.modules.into_iter().map(|(.., spec)| spec).collect())
+    }
+
     fn read_one(&self, purpose: Purpose) -> Result<(PathBuf, Node, Spec)> {
-        let Evaluated { report, folder, mut modules } = self.read(purpose)?;
-        report.print();
-        match (report.count(Severity::Error), modules.pop()) {
-            (0, Some((_, settings, spec))) => Ok((folder, settings, spec)),
-            (errors, _) => bail_with!(
+        let Evaluated { folder, mut modules, .. } = self.read_valid(purpose)?;
+        let (_, settings, spec) = modules.pop().expect("a valid file has a module");
+        Ok((folder, settings, spec))
+    }
+
+    fn read_valid(&self, purpose: Purpose) -> Result<Evaluated> {
+        let evaluated = self.read(purpose)?;
+        evaluated.report.print();
+        match evaluated.report.count(Severity::Error) {
+            0 if !evaluated.modules.is_empty() => Ok(evaluated),
+            errors => bail_with!(
                 codes::INVALID_SPEC,
                 "{} has {}",
                 self.spec.display(),
@@ -129,7 +146,7 @@ impl SpecArgs {
         let modules = found.into_iter().map(|(id, settings)| {
             let settings = overridden(settings, &overrides.settings);
             validator.report.subject.module = id.as_deref().map(Into::into);
-            let spec = validator.spec(&settings);
+            let spec = Spec { file: Some(self.spec.clone()), ..validator.spec(&settings) };
             (id, settings, spec)
         });
         Ok(Evaluated { modules: modules.collect(), report, folder })

@@ -1,4 +1,4 @@
-//! Evaluated and validating what authors write.
+//! Reading and validating what authors write.
 //!
 //! Every format becomes one tree of located values (`value`), which `validate` turns into a
 //! [`Spec`], collecting all problems in a [`Report`].
@@ -15,8 +15,10 @@ mod model;
 mod module_settings;
 mod names;
 mod overrides;
+mod pins;
 mod private_keys;
 mod read;
+mod remote_url;
 mod report;
 mod schema;
 #[cfg(test)]
@@ -31,6 +33,8 @@ pub use load::{Checked, SpecArgs};
 pub use model::*;
 pub use module_settings::{check_module_settings, load_module_settings};
 pub use overrides::SpecChoices;
-pub use private_keys::PRIVATE_KEY_PATTERN;
+pub use pins::{Pin, PinsFile};
+pub use private_keys::{PRIVATE_KEY_PATTERN, signing_keys_in};
+pub use remote_url::{RemoteUrl, is_url};
 pub use report::{Report, Severity};
 pub use schema::schema;

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bootpack_bundle::{
-    Arg, Attributes, Base, BundleKey, BundleStage, Constraints, Destination, Location, Policy,
-    PublicKey,
+    Arg, Attributes, Base, BundleKey, BundleStage, Constraints, Destination, Digest, Location,
+    Policy, PublicKey,
 };
 
+use super::codes;
 use super::keys::options::Options;
+use super::pins::PinsFile;
+use super::remote_url::RemoteUrl;
 
 #[derive(Debug, Clone)]
 pub struct Spec {
@@ -23,6 +27,9 @@ pub struct Spec {
     pub runners: Vec<Runner>,
     /// Private keys in the spec's files that could sign bundles. None of them may sign this one.
     pub carried_keys: Vec<CarriedKey>,
+    pub pins: Arc<PinsFile>,
+    /// The path that the user gave, for commands in messages. Unset under Terraform.
+    pub file: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone)]
@@ -55,6 +62,10 @@ pub struct Runner {
     pub args: Vec<Arg>,
     pub env: BTreeMap<String, String>,
     pub secrets: BTreeMap<String, String>,
+    pub user: Option<String>,
+    pub cwd: Option<String>,
+    /// The destinations of earlier runners.
+    pub watch: Vec<Destination>,
     pub policy: Policy,
     /// Empty for a runner that is in every bundle.
     pub roles: Vec<String>,
@@ -75,4 +86,41 @@ pub enum Body {
     Folder(PathBuf),
     /// Only for `data`: a Secret Manager version.
     Secret(String),
+    Remote(Remote),
+    /// Only for `data`. The source is a file, local or remote.
+    Archive {
+        source: Box<Body>,
+        strip: usize,
+    },
+    /// Only for `data`: nothing may be at the destination.
+    Absent,
+}
+
+impl Body {
+    pub fn remote(&self) -> Option<&Remote> {
+        match self {
+            Self::Remote(remote) => Some(remote),
+            Self::Archive { source, .. } => source.remote(),
+            Self::Inline(_) | Self::File(_) | Self::Folder(_) | Self::Secret(_) | Self::Absent => {
+                None
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Remote {
+    /// As the author wrote it. It can hold a credential, so messages show [`Self::parsed_url`].
+    pub url: String,
+    /// It takes the place of the pins file's entry.
+    pub sha256: Option<Digest>,
+    /// Whether the store gets a copy.
+    pub mirror: bool,
+}
+
+impl Remote {
+    pub fn parsed_url(&self) -> anyhow::Result<RemoteUrl> {
+        RemoteUrl::parse(&self.url)
+            .map_err(|problem| codes::INVALID_VALUE.error(format_args!("the source {problem}")))
+    }
 }

@@ -53,6 +53,11 @@ pub fn search(mut bytes: impl Read) -> io::Result<Found> {
     Ok(found)
 }
 
+/// The public halves of the private keys in these bytes that could sign bundles.
+pub fn signing_keys_in(bytes: &[u8]) -> Vec<PublicKey> {
+    search(bytes).unwrap_or_default().signing_keys
+}
+
 /// `pem` starts at a key's `BEGIN`. It may be indented, or be in a string with escaped line ends.
 fn public_half(pem: &[u8]) -> Option<PublicKey> {
     let pem = String::from_utf8_lossy(pem);

@@ -7,9 +7,12 @@ use anyhow::Result;
 use bootpack_bundle::layout;
 use indicatif::ProgressBar;
 
-use super::{Backend, Entry, Source};
+use super::{Backend, Entry};
+use crate::gcp::checksums::IN_PARTS_FROM_BYTES;
 use crate::gcp::objects::{self, Object};
+use crate::gcp::parts;
 use crate::gcp::upload::{self, Upload};
+use crate::lower::sources::PackedBlob;
 
 pub(super) struct Bucket {
     pub name: String,
@@ -29,6 +32,7 @@ impl Bucket {
             held: object.temporary_hold,
             generation: object.generation,
             md5: object.md5_hash.filter(|_| object.content_encoding.is_none()),
+            crc32c: object.crc32c.filter(|_| object.content_encoding.is_none()),
         })
     }
 }
@@ -56,14 +60,14 @@ impl Backend for Bucket {
     fn write(
         &self,
         name: &str,
-        source: &Source,
+        source: &PackedBlob,
         old: Option<&Entry>,
         progress: &ProgressBar,
     ) -> Result<bool> {
         let upload = Upload {
             open: &|| source.open(),
-            size: source.size,
-            checksums: source.checksums()?,
+            range: 0..source.blob.size,
+            checksums: &source.checksums()?,
             // These let the bucket browser show a file rather than save it.
             content_type: match name.rsplit_once('.') {
                 Some((_, "json")) => "application/json",
@@ -75,9 +79,14 @@ impl Backend for Bucket {
             replaces: old.map_or(0, |entry| entry.generation),
             progress,
         };
+        let written = if source.blob.size >= IN_PARTS_FROM_BYTES && parts::suits(&self.name) {
+            let prefix = self.path(&format!("{}/{}.", layout::PARTS, source.blob.sha256));
+            parts::upload_in_parts(&self.name, &self.path(name), &prefix, &upload)
+        } else {
+            upload::upload(&self.name, &self.path(name), &upload)
+        };
         // A file that changed shows as a checksum error, so look for the real cause.
-        upload::upload(&self.name, &self.path(name), &upload)
-            .or_else(|error| source.read_checked(|_| Ok(())).and(Err(error)))
+        written.or_else(|error| source.read_checked(|_| Ok(())).and(Err(error)))
     }
 
     fn delete(&self, entry: &Entry) -> Result<()> {

@@ -79,6 +79,7 @@ impl<'a> Removal<'a> {
             let files = [layout::MANIFEST_FILE, layout::STUB_FILE, layout::SIGNATURE_FILE];
             kept.extend(files.map(|file| format!("{folder}{file}")));
             kept.extend(manifest.blobs().iter().map(|blob| layout::blob(&blob.sha256)));
+            kept.extend(manifest.origins().filter_map(|it| it.sha256.as_ref().map(layout::blob)));
         }
         self.objects.retain(|object| has_own && !kept.contains(&object.name));
         Ok(Self { bucket: None, ..self })

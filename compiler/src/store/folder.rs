@@ -9,9 +9,10 @@ use bootpack_bundle::bail_with;
 use indicatif::ProgressBar;
 use walkdir::WalkDir;
 
-use super::{Backend, Entry, Source};
+use super::{Backend, Entry};
 use crate::codes;
 use crate::files::{Mounts, TemporaryFile};
+use crate::lower::sources::PackedBlob;
 
 pub(super) struct Folder(pub PathBuf);
 
@@ -56,7 +57,7 @@ impl Backend for Folder {
     fn write(
         &self,
         name: &str,
-        source: &Source,
+        source: &PackedBlob,
         old: Option<&Entry>,
         progress: &ProgressBar,
     ) -> Result<bool> {
@@ -129,7 +130,7 @@ impl Backend for Folder {
 
 fn to_entry((name, metadata): (String, Metadata)) -> Result<Entry> {
     let (size, created) = (metadata.len(), metadata.modified()?.try_into()?);
-    Ok(Entry { name, size, created, held: false, generation: 0, md5: None })
+    Ok(Entry { name, size, created, held: false, generation: 0, md5: None, crc32c: None })
 }
 
 fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {

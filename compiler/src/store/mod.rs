@@ -6,7 +6,6 @@ mod folder;
 pub mod locks;
 pub mod own_bucket;
 pub mod publish;
-mod source;
 pub mod target;
 pub mod viewers;
 
@@ -19,9 +18,11 @@ use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::{Digest, Hasher, Location, ensure_with, layout};
 use indicatif::ProgressBar;
 use jiff::Timestamp;
-pub use source::Source;
+use serde::Serialize;
 
 use crate::codes;
+use crate::gcp::checksums::IN_PARTS_FROM_BYTES;
+use crate::lower::sources::{Cache, PackedBlob};
 use crate::text::printable;
 
 /// How many requests are made at once, where each changes one object or instance.
@@ -39,6 +40,26 @@ pub struct Entry {
     generation: u64,
     /// Base64, of the bytes that a reader gets.
     md5: Option<String>,
+    crc32c: Option<String>,
+}
+
+impl PackedBlob {
+    /// Whether the object has these bytes, where its metadata settles that. Unlike its CRC, a given
+    /// file's MD5 cannot be matched by other content.
+    fn is_described_by(&self, entry: &Entry) -> Result<Option<bool>> {
+        if entry.size != self.blob.size {
+            return Ok(Some(false));
+        } else if entry.md5.is_none() && entry.crc32c.is_none() {
+            return Ok(None);
+        }
+        let checksums = self.checksums()?;
+        Ok(match entry.md5.as_ref().zip(checksums.md5) {
+            Some((stored, md5)) => Some(*stored == BASE64_STANDARD.encode(md5)),
+            None => {
+                entry.crc32c.as_ref().filter(|it| **it != checksums.encoded_crc32c()).map(|_| false)
+            }
+        })
+    }
 }
 
 trait Backend: Send + Sync {
@@ -50,7 +71,7 @@ trait Backend: Send + Sync {
     fn write(
         &self,
         name: &str,
-        new: &Source,
+        new: &PackedBlob,
         old: Option<&Entry>,
         bar: &ProgressBar,
     ) -> Result<bool>;
@@ -121,20 +142,37 @@ impl Store {
     }
 
     /// Whether the object has exactly the source's content.
-    pub fn matches(&self, entry: &Entry, source: &Source) -> Result<bool> {
-        if entry.size != source.size {
-            return Ok(false);
+    pub fn matches(&self, entry: &Entry, source: &PackedBlob) -> Result<bool> {
+        if let Some(verdict) = source.is_described_by(entry)? {
+            return Ok(verdict);
         }
-        // Unlike its CRC, a given file's MD5 cannot be matched by other content.
-        if let Some(md5) = &entry.md5 {
-            return Ok(*md5 == BASE64_STANDARD.encode(source.checksums()?.md5));
+        // A generation's content never changes, so a large one is read back only once.
+        let cache = entry.crc32c.as_ref().and_then(|_| Cache::open().ok());
+        let question = self.intact_question(entry, source);
+        if cache.as_ref().is_some_and(|cache| cache.recall(&question) == Some(true)) {
+            return Ok(true);
         }
         let Some(reader) = self.read(&entry.name)? else { return Ok(false) };
-        let mut reader = BufReader::with_capacity(256 << 10, reader.take(source.size + 1));
+        let mut reader = BufReader::with_capacity(256 << 10, reader.take(entry.size + 1));
         let mut hasher = Hasher::default();
         io::copy(&mut reader, &mut hasher)
             .with_code(codes::STORE_ACCESS, || self.cannot("read", &entry.name))?;
-        Ok(hasher.finish() == source.sha256)
+        let is_intact = hasher.finish() == source.blob.sha256;
+        cache.inspect(|cache| cache.remember(&question, &is_intact));
+        Ok(is_intact)
+    }
+
+    /// Like [`Self::matches`], but a CRC is enough, so that a plan downloads no large object.
+    pub fn seems_to_match(&self, entry: &Entry, source: &PackedBlob) -> Result<bool> {
+        match entry.crc32c {
+            Some(_) => Ok(source.is_described_by(entry)?.unwrap_or(true)),
+            None => self.matches(entry, source),
+        }
+    }
+
+    fn intact_question(&self, entry: &Entry, source: &PackedBlob) -> impl Serialize + use<> {
+        let object = self.location.join(&entry.name).to_string();
+        ("intact", object, entry.generation, entry.created, source.blob.sha256)
     }
 
     /// Creates an object, or replaces `old`, atomically and only with bytes that have the source's
@@ -142,13 +180,21 @@ impl Store {
     pub fn write(
         &self,
         name: &str,
-        new: &Source,
+        new: &PackedBlob,
         old: Option<&Entry>,
         progress: &ProgressBar,
     ) -> Result<bool> {
-        self.backend
-            .write(name, new, old, progress)
-            .with_code(codes::STORE_ACCESS, || self.cannot("write", name))
+        let is_written = (self.backend.write(name, new, old, progress))
+            .with_code(codes::STORE_ACCESS, || self.cannot("write", name))?;
+        if is_written
+            && new.blob.size >= IN_PARTS_FROM_BYTES
+            && let Ok(Some(entry)) = self.entry(name)
+            && entry.crc32c.is_some()
+            && let Ok(cache) = Cache::open()
+        {
+            cache.remember(&self.intact_question(&entry, new), &true);
+        }
+        Ok(is_written)
     }
 
     /// An object that is gone already is no error.
@@ -186,6 +232,9 @@ fn is_bundle_object(name: &str) -> bool {
     let files = [layout::MANIFEST_FILE, layout::STUB_FILE, layout::SIGNATURE_FILE];
     match name.split('/').collect::<Vec<_>>()[..] {
         [layout::BLOBS, digest] => digest.parse::<Digest>().is_ok(),
+        [layout::PARTS, part] => {
+            part.split_once('.').is_some_and(|(digest, _)| digest.parse::<Digest>().is_ok())
+        }
         [layout::BUNDLES, digest, file] => {
             digest.parse::<Digest>().is_ok() && files.contains(&file)
         }

@@ -9,9 +9,10 @@ use bootpack_bundle::{Location, bail_with};
 use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
 
-use super::{Source, Store};
+use super::Store;
 use crate::codes;
 use crate::gcp::buckets::{self, includes};
+use crate::lower::sources::PackedBlob;
 
 /// No name's folder starts with a dot.
 const RECORD_PREFIX: &str = ".viewers-";
@@ -78,7 +79,7 @@ fn write(store: &Store, name: &str, record: &Record) -> Result<()> {
         return old.map_or(Ok(()), |old| store.delete(&old));
     }
     if read(store, name)? != *record {
-        let source = Source::of(serde_json::to_string_pretty(record)? + "\n");
+        let source = PackedBlob::of_bytes(serde_json::to_string_pretty(record)? + "\n");
         let is_written = store.write(name, &source, old.as_ref(), &ProgressBar::hidden())?;
         if !is_written && read(store, name)? != *record {
             bail_with!(codes::STORE_CHANGED, "{} was changed meanwhile", store.show(name));

@@ -49,7 +49,7 @@ pub fn stubs(query: &Query) -> Result<Answer> {
         if lock.is_some() {
             let store = Store::open(&main.folder)?;
             let all = bundles.distinct().iter();
-            all.map(|bundle| Comparison::new(&store, bundle))
+            all.map(|bundle| Comparison::by_metadata(&store, bundle))
                 .try_for_each(|it| it?.check_lock())?;
         }
     }
@@ -103,7 +103,7 @@ pub fn audit(query: &Query) -> Result<Answer> {
     let store = Store::open(&bundles.main().folder)?;
     let mut lacking = Vec::new();
     for bundle in bundles.distinct() {
-        match Comparison::new(&store, bundle) {
+        match Comparison::by_metadata(&store, bundle) {
             Ok(comparison) => {
                 lacking.extend(comparison.lacking().into_iter().map(|name| store.show(name)))
             }

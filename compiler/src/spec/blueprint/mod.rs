@@ -111,12 +111,12 @@ fn warn_of_unknown_keys(document: &Node, report: &mut Report) {
 fn choose<'a>(modules: &'a [Module<'a>], request: &Request) -> Result<Vec<&'a Module<'a>>> {
     let is_certain = |module: &Module| module.is_startup_script(request.folder);
     // A guess must not make --module necessary where one module is certain.
-    let may_guess = request.purpose == Purpose::Check || !modules.iter().any(is_certain);
+    let may_guess = request.purpose.covers_every_module() || !modules.iter().any(is_certain);
     let is_ours = |module: &&Module| is_certain(module) || (may_guess && module.looks_like_ours());
     let ours: Vec<_> = modules.iter().filter(is_ours).collect();
     let ids: Vec<_> = ours.iter().map(|module| module.id).collect();
     let Some(id) = request.module else {
-        if ours.len() > 1 && request.purpose != Purpose::Check {
+        if ours.len() > 1 && !request.purpose.covers_every_module() {
             let ids = crate::text::printable(&ids.join(", ")).into_owned();
             bail_with!(
                 codes::SEVERAL_MODULES,

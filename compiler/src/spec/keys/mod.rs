@@ -14,12 +14,15 @@ use std::sync::LazyLock;
 
 pub use self::bundle::BUNDLE_STAGES;
 pub use self::key::{Key, Shape};
-pub use self::runner::{FAILURE_POLICIES, RUN_POLICIES, RUNNER, RUNNER_STAGES, RUNNER_TYPES};
+pub use self::runner::{
+    FAILURE_POLICIES, RUN_POLICIES, RUNNER, RUNNER_STAGES, RUNNER_STATES, RUNNER_TYPES,
+};
 
 /// The keys at the top of a spec.
 pub static SETTINGS: LazyLock<Vec<Key>> = LazyLock::new(|| {
     let options: Vec<_> = options::OPTIONS.iter().map(|option| option.key).collect();
-    [bundle::PUBLISHING, bundle::REQUIREMENTS, &options, &[runner::RUNNERS]].concat()
+    [bundle::PUBLISHING, bundle::REQUIREMENTS, &options, &[runner::PINS_FILE, runner::RUNNERS]]
+        .concat()
 });
 
 /// Settings that the Toolkit dropped, each with what replaces it.

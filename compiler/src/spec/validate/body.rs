@@ -1,21 +1,19 @@
 //! What a runner's file holds.
 
 use std::borrow::Cow;
-use std::fs::{self, File, Metadata};
-use std::io::ErrorKind;
-use std::path::Path;
+use std::fs;
 
 use super::ansible::AnsibleCoverage;
 use super::field::{Field, field};
 use super::validator::Validator;
-use crate::spec::codes;
 use crate::spec::model::{Body, RunnerKind};
 use crate::spec::names::is_resource;
-use crate::spec::report::{Severity, quoted};
 use crate::spec::value::Node;
+use crate::spec::{codes, keys};
 
 /// A larger script is a program or carries an archive, and is passed on unread.
 const LARGEST_TEXT: u64 = 16 << 20;
+const SOURCE_KEYS: [&str; 4] = ["sha256", "mirror", "unpack", "strip"];
 
 impl Validator<'_> {
     pub(super) fn body<'a>(
@@ -25,6 +23,12 @@ impl Validator<'_> {
         ansible: &mut AnsibleCoverage<'a>,
     ) -> Option<Body> {
         let mut given = ["content", "source", "secret"].into_iter().flat_map(|n| field(runner, n));
+        let state = field(runner, "state").filter(|state| state.node.scalar() != Some(""));
+        if let Some(state) = state
+            && self.choice(state, keys::RUNNER_STATES)? == "absent"
+        {
+            return self.absent(runner, state, kind, given.next());
+        }
         let hint = "give exactly one of `content` and `source`, or for a data runner `secret`";
         let Some(field) = given.next() else {
             self.report
@@ -40,9 +44,12 @@ impl Validator<'_> {
                 hint,
             );
         }
+        if field.name != "source" {
+            self.has_no_effect(runner, &SOURCE_KEYS, "it is for a `source`");
+        }
         let body = match field.name {
             "content" => Body::Inline(self.content(field)?.into()),
-            "source" => self.source(field)?,
+            "source" => self.source(runner, field, kind)?,
             _ => Body::Secret(self.secret_version(field)?),
         };
         let Some(kind) = kind.filter(|kind| *kind != RunnerKind::Data) else { return Some(body) };
@@ -51,7 +58,10 @@ impl Validator<'_> {
             Body::File(path) if path.metadata().is_ok_and(|file| file.len() <= LARGEST_TEXT) => {
                 fs::read(path).unwrap_or_default()
             }
-            Body::File(_) => return Some(body),
+            Body::File(_) | Body::Remote(_) | Body::Archive { .. } | Body::Absent => {
+                self.ansible_use(runner, "", ansible);
+                return Some(body);
+            }
             Body::Folder(_) => {
                 return self.reject(
                     codes::CONFLICTING_KEYS,
@@ -88,49 +98,29 @@ impl Validator<'_> {
         Some(script.filter(|script| *script != bytes).map_or(body, Body::Inline))
     }
 
-    fn source(&mut self, field: Field) -> Option<Body> {
-        let text = self.text(field)?;
-        if text.is_empty() || text.contains("://") {
-            let hint = "name a file on this machine; a shell runner can download others";
-            return self.reject(
-                codes::INVALID_VALUE,
-                field,
-                &format!("cannot be {}", quoted(text)),
-                hint,
-            );
-        }
-        let path = self.folder.join(text);
-        match self.metadata(field, &path)? {
-            found if found.is_dir() => Some(Body::Folder(path)),
-            found if found.is_file() => Some(Body::File(path)),
-            _ => self.reject(
-                codes::SOURCE_UNUSABLE,
-                field,
-                "is neither a file nor a folder",
-                "copy it into a file first",
-            ),
-        }
-    }
-
-    /// Reports a local path that is missing or cannot be read.
-    pub(super) fn metadata(&mut self, field: Field, path: &Path) -> Option<Metadata> {
-        let opened = path.metadata().and_then(|found| {
-            if found.is_file() { File::open(path).map(|_| found) } else { Ok(found) }
-        });
-        let error = match opened {
-            Ok(found) => return Some(found),
-            Err(error) => error,
+    fn absent(
+        &mut self,
+        runner: &Node,
+        state: Field,
+        kind: Option<RunnerKind>,
+        content: Option<Field>,
+    ) -> Option<Body> {
+        let is_bare = |name: &str| !name.contains('/');
+        let (problem, hint) = if kind.is_some_and(|kind| kind != RunnerKind::Data) {
+            ("can be `absent` only in a data runner".to_owned(), "write `type: data`")
+        } else if let Some(content) = content {
+            (format!("cannot be `absent` with `{}`", content.name), "keep one of the two")
+        } else if runner.get("destination").and_then(Node::scalar).is_some_and(is_bare) {
+            (
+                "cannot be `absent` for a temporary file".to_owned(),
+                "write an absolute `destination`",
+            )
+        } else {
+            let unused = [&SOURCE_KEYS[..], &["mode", "owner", "group"]].concat();
+            self.has_no_effect(runner, &unused, "the file is removed, not written");
+            return Some(Body::Absent);
         };
-        let (code, severity, problem) = match error.kind() {
-            ErrorKind::NotFound => {
-                (codes::SOURCE_MISSING, self.purpose.missing_file(), "does not exist".to_owned())
-            }
-            _ => (codes::SOURCE_UNUSABLE, Severity::Error, format!("cannot be read: {error}")),
-        };
-        let message = format!("`{}` {path:?} {problem}", field.name);
-        let hint = format!("a relative path starts at {:?}", self.folder);
-        self.report.add(code, severity, field.span(), message).hint(hint);
-        None
+        self.reject(codes::CONFLICTING_KEYS, state, &problem, hint)
     }
 
     pub(super) fn secret_version(&mut self, field: Field) -> Option<String> {

@@ -11,9 +11,6 @@ use super::validator::Validator;
 use crate::spec::codes;
 use crate::spec::names::normalised;
 
-/// An entry takes up at least this much of a manifest, beside its path.
-const LEAST_ENTRY_BYTES: usize = 150;
-
 impl Validator<'_> {
     /// Reports what could not be packed or would be of no use on a VM. Returns the folder's files.
     pub(super) fn folder_source(
@@ -22,8 +19,8 @@ impl Validator<'_> {
         top: &Path,
         destination: &Destination,
     ) -> Vec<PathBuf> {
-        let (mut files, mut manifest_bytes) = (Vec::new(), 0);
-        for entry in WalkDir::new(top).min_depth(1).sort_by_file_name() {
+        let mut files = Vec::new();
+        for (count, entry) in (1..).zip(WalkDir::new(top).min_depth(1).sort_by_file_name()) {
             let entry = match entry.map_err(|error| error.to_string()).and_then(packable) {
                 Ok(entry) => entry,
                 Err(reason) => {
@@ -33,11 +30,15 @@ impl Validator<'_> {
                 }
             };
             let name = entry.path().strip_prefix(top).unwrap_or(entry.path());
-            manifest_bytes += LEAST_ENTRY_BYTES + name.as_os_str().len();
-            if manifest_bytes as u64 > limits::MANIFEST_BYTES {
-                let problem = "has more entries than a manifest can list";
-                let hint = "carry an archive, and unpack it in a shell runner";
-                self.reject::<()>(codes::SPEC_OVER_LIMIT, field, problem, hint);
+            if count > limits::TREE_ENTRIES {
+                let problem =
+                    format!("has more than the limit of {} entries", limits::TREE_ENTRIES);
+                self.reject::<()>(
+                    codes::SPEC_OVER_LIMIT,
+                    field,
+                    &problem,
+                    "divide it among runners",
+                );
                 break;
             }
             if entry.file_type().is_file() {

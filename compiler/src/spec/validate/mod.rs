@@ -20,7 +20,9 @@ mod roles;
 mod runner;
 mod script_text;
 mod shell;
+mod source;
 mod validator;
+mod watch;
 
 use bootpack_bundle::{BundleKey, BundleStage};
 
@@ -53,13 +55,24 @@ impl Validator<'_> {
             Some("image") => BundleStage::Image,
             _ => BundleStage::Boot,
         };
-        let (base, constraints, options, runners, carried_keys) = Default::default();
-        let mut spec =
-            Spec { key, stage, publishing, base, constraints, options, runners, carried_keys };
+        let (base, constraints, options, runners, carried_keys, pins, file) = Default::default();
+        let mut spec = Spec {
+            key,
+            stage,
+            publishing,
+            base,
+            constraints,
+            options,
+            runners,
+            carried_keys,
+            pins,
+            file,
+        };
         if self.purpose != Purpose::Locate {
             spec.options = self.options(settings);
             spec.base = self.base(settings, &spec.options);
             spec.constraints = self.constraints(settings, &spec.options);
+            spec.pins = self.pins_file(settings).into();
             let mut keys = KeySearch { publishing: &spec.publishing, carried: Vec::new() };
             spec.runners = self.runners(settings, &spec, &mut keys);
             self.check_wheels(settings, &spec, &mut keys);

@@ -9,7 +9,12 @@ use crate::spec::{codes, keys};
 impl Validator<'_> {
     pub(super) fn check_runner_keys(&mut self, runner: &Node) {
         for entry in runner.entries() {
-            match meant_restriction(entry).filter(|(key, _)| runner.get(key).is_none()) {
+            // `state: image` is refused as a value of `state`.
+            let is_known = keys::find(keys::RUNNER, &entry.key).is_some();
+            match meant_restriction(entry)
+                .filter(|_| !is_known)
+                .filter(|(key, _)| runner.get(key).is_none())
+            {
                 Some((key, consequence)) => {
                     let message =
                         format!("unknown runner key {}: {consequence}", quoted(&entry.key));
@@ -23,7 +28,7 @@ impl Validator<'_> {
 }
 
 /// The key that `entry` seems to be meant as, and what ignoring it would lead to. The value must
-/// fit too, so that `state: present` is not taken for `stage`.
+/// fit too, so that `stale: true` is not taken for `stage`.
 fn meant_restriction(entry: &Entry) -> Option<(&'static str, &'static str)> {
     if entry.node.is_null() || entry.node.scalar() == Some("") || entry.key.len() > 20 {
         return None;

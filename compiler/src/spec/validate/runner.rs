@@ -53,7 +53,12 @@ impl Validator<'_> {
             let runner = self.runner(item.node, &mut context);
             self.search_values(item.node, keys);
             if let Some(runner) = &runner {
-                self.check_source(item.node, runner, keys);
+                match field(item.node, "source").zip(runner.body.remote()) {
+                    Some((source, remote)) => {
+                        self.warn_if_unpinned(settings, source, remote, &spec.pins)
+                    }
+                    None => self.check_source(item.node, runner, keys),
+                }
             }
             runners.extend(runner);
             self.report.subject.runner = None;
@@ -72,8 +77,11 @@ impl Validator<'_> {
         let body = self.body(runner, kind, &mut context.ansible);
         let roles = self.roles(runner);
 
+        let policy = self.policy(runner);
+        let watch = self.watch(runner, &context.uses);
+
         let may_be_folder = kind == Some(RunnerKind::Data) && runner.get("source").is_some();
-        let is_file = !may_be_folder || matches!(body, Some(Body::File(_)));
+        let is_file = !may_be_folder || matches!(body, Some(Body::File(_) | Body::Remote(_)));
         let target = self.required(runner, "destination", "the file's path or name on the VM");
         let destination = target.and_then(|target| {
             let destination = self.destination(target, is_file)?;
@@ -81,6 +89,8 @@ impl Validator<'_> {
             if !runner.get("roles").is_some_and(Node::is_unknown) {
                 let folder =
                     if let Some(Body::Folder(path)) = &body { Some(path.clone()) } else { None };
+                // A later runner may make a folder where this one removes a file.
+                let is_file = is_file && !matches!(body, Some(Body::Absent));
                 let new =
                     DestinationUse { span: target.span(), roles: roles.clone(), is_file, folder };
                 self.use_destination(&mut context.uses, &destination, new);
@@ -89,7 +99,11 @@ impl Validator<'_> {
         });
 
         let attributes = self.attributes(runner);
-        let policy = self.policy(runner);
+        if let Some((field, mode)) = field(runner, "mode").zip(attributes.mode)
+            && matches!(body, Some(Body::Folder(_) | Body::Archive { .. }))
+        {
+            self.folder_mode(field, mode);
+        }
         if let Some(secret) = field(runner, "secret")
             && destination.as_ref().is_some_and(|destination| !destination.is_temporary())
         {
@@ -105,36 +119,44 @@ impl Validator<'_> {
                 self.warn(codes::SECRET_IN_IMAGE, secret, "is left out of an image build", hint);
             }
         }
-        let (args, [env, secrets]) = if kind == Some(RunnerKind::Data) {
-            let given =
-                ["args", "argv", "env", "secrets"].into_iter().flat_map(|n| field(runner, n));
-            for unused in given.filter(|unused| unused.node.scalar() != Some("")) {
-                self.warn(
-                    codes::NO_EFFECT,
-                    unused,
-                    "has no effect",
-                    "a data runner is written, not run",
-                );
-            }
+        let (args, [env, secrets], user, cwd) = if kind == Some(RunnerKind::Data) {
+            let for_scripts = ["args", "argv", "env", "secrets", "user", "cwd"];
+            self.has_no_effect(runner, &for_scripts, "a data runner is written, not run");
             Default::default()
         } else {
-            (self.args(runner).unwrap_or_default(), self.environment(runner))
+            let is_absolute = |path: &str| path.starts_with('/') && path.len() <= PATH_BYTES;
+            let cwd = field(runner, "cwd")
+                .and_then(|cwd| self.matching(cwd, is_absolute, "an absolute path"))
+                .map(str::to_owned);
+            let user = self.account(runner, "user");
+            (self.args(runner).unwrap_or_default(), self.environment(runner), user, cwd)
         };
         let (kind, destination, body) = (kind?, destination?, body?);
-        Some(Runner { kind, destination, body, attributes, args, env, secrets, policy, roles })
+        Some(Runner {
+            kind,
+            destination,
+            body,
+            attributes,
+            args,
+            env,
+            secrets,
+            user,
+            cwd,
+            watch,
+            policy,
+            roles,
+        })
     }
 
     /// Reads through all that the runner's `source` names.
     fn check_source(&mut self, node: &Node, runner: &Runner, keys: &mut KeySearch) {
-        let source = field(node, "source").filter(|_| self.purpose != Purpose::Expand);
+        let source = field(node, "source")
+            .filter(|_| !matches!(self.purpose, Purpose::Expand | Purpose::Pin));
         let Some((source, path)) = source.and_then(|it| Some((it, it.node.scalar()?))) else {
             return;
         };
         let path = self.folder.join(path);
         let files = if matches!(runner.body, Body::Folder(_)) {
-            if let Some((field, mode)) = field(node, "mode").zip(runner.attributes.mode) {
-                self.folder_mode(field, mode);
-            }
             self.folder_source(source, &path, &runner.destination)
         } else {
             vec![path]
@@ -162,17 +184,21 @@ impl Validator<'_> {
     }
 
     fn attributes(&mut self, runner: &Node) -> Attributes {
+        let (owner, group) = (self.account(runner, "owner"), self.account(runner, "group"));
+        Attributes { mode: field(runner, "mode").and_then(|mode| self.mode(mode)), owner, group }
+    }
+
+    fn account(&mut self, runner: &Node, key: &str) -> Option<String> {
         // Directory services bring names such as `DOMAIN\user` and `domain users@example.com`.
         let is_name = |name: &str| {
             !name.starts_with('-')
                 && name.parse() != Ok(u32::MAX)
                 && is_made_of(&name.replace(|c: char| !c.is_ascii(), "_"), "_-.@$\\ ")
         };
-        let mut account = |key| {
-            let wanted = "one name or number; `owner` and `group` are separate keys";
-            self.matching(field(runner, key)?, is_name, wanted).map(str::to_owned)
+        let wanted = match key {
+            "user" => "one name or number",
+            _ => "one name or number; `owner` and `group` are separate keys",
         };
-        let (owner, group) = (account("owner"), account("group"));
-        Attributes { mode: field(runner, "mode").and_then(|mode| self.mode(mode)), owner, group }
+        self.matching(field(runner, key)?, is_name, wanted).map(str::to_owned)
     }
 }

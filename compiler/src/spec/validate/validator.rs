@@ -8,6 +8,8 @@ use crate::spec::report::{Report, Severity};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Check,
+    /// Finding the URLs of every module and role.
+    Pin,
     Expand,
     Build,
     /// Building a bundle that goes to no bucket.
@@ -20,7 +22,11 @@ pub enum Purpose {
 
 impl Purpose {
     pub fn open_value(self) -> Severity {
-        if self == Self::Check { Severity::Warning } else { Severity::Error }
+        if self.covers_every_module() { Severity::Warning } else { Severity::Error }
+    }
+
+    pub fn covers_every_module(self) -> bool {
+        matches!(self, Self::Check | Self::Pin)
     }
 
     /// For what is sure to fail later. A build only warns, since the runner may belong to another

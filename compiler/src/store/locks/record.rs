@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use crate::codes;
 use crate::gcp::compute::Instance;
 use crate::gcp::{ApiError, until_some};
-use crate::store::{Source, Store};
+use crate::lower::sources::PackedBlob;
+use crate::store::Store;
 use crate::text::printable;
 
 const FORMAT: u32 = 1;
@@ -92,7 +93,7 @@ impl Lock {
             if entry.as_ref().is_some_and(|entry| entry.held) {
                 store.set_hold(layout::LOCK, false)?;
             }
-            let source = Source::of(serde_json::to_string_pretty(&new)? + "\n");
+            let source = PackedBlob::of_bytes(serde_json::to_string_pretty(&new)? + "\n");
             match store.write(layout::LOCK, &source, entry.as_ref(), &ProgressBar::hidden()) {
                 Err(error) if error.downcast_ref().is_some_and(ApiError::is_hold) => Ok(None),
                 written => Ok(written?.then_some(new)),

@@ -1,16 +1,18 @@
 //! Keeping private keys out of public buckets.
 
 use std::collections::{HashMap, HashSet};
+use std::io::{self, Write};
 use std::sync::LazyLock;
 
 use anyhow::Result;
 use bootpack_bundle::bail_with;
+use flate2::write::GzDecoder;
 use regex::bytes::Regex;
 
 use crate::codes;
 use crate::compile::Compiled;
+use crate::lower::sources::PackedBlob;
 pub use crate::spec::PRIVATE_KEY_PATTERN;
-use crate::store::Source;
 
 static PRIVATE_KEY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(PRIVATE_KEY_PATTERN).expect("the pattern is fixed"));
@@ -28,8 +30,12 @@ pub fn refuse_public_keys(bundle: &Compiled, readers: &[String]) -> Result<()> {
     let mut seen = HashSet::new();
     for step in &bundle.manifest.steps {
         let mut found = PRIVATE_KEY.is_match(&serde_json::to_vec(step)?);
+        let packs = step.action.packed_tree().map_or(&[][..], |tree| &tree.packs);
         for blob in step.action.blobs().filter(|blob| seen.insert(blob.sha256)) {
-            found = found || holds_key(&sources[&blob.sha256].into())?;
+            // What VMs read in place is not put in the bucket.
+            if let Some(source) = sources.get(&blob.sha256) {
+                found = found || holds_key(source, packs.contains(blob))?;
+            }
         }
         if found {
             bail_with!(
@@ -43,13 +49,33 @@ pub fn refuse_public_keys(bundle: &Compiled, readers: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn holds_key(source: &Source) -> Result<bool> {
-    let (mut window, mut found) = (Vec::new(), false);
-    source.read_checked(|piece| {
-        window.drain(..window.len().saturating_sub(OVERLAP));
-        window.extend_from_slice(piece);
-        found = found || PRIVATE_KEY.is_match(&window);
+fn holds_key(source: &PackedBlob, is_compressed: bool) -> Result<bool> {
+    let mut search = Search::default();
+    if is_compressed {
+        let mut decoder = GzDecoder::new(&mut search);
+        source.read_checked(|piece| decoder.write_all(piece))?;
+        decoder.finish()?;
+    } else {
+        source.read_checked(|piece| search.write_all(piece))?;
+    }
+    Ok(search.found)
+}
+
+#[derive(Default)]
+struct Search {
+    window: Vec<u8>,
+    found: bool,
+}
+
+impl Write for Search {
+    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
+        self.window.drain(..self.window.len().saturating_sub(OVERLAP));
+        self.window.extend_from_slice(piece);
+        self.found = self.found || PRIVATE_KEY.is_match(&self.window);
+        Ok(piece.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    })?;
-    Ok(found)
+    }
 }

@@ -11,10 +11,11 @@ use super::progress::Progress;
 use crate::codes;
 use crate::compile::Compiled;
 use crate::gcp::{ApiError, until_some};
+use crate::lower::sources::PackedBlob;
 use crate::parallel;
 use crate::signing::Signer;
 use crate::store::locks::Lock;
-use crate::store::{Entry, Source, Store, THREADS};
+use crate::store::{Entry, Store, THREADS};
 
 /// How a store differs from what a bundle needs.
 pub struct Comparison<'a> {
@@ -24,14 +25,17 @@ pub struct Comparison<'a> {
     lacking: Vec<Wanted>,
     /// The names of the objects that are there and right.
     intact: Vec<String>,
+    matches: Matches,
     pub lock: Option<Lock>,
 }
+
+type Matches = fn(&Store, &Entry, &PackedBlob) -> Result<bool>;
 
 /// An object that the bundle needs.
 struct Wanted {
     name: String,
     /// None for the signature, where any that verifies will do.
-    source: Option<Source>,
+    source: Option<PackedBlob>,
     /// What the store has under that name, right or wrong.
     stored: Option<Entry>,
 }
@@ -52,18 +56,31 @@ pub fn upload(store: &Store, bundle: &Compiled, signer: &Signer) -> Result<Uploa
 impl<'a> Comparison<'a> {
     /// Only reads.
     pub fn new(store: &'a Store, bundle: &'a Compiled) -> Result<Self> {
+        Self::by(Store::matches, store, bundle)
+    }
+
+    /// Downloads no blob, and so can miss a change that was made to keep an object's CRC.
+    pub fn by_metadata(store: &'a Store, bundle: &'a Compiled) -> Result<Self> {
+        Self::by(Store::seems_to_match, store, bundle)
+    }
+
+    fn by(matches: Matches, store: &'a Store, bundle: &'a Compiled) -> Result<Self> {
         let stored: HashMap<_, _> =
             store.list("")?.into_iter().map(|entry| (entry.name.clone(), entry)).collect();
         let lock = if stored.contains_key(layout::LOCK) { Lock::read(store)? } else { None };
-        let blobs = bundle.blobs.iter().map(|it| (layout::blob(&it.blob.sha256), Some(it.into())));
+        let blobs = bundle.blobs.iter().map(|it| (layout::blob(&it.blob.sha256), Some(it.clone())));
         let files = [
-            (layout::stub(&bundle.digest), Some(Source::of(bundle.stub.clone()))),
+            (layout::stub(&bundle.digest), Some(PackedBlob::of_bytes(bundle.stub.clone()))),
             (layout::signature(&bundle.digest), None),
-            (layout::manifest(&bundle.digest), Some(Source::of(bundle.manifest_bytes.clone()))),
+            (
+                layout::manifest(&bundle.digest),
+                Some(PackedBlob::of_bytes(bundle.manifest_bytes.clone())),
+            ),
         ];
         let object = |(name, source)| Wanted { stored: stored.get(&name).cloned(), name, source };
         let wanted: Vec<_> = blobs.chain(files).map(object).collect();
-        let mut comparison = Self { store, bundle, lacking: Vec::new(), intact: Vec::new(), lock };
+        let mut comparison =
+            Self { store, bundle, lacking: Vec::new(), intact: Vec::new(), matches, lock };
         let intact = parallel::try_map(&wanted, THREADS, |object| match &object.stored {
             Some(entry) => comparison.is_intact(object, entry),
             None => Ok(false),
@@ -78,9 +95,13 @@ impl<'a> Comparison<'a> {
         Ok(comparison)
     }
 
-    /// The objects that are missing or have the wrong content.
+    /// The objects that VMs need, and that are missing or have the wrong content. An archive is
+    /// stored too, but only for the next publish.
     pub fn lacking(&self) -> Vec<&str> {
-        self.lacking.iter().map(|object| object.name.as_str()).collect()
+        let blobs = self.bundle.manifest.blobs();
+        let needed: HashSet<_> = blobs.iter().map(|blob| layout::blob(&blob.sha256)).collect();
+        let names = self.lacking.iter().map(|object| object.name.as_str());
+        names.filter(|name| !name.starts_with(layout::BLOBS) || needed.contains(*name)).collect()
     }
 
     /// Fails, with the lock's reason, if there is both a lock and something to upload.
@@ -114,7 +135,7 @@ impl<'a> Comparison<'a> {
     }
 
     fn write_all(&self, signer: &Signer, despite_lock: bool) -> Result<Uploaded> {
-        let sign = || self.bundle.sign(signer).map(Source::of);
+        let sign = || self.bundle.sign(signer).map(PackedBlob::of_bytes);
         let work = self
             .lacking
             .iter()
@@ -122,8 +143,8 @@ impl<'a> Comparison<'a> {
         let work: Vec<_> = work.collect::<Result<_>>()?;
         let progress = Progress::new(work.len());
         let write_one =
-            |(object, source): &(&Wanted, Source)| self.write_one(object, source, &progress);
-        let is_blob = |(object, _): &(&Wanted, Source)| object.name.starts_with(layout::BLOBS);
+            |(object, source): &(&Wanted, PackedBlob)| self.write_one(object, source, &progress);
+        let is_blob = |(object, _): &(&Wanted, PackedBlob)| object.name.starts_with(layout::BLOBS);
         let (blobs, files) = work.split_at(work.partition_point(is_blob));
         parallel::try_map(blobs, THREADS, write_one)?;
         let _exclusive = self.store.exclude_others()?;
@@ -139,7 +160,7 @@ impl<'a> Comparison<'a> {
 
         let mut uploaded = Uploaded { unchanged: self.intact.len(), ..Uploaded::default() };
         for (Wanted { name, stored, .. }, source) in work {
-            uploaded.bytes += source.size;
+            uploaded.bytes += source.blob.size;
             let list =
                 if stored.is_some() { &mut uploaded.repaired } else { &mut uploaded.created };
             list.push(name.clone());
@@ -147,8 +168,8 @@ impl<'a> Comparison<'a> {
         Ok(uploaded)
     }
 
-    fn write_one(&self, object: &Wanted, source: &Source, progress: &Progress) -> Result<()> {
-        let bar = progress.start(&object.name, source.size);
+    fn write_one(&self, object: &Wanted, source: &PackedBlob, progress: &Progress) -> Result<()> {
+        let bar = progress.start(&object.name, source.blob.size);
         let mut old = object.stored.clone();
         let stored = until_some(|| {
             if self.store.write(&object.name, source, old.as_ref(), &bar).map_err(explain_hold)? {
@@ -178,7 +199,7 @@ impl<'a> Comparison<'a> {
 
     fn is_intact(&self, object: &Wanted, entry: &Entry) -> Result<bool> {
         if let Some(source) = &object.source {
-            return self.store.matches(entry, source);
+            return (self.matches)(self.store, entry, source);
         }
         if entry.size > limits::SIGNATURE_BYTES {
             return Ok(false);

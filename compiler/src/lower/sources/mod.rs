@@ -1,0 +1,19 @@
+//! Remote files, archives and large folders, on their way to becoming blobs.
+
+pub mod archive;
+mod cache;
+mod download;
+mod fetch;
+mod listing;
+mod local_blob;
+mod packs;
+mod web;
+
+pub use cache::Cache;
+pub use fetch::{Fetcher, download_unpinned};
+pub use listing::Listing;
+pub(super) use listing::utf8;
+pub use local_blob::{BlobSource, PackedBlob};
+pub use packs::Packs;
+
+pub use crate::spec::is_url;
