@@ -21,6 +21,7 @@ pub mod report;
 mod requirements;
 mod script;
 mod step;
+pub mod stub;
 mod system;
 pub mod task;
 mod verify;

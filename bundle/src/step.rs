@@ -45,6 +45,7 @@ macro_rules! with_step_kinds {
             Watching in watching,
             Pinned in pinned,
             Task in task,
+            Prune in prune,
         }
     };
 }
@@ -70,6 +71,11 @@ pub struct Watching {
     pub watched: BTreeMap<String, Digest>,
     pub action: Box<Action>,
 }
+
+/// Its presence makes a VM keep what runners replace, and undo the runners that are gone.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Prune {}
 
 /// When a step runs and what follows it. None of this is part of its fingerprint.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -240,6 +246,7 @@ impl Action {
             | Self::Units(_)
             | Self::Ensure(_)
             | Self::LocalSsd(_)
+            | Self::Prune(_)
             | Self::Task(_) => None,
         }
     }
@@ -269,7 +276,7 @@ impl Action {
                 let (packed_tree, packages, urls) = (it.packed_tree(), it.packages(), it.urls());
                 Parts { task: Some(it), packed_tree, packages, urls, ..none }
             }
-            Self::Units(_) | Self::LocalSsd(_) | Self::Absent(_) => none,
+            Self::Units(_) | Self::LocalSsd(_) | Self::Absent(_) | Self::Prune(_) => none,
         }
     }
 
@@ -305,6 +312,7 @@ impl Action {
             | Self::Units(_)
             | Self::LocalSsd(_)
             | Self::PackedTree(_)
+            | Self::Prune(_)
             | Self::Absent(_) => (None, None, None),
         };
         let files = file.into_iter().chain(script.map(|script| &mut script.file));

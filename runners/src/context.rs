@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use bootpack_bundle::{Blob, BundleStage, Content, Manifest};
 
+use crate::replaced::Originals;
 use crate::{Machine, RunName, Supervisor, Workspace};
 
 pub struct StepContext<'a> {
@@ -14,6 +15,7 @@ pub struct StepContext<'a> {
     pub stage: BundleStage,
     pub machine: &'a Machine,
     pub workspace: &'a Workspace,
+    pub originals: &'a Originals,
     pub supervisor: &'a dyn Supervisor,
     pub downloads: &'a dyn Downloads,
 }

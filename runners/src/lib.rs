@@ -14,11 +14,13 @@ pub mod local_ssd;
 mod machine;
 mod marked_block;
 pub mod mounts;
+pub mod originals;
 mod packages;
 mod pending;
 mod probe;
 mod process_id;
 mod program;
+mod replaced;
 mod run_as;
 mod run_name;
 mod supervisor;
@@ -27,6 +29,7 @@ mod tasks;
 #[cfg(test)]
 mod testing;
 mod tree_ownership;
+mod undone;
 mod workspace;
 
 pub use change::Change;
@@ -37,4 +40,5 @@ pub use process_id::ProcessId;
 pub use program::{Finished, Output, PROGRAM_FOLDERS, Program};
 pub use run_name::RunName;
 pub use supervisor::{Supervisor, Unsupervised};
+pub use undone::Undone;
 pub use workspace::{Workspace, destination};

@@ -126,6 +126,21 @@ pub fn is_enabled(machine: &Machine, name: &str) -> bool {
     })
 }
 
+/// Takes away the links to a unit's file that is about to be removed. The unit is left running,
+/// since stopping it could take a filesystem or a service from under a job.
+pub fn disable_before_removal(step: &StepContext, file: &Path) -> Result<()> {
+    let own_folder = step.machine.path(OWN_UNIT_FOLDER);
+    let Some(name) = file.file_name().and_then(|name| name.to_str()) else { return Ok(()) };
+    let is_linked = || disk::entries(&own_folder).any(|wants| wants.join(name).is_symlink());
+    if file.parent() == Some(&own_folder)
+        && step.machine.find_program("systemctl").is_some()
+        && is_linked()
+    {
+        systemctl(step, &["disable", "--no-reload"], &[name])?;
+    }
+    Ok(())
+}
+
 pub fn exists(machine: &Machine, name: &str) -> bool {
     unit_file(machine, name).is_some()
 }

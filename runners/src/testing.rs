@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::replaced::Originals;
 use crate::{
     Downloads, Finished, Machine, Program, RunName, StepContext, Supervisor, Unsupervised,
     Workspace,
@@ -26,6 +27,7 @@ pub struct TestMachine {
     machine: Machine,
     run: RunName,
     pub workspace: Workspace,
+    originals: Originals,
     /// Blobs by their digest, secrets by their version and files by their URL.
     pub downloads: RefCell<HashMap<String, Vec<u8>>>,
     pub logged: RefCell<Vec<String>>,
@@ -50,7 +52,13 @@ impl TestMachine {
         let run = RunName::inherited("site+default".to_owned());
         let workspace = Workspace::new(&machine, &run, steps);
         let (downloads, logged, commands) = Default::default();
-        Self { machine, run, workspace, downloads, logged, commands, _root: root }
+        let originals = Originals::new(&machine, &run, false);
+        Self { machine, run, workspace, originals, downloads, logged, commands, _root: root }
+    }
+
+    /// Starts a run of a bundle with `prune_removed`.
+    pub fn prune_removed(&mut self) {
+        self.originals = Originals::new(&self.machine, &self.run, true);
     }
 
     pub fn step(&self) -> StepContext<'_> {
@@ -60,6 +68,7 @@ impl TestMachine {
             stage: BundleStage::Boot,
             machine: &self.machine,
             workspace: &self.workspace,
+            originals: &self.originals,
             supervisor: self,
             downloads: self,
         }

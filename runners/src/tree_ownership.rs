@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use bootpack_bundle::{Action, Digest, Mode, Tree, TreeEntry, TreeNode};
+use bootpack_bundle::{Action, Destination, Digest, Mode, Tree, TreeEntry, TreeNode};
 use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 
@@ -46,14 +46,18 @@ pub struct TreeOwnership<'a> {
 impl<'a> TreeOwnership<'a> {
     /// When the stored record is lost, nothing counts as ours, and so less is changed.
     pub fn find(tree: &'a Tree, step: &'a StepContext, top: PathBuf, metadata: Metadata) -> Self {
-        let name = format!("{}.json", Digest::of(tree.destination.as_str()).short());
-        let record_file = step.machine.path(RECORDS).join(name);
+        let record_file = record_file(&tree.destination, step);
         let stored: Record =
             serde_json::from_slice(&fs::read(&record_file).unwrap_or_default()).unwrap_or_default();
         let mut this =
             Self { tree, step, top, metadata, record_file, record: stored.clone(), stored };
         this.claim_new_entries();
         this
+    }
+
+    /// For a tree that is being undone: what appears at its paths later is someone else's.
+    pub fn forget(destination: &Destination, step: &StepContext) -> Result<()> {
+        disk::remove_file(&record_file(destination, step)).map(drop)
     }
 
     pub fn is_saved(&self) -> bool {
@@ -178,4 +182,8 @@ impl<'a> TreeOwnership<'a> {
         self.metadata
             .with_mode(Mode::new(mode.bits() & theirs.map_or(!0, |found| found.mode() | 0o700)))
     }
+}
+
+fn record_file(destination: &Destination, step: &StepContext) -> PathBuf {
+    step.machine.path(RECORDS).join(format!("{}.json", Digest::of(destination.as_str()).short()))
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bootpack_bundle::{Blob, BundleStage, Manifest, Proxy};
+use bootpack_runners::originals::Originals;
 use bootpack_runners::{
     Downloads, Finished, Machine, Program, RunName, StepContext, Supervisor, Workspace,
 };
@@ -20,7 +21,7 @@ use crate::deadline::{Deadline, Task};
 use crate::platform::{self, Platform};
 use crate::process::{self, Environment, STEP_VARIABLE, StepOutput};
 use crate::source::{self, VerifiedSource};
-use crate::{console, mask, net, paths};
+use crate::{console, mask, net, paths, planner};
 
 #[derive(Clone)]
 pub struct Connections {
@@ -33,6 +34,7 @@ pub struct Services {
     pub stage: BundleStage,
     pub machine: Machine,
     pub workspace: Workspace,
+    pub originals: Originals,
     pub connections: Connections,
     /// A script creates this file to ask for a reboot.
     pub reboot_file: PathBuf,
@@ -70,6 +72,7 @@ impl Services {
         environment.set("BOOTPACK_REBOOT_FILE", &reboot_file);
         Self {
             workspace: Workspace::new(&machine, &name, &manifest.steps),
+            originals: Originals::new(&machine, &name, planner::prunes(&manifest.steps)),
             name,
             stage,
             machine,
@@ -105,6 +108,7 @@ impl Services {
             stage: self.stage,
             machine: &self.machine,
             workspace: &self.workspace,
+            originals: &self.originals,
             supervisor: &tools,
             downloads: &tools,
         })

@@ -11,7 +11,7 @@ use bootpack_bundle::{Arch, BundleStage, Digest, OsFamily, Step, StepStage};
 use bootpack_runners::codes::NO_SUCH_STEP;
 use bootpack_runners::kinds::{self, UndoRecord};
 use bootpack_runners::{RunName, destination};
-pub use policy::{lasting_secret, may_need, runs_once};
+pub use policy::{lasting_secret, may_need, prunes, runs_once};
 
 use crate::applied::{AppliedState, Baked, Receipt};
 use crate::identity::BootId;

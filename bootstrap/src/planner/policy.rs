@@ -10,6 +10,11 @@ pub fn runs_once(step: &Step) -> bool {
     policy.run == RunPolicy::Once || policy.reboot || policy.stage == StepStage::Image
 }
 
+/// Whether the bundle has `prune_removed`.
+pub fn prunes(steps: &[Step]) -> bool {
+    steps.iter().any(|step| matches!(step.action, Action::Prune(_)))
+}
+
 /// Where the step writes a secret that stays after the run.
 pub fn lasting_secret(step: &Step) -> Option<&Destination> {
     let Action::File(file) = step.action.work() else { return None };

@@ -48,6 +48,10 @@ impl StepFacts {
             Action::Absent(it) => absent(it),
             Action::Watching(it) => watching(it),
             Action::Pinned(it) => pinned(it),
+            Action::Prune(_) => {
+                let summary = "undo the runners that this bundle no longer has".to_owned();
+                Self { summary, ..Self::default() }
+            }
             Action::Task(it) => super::tasks::facts(it),
         }
     }

@@ -4,6 +4,7 @@ pub mod accounts;
 mod compare;
 mod draft;
 mod folder;
+mod look;
 mod metadata;
 mod place;
 mod read;
@@ -15,9 +16,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Attributes, Mode};
+use bootpack_bundle::{Attributes, Blob, Mode};
+use nix::fcntl::OFlag;
+use nix::unistd::{UnlinkatFlags, unlinkat};
 
 pub(crate) use folder::Folder;
+pub use look::{Found, Held, look};
 pub(crate) use metadata::Metadata;
 pub(crate) use place::{Batch, Source, file_difference, has_link, place_link};
 pub use read::{entries, is_at, read_if_present, read_text};
@@ -56,12 +60,39 @@ pub fn write_link(path: &Path, target: &Path) -> Result<Change> {
     })
 }
 
+/// [`write_link`], with the owner and group of `attributes`.
+pub fn write_owned_link(path: &Path, target: &Path, attributes: &Attributes) -> Result<Change> {
+    let metadata = Metadata::resolve(attributes, FILE_MODE)?;
+    in_parent(path, &Metadata::UNSET, |folder, name| place_link(folder, name, target, &metadata))
+}
+
+/// Changes the mode, owner and group of a file that exists, and follows no link at `path`.
+pub fn set_attributes(path: &Path, attributes: &Attributes) -> Result<Change> {
+    let metadata = Metadata::resolve(attributes, FILE_MODE)?;
+    in_parent(path, &Metadata::UNSET, |folder, name| {
+        Ok(metadata.apply(&folder.open(name, OFlag::O_RDONLY | OFlag::O_NONBLOCK)?)?)
+    })
+}
+
+/// Returns whether it was removed. One that holds anything, or is a mount point, stays.
+pub fn remove_empty_folder(path: &Path) -> bool {
+    let remove = |folder: &Folder, name: &OsStr| {
+        Ok(unlinkat(folder, name, UnlinkatFlags::RemoveDir).map(|()| Change::Changed)?)
+    };
+    in_parent(path, &Metadata::UNSET, remove).is_ok()
+}
+
 /// Removes a file or link if it is there.
 pub fn remove_file(path: &Path) -> Result<Change> {
     if path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) {
         return Ok(Change::Unchanged);
     }
     in_parent(path, &Metadata::UNSET, |folder, name| folder.remove(name).map(|()| Change::Changed))
+}
+
+/// Whether `path` is a file with the blob's bytes.
+pub fn has_blob(path: &Path, blob: &Blob) -> bool {
+    difference(path, Source::Blob(blob, &|_| Ok(())), &Metadata::UNSET).is_none()
 }
 
 /// How the file at `path` differs from what [`write`] would leave, if it does.

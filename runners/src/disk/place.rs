@@ -9,7 +9,7 @@ use std::path::Path;
 use std::thread;
 
 use anyhow::{Context, Result, bail};
-use bootpack_bundle::Blob;
+use bootpack_bundle::{Blob, Digest};
 use nix::fcntl::{AtFlags, OFlag, readlinkat};
 use nix::unistd::{Gid, Uid, fchownat, symlinkat};
 
@@ -34,6 +34,13 @@ impl Source<'_> {
         match self {
             Self::Bytes(bytes) => Ok(file.write_all(bytes)?),
             Self::Blob(_, fetch) => fetch(file),
+        }
+    }
+
+    pub fn digest(self) -> Digest {
+        match self {
+            Self::Bytes(bytes) => Digest::of(bytes),
+            Self::Blob(blob, _) => blob.sha256,
         }
     }
 

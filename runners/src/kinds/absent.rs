@@ -9,10 +9,11 @@ use bootpack_bundle::{Absent, ensure_with};
 
 use super::{Applied, Check, StepKind, Undone};
 use crate::codes::FILE_NOT_WRITTEN;
+use crate::originals::{self, Edit, Held};
 use crate::{StepContext, disk};
 
 impl StepKind for Absent {
-    /// Nothing is recorded: what was removed is not kept.
+    /// Only [`originals`] keeps what was removed.
     type UndoRecord = ();
 
     fn check(&self, _: &StepContext) -> Result<Check> {
@@ -26,7 +27,7 @@ impl StepKind for Absent {
         }
     }
 
-    fn apply(&self, _: &StepContext) -> Result<Applied> {
+    fn apply(&self, step: &StepContext) -> Result<Applied> {
         let path = Path::new(self.destination.as_str());
         ensure_with!(
             !path.symlink_metadata().is_ok_and(|found| found.is_dir()),
@@ -34,6 +35,7 @@ impl StepKind for Absent {
             "{} is a folder, and `state: absent` removes only a file or a link",
             path.display()
         );
+        originals::keep(step, path, Edit::Replace(Held::Absent))?;
         Ok(disk::remove_file(path)?.into())
     }
 

@@ -11,6 +11,7 @@ use bootpack_bundle::{Content, Destination, File, Mode};
 use super::{Applied, Check, StepKind, Undone};
 use crate::codes::FILE_NOT_WRITTEN;
 use crate::disk::{self, Metadata, Source};
+use crate::originals::{self, Edit, Held};
 use crate::{Change, StepContext};
 
 const SECRET_MODE: Mode = Mode::new(0o600);
@@ -39,8 +40,8 @@ impl StepKind for File {
         lasting(&self.destination)
     }
 
-    fn undo(destination: &Destination, _: &StepContext) -> Result<Undone> {
-        Ok(keep(destination))
+    fn undo(destination: &Destination, step: &StepContext) -> Result<Undone> {
+        undo(destination, step)
     }
 }
 
@@ -49,12 +50,19 @@ pub(super) fn lasting(destination: &Destination) -> Vec<Destination> {
     (!destination.is_temporary()).then(|| destination.clone()).into_iter().collect()
 }
 
-/// A runner's file may have replaced one of the system's, or hold someone's work by now.
-pub(super) fn keep(destination: &Destination) -> Undone {
-    match Path::new(destination.as_str()).symlink_metadata() {
-        Ok(_) => Undone::Kept(format!("{destination} stays, although its runner is gone")),
-        Err(_) => Undone::NothingToDo,
-    }
+/// What [`crate::originals`] knows of is put back from there. Any other file may have replaced one
+/// of the system's, or hold someone's work by now, so it stays.
+pub(super) fn undo(destination: &Destination, step: &StepContext) -> Result<Undone> {
+    let is_there = Path::new(destination.as_str()).symlink_metadata().is_ok();
+    Ok(if !is_there || step.originals.prunes() && step.originals.has_paths_of(step.id)? {
+        Undone::NothingToDo
+    } else if step.originals.prunes() {
+        Undone::Kept(format!(
+            "{destination} stays: its runner has written nothing since prune_removed was set"
+        ))
+    } else {
+        Undone::Kept(format!("{destination} stays, although its runner is gone"))
+    })
 }
 
 /// Returns the path that was written.
@@ -66,7 +74,12 @@ pub(super) fn write(
     let metadata = metadata(file, default_mode)?;
     let name = file.destination.as_str();
     if !file.destination.is_temporary() {
-        let write = |source: Source| disk::write(Path::new(name), source, &metadata);
+        let write = |source: Source| {
+            if step.originals.prunes() {
+                originals::keep(step, Path::new(name), Edit::Replace(Held::File(source.digest())))?;
+            }
+            disk::write(Path::new(name), source, &metadata)
+        };
         return Ok((name.into(), with_source(step, &file.content, write)?));
     }
     let path = match file.content {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::change::Change;
 use crate::context::StepContext;
+pub use crate::undone::Undone;
 
 pub trait StepKind {
     /// What undoing a step needs to know once its bundle no longer has it.
@@ -41,15 +42,6 @@ pub enum Applied {
     Skipped(String),
     /// The change is made, and takes effect after a reboot. The step runs again after that.
     NeedsReboot,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Undone {
-    /// Says what was put back.
-    Reverted(String),
-    /// Says what stays, and why.
-    Kept(String),
-    NothingToDo,
 }
 
 impl From<Change> for Applied {

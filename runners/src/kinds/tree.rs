@@ -11,7 +11,7 @@ use super::{Applied, Check, StepKind, Undone};
 use crate::codes::FILE_NOT_WRITTEN;
 use crate::disk::{self, Batch, Folder, Metadata};
 use crate::tree_ownership::TreeOwnership;
-use crate::{Change, StepContext};
+use crate::{Change, StepContext, originals};
 
 const OPEN_FILES: usize = 128;
 
@@ -27,6 +27,7 @@ impl StepKind for Tree {
 
     fn apply(&self, step: &StepContext) -> Result<Applied> {
         let mut merge = Merge::new(self, step)?;
+        originals::keep_tree(step, self)?;
         merge.ours.save()?;
         let change = merge.write()?;
         merge.ours.forget_replaced_entries()?;
@@ -37,8 +38,11 @@ impl StepKind for Tree {
         file::lasting(&self.destination)
     }
 
-    fn undo(destination: &Destination, _: &StepContext) -> Result<Undone> {
-        Ok(file::keep(destination))
+    fn undo(destination: &Destination, step: &StepContext) -> Result<Undone> {
+        if step.originals.prunes() && step.originals.has_paths_of(step.id)? {
+            TreeOwnership::forget(destination, step)?;
+        }
+        file::undo(destination, step)
     }
 }
 

@@ -14,7 +14,7 @@ mod ssh;
 mod vendor;
 
 use anyhow::{Context, Result};
-use bootpack_bundle::{BundleStage, Step};
+use bootpack_bundle::{Action, BundleStage, Prune, Step};
 pub use docker::WORLD_WRITABLE_DOCKER_STEP;
 pub use ssh::UNCHECKED_HOST_KEYS_STEP;
 
@@ -38,7 +38,8 @@ pub fn steps(spec: &Spec, has_playbooks: bool, packer: &mut Packer) -> Result<Ve
         ("enable_gpu_network_wait_online", gpu_network::steps(options)),
         ("the gcloud wrapper", gcloud::steps(options)),
     ];
-    let mut steps = Vec::new();
+    let prune = || Step::new("prune_removed.undo", Action::Prune(Prune {}));
+    let mut steps = Vec::from_iter(options.prune_removed.then(prune));
     for (setting, lowered) in lowered {
         steps.extend(lowered.context(setting)?);
     }

@@ -25,6 +25,7 @@ pub struct Options {
     pub compute_endpoint_version: Option<String>,
     pub gcloud_path_override: Option<String>,
     pub package_mirrors: PackageMirrors,
+    pub prune_removed: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -181,6 +182,11 @@ pub const OPTIONS: &[Declaration] = &[
             .details("Each is an `http`, `https` or `file` URL.")
             .in_terraform("map(string)")
             .or_empty(),
+    ),
+    flag(
+        key("prune_removed", Flag, "Undo what a removed runner wrote, at the next boot or update.")
+            .details("See [Removing a runner](updating.md#removing-a-runner)."),
+        |options| &mut options.prune_removed,
     ),
 ];
 
