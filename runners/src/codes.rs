@@ -15,6 +15,7 @@ bootpack_bundle::error_codes! {
     MACHINE_UNSUITABLE = "machine-unsuitable": "The machine does not meet the bundle's `base` or `constraints`, so nothing ran.";
     SECRET_UNAVAILABLE = "secret-unavailable": "A secret could not be fetched, or cannot be used in the way that the runner asks.";
     FILE_NOT_WRITTEN = "file-not-written": "A file or folder could not be put in place. What was there before is unchanged.";
+    FILE_TASK_FAILED = "file-task-failed": "A compiled task for a file, archive, mount or kernel setting could not be done. The message says what is in the way.";
     UNKNOWN_ACCOUNT = "unknown-account": "The machine lacks the runner's `owner` or `group`. Create it in an earlier runner.";
     PROGRAM_NOT_STARTED = "program-not-started": "A script's interpreter, or a program that a step needs, could not be started.";
     SCRIPT_FAILED = "script-failed": "A script or playbook ended with a status other than 0. `bootpack-vm logs STEP` shows its output.";

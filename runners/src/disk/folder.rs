@@ -83,7 +83,7 @@ impl Folder {
         }
         ensure!(links < LINK_LIMIT, "{} is part of a loop of symbolic links", path.display());
         let target = PathBuf::from(readlinkat(&handle, "")?);
-        let trusted = is_root(status.uid()) || self.only_root_writes();
+        let trusted = self.trusts_link_of(status.uid());
         let start = self.enter(".".as_ref(), None, links)?;
         let reached = start.walk(&target, create.filter(|_| trusted), links + 1)?;
         ensure!(
@@ -118,6 +118,11 @@ impl Folder {
     /// Whether an entry with this owner may have been put there by any user to mislead us, as in /tmp.
     pub(super) fn could_be_planted(&self, owner: u32) -> bool {
         self.status.mode() & 0o002 != 0 && !is_root(owner) && owner != self.status.uid()
+    }
+
+    /// Whether a link here with this owner may lead anywhere, and not only to what is theirs.
+    pub fn trusts_link_of(&self, owner: u32) -> bool {
+        is_root(owner) || self.only_root_writes()
     }
 
     fn only_root_writes(&self) -> bool {

@@ -1,11 +1,16 @@
 //! A file's owner, group, mode and extended attributes.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 
 use anyhow::Result;
 use bootpack_bundle::{Attributes, Mode};
+use nix::fcntl::AtFlags;
+use nix::sys::stat::{self, FchmodatFlags, SFlag, fchmodat, fstatat};
+use nix::unistd::{Gid, Uid, fchownat};
 use xattr::FileExt;
 
 use super::accounts;
@@ -73,6 +78,22 @@ impl Metadata {
         // This comes after the owner, whose change clears the set-id bits.
         file.set_permissions(self.permissions(&before))?;
         Ok(Change::Changed)
+    }
+
+    /// For an entry that cannot be opened, such as a link or a device.
+    pub(super) fn apply_to_entry(&self, folder: impl AsFd, name: &OsStr) -> Result<()> {
+        let before = fstatat(&folder, name, AtFlags::AT_SYMLINK_NOFOLLOW)?;
+        let owner = self.owner.filter(|id| *id != before.st_uid).map(Uid::from_raw);
+        let group = self.group.filter(|id| *id != before.st_gid).map(Gid::from_raw);
+        if owner.is_some() || group.is_some() {
+            fchownat(&folder, name, owner, group, AtFlags::AT_SYMLINK_NOFOLLOW)?;
+        }
+        let is_link = before.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFLNK.bits();
+        if let Some(mode) = self.mode.filter(|_| !is_link) {
+            let mode = stat::Mode::from_bits_truncate(mode.bits());
+            fchmodat(&folder, name, mode, FchmodatFlags::NoFollowSymlink)?;
+        }
+        Ok(())
     }
 
     /// Gives a draft all that is unset from the file that it replaces, and no other access.

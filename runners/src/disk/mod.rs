@@ -17,8 +17,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::{Attributes, Blob, Mode};
-use nix::fcntl::OFlag;
-use nix::unistd::{UnlinkatFlags, unlinkat};
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
+use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
 
 pub(crate) use folder::Folder;
 pub use look::{Found, Held, look};
@@ -80,6 +80,32 @@ pub fn remove_empty_folder(path: &Path) -> bool {
         Ok(unlinkat(folder, name, UnlinkatFlags::RemoveDir).map(|()| Change::Changed)?)
     };
     in_parent(path, &Metadata::UNSET, remove).is_ok()
+}
+
+/// Makes `path` another name of `file`, replacing any file or link there.
+pub(crate) fn write_hard_link(path: &Path, file: &Path) -> Result<Change> {
+    in_parent(path, &Metadata::UNSET, |folder, name| {
+        let draft = draft::Draft::new(folder);
+        linkat(AT_FDCWD, file, folder, draft.name.as_str(), AtFlags::empty())?;
+        Ok(draft.commit(name).map(|()| Change::Changed)?)
+    })
+}
+
+/// Whether any user could have put something with this owner at `path` to mislead us, as in /tmp.
+pub(crate) fn could_be_planted(path: &Path, owner: u32) -> bool {
+    let folder = path.parent().filter(|_| owner != 0).and_then(|parent| Folder::find(parent).ok());
+    folder.is_some_and(|folder| folder.could_be_planted(owner))
+}
+
+/// Sets the owner, group and mode of whatever is at `path`. A link is not followed, and has no mode.
+pub(crate) fn set_metadata(path: &Path, metadata: &Metadata) -> Result<()> {
+    let set = || {
+        let (parent, name) = path.parent().zip(path.file_name()).unwrap_or((path, ".".as_ref()));
+        metadata.apply_to_entry(&Folder::find(parent)?, name)
+    };
+    set().with_code(FILE_NOT_WRITTEN, || {
+        format!("cannot set the owner or mode of {}", path.display())
+    })
 }
 
 /// Removes a file or link if it is there.

@@ -44,7 +44,7 @@ impl Source<'_> {
         }
     }
 
-    fn is_in(self, file: &File) -> bool {
+    pub fn is_in(self, file: &File) -> bool {
         match self {
             Self::Bytes(bytes) => holds_bytes(file, bytes),
             Self::Blob(blob, _) => holds_blob(file, blob),

@@ -1,27 +1,112 @@
 //! Carries out the modules for files.
+//!
+//! Each module is one function that takes a [`Pass`], so `check` and `apply` cannot disagree.
 
-use anyhow::Result;
+mod access;
+mod content;
+mod copy;
+mod copy_folder;
+mod edit;
+mod fstab;
+mod lines;
+mod links;
+mod mount;
+mod pass;
+mod path;
+mod replace;
+mod sysctl;
+mod tar;
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::task::FileOperation;
+use bootpack_bundle::task::files::{CopyFile, CopyRules, MountState, Origin};
 
+use self::pass::Pass;
 use crate::StepContext;
+use crate::codes::FILE_TASK_FAILED;
 use crate::kinds::{Applied, Check, StepKind, Undone};
 
 impl StepKind for FileOperation {
-    type UndoRecord = ();
+    /// What stays when the task is gone. [`crate::originals`] puts back everything else.
+    type UndoRecord = String;
 
-    fn check(&self, _: &StepContext) -> Result<Check> {
-        match *self {}
+    fn check(&self, step: &StepContext) -> Result<Check> {
+        Pass::look(step, |pass| carry_out(self, pass))
     }
 
-    fn apply(&self, _: &StepContext) -> Result<Applied> {
-        match *self {}
+    fn apply(&self, step: &StepContext) -> Result<Applied> {
+        if let Some(path) = guard_that_exists(self) {
+            return Ok(Applied::Skipped(format!("{path} exists")));
+        }
+        Ok(Pass::act(step, |pass| carry_out(self, pass))?.into())
     }
 
-    fn undo_records(&self) -> Vec<()> {
-        match *self {}
+    fn undo_records(&self) -> Vec<String> {
+        Vec::from_iter(match self {
+            Self::Unpack(it) => Some(format!("what was unpacked into {} stays", it.folder)),
+            Self::Sysctl(it) if it.value.is_some() && (it.set || it.reload) => {
+                Some(format!("the kernel keeps its value of {} until a reboot", it.name))
+            }
+            Self::Mount(it) if it.state == MountState::Mounted => {
+                Some(format!("{} stays mounted", it.path))
+            }
+            Self::Path(it) if it.recurse => {
+                Some(format!("what is in {} keeps its owners and modes", it.path))
+            }
+            Self::Copy(_) | Self::Path(_) | Self::Edit(_) | Self::Sysctl(_) | Self::Mount(_) => {
+                None
+            }
+        })
     }
 
-    fn undo((): &(), _: &StepContext) -> Result<Undone> {
-        Ok(Undone::NothingToDo)
+    fn undo(what_stays: &String, _: &StepContext) -> Result<Undone> {
+        Ok(Undone::Kept(format!("{what_stays}, although its task is gone")))
+    }
+}
+
+fn guard_that_exists(operation: &FileOperation) -> Option<&str> {
+    let FileOperation::Unpack(unpack) = operation else { return None };
+    unpack.creates.as_deref().filter(|path| Path::new(path).exists())
+}
+
+fn carry_out(operation: &FileOperation, pass: &Pass) -> Result<()> {
+    let result = match operation {
+        FileOperation::Copy(it) => copy_from_origin(it, pass),
+        FileOperation::Path(it) => path::reach(it, pass),
+        FileOperation::Edit(it) => edit::edit(it, pass),
+        FileOperation::Unpack(_) if guard_that_exists(operation).is_some() => Ok(()),
+        FileOperation::Unpack(it) => tar::unpack(it, pass),
+        FileOperation::Sysctl(it) => sysctl::set(it, pass),
+        FileOperation::Mount(it) => mount::reach(it, pass),
+    };
+    result.with_code(FILE_TASK_FAILED, || format!("cannot do the task for {}", operation.path()))
+}
+
+fn copy_from_origin(copy: &CopyFile, pass: &Pass) -> Result<()> {
+    if let CopyRules::Template { path, sha256 } = &copy.rules {
+        ensure!(
+            content::measure(Path::new(path))?.sha256 == *sha256,
+            "the template {path} is no longer the one that was compiled"
+        );
+    }
+    let path = Path::new(&copy.path);
+    match &copy.origin {
+        Origin::Bundle(file) => content::with_content(file, pass.step, |bytes| {
+            let (name, mode) =
+                (copy.name.as_deref().map(OsStr::new), crate::disk::FILE_MODE.bits());
+            copy::put(copy, &copy::Original { bytes, name, mode }, path, pass)
+        }),
+        Origin::Folder(entries) => copy_folder::from_bundle(copy, entries, pass),
+        Origin::Node(source) if !Path::new(source).is_dir() => {
+            copy::from_node(copy, Path::new(source), path, pass)
+        }
+        Origin::Node(source) if copy.rules == CopyRules::RemoteSource => {
+            copy_folder::within_node(copy, source, pass)
+        }
+        Origin::Node(source) => copy_folder::from_node(copy, source, pass),
     }
 }

@@ -1,0 +1,125 @@
+//! Gives files, links and folders the owner, group and mode that a task names.
+
+use std::collections::HashSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use bootpack_bundle::Mode;
+use bootpack_bundle::task::files::Access;
+
+use super::links;
+use super::pass::Pass;
+use crate::disk::{self, Metadata, accounts};
+use crate::originals::{Edit, Held};
+
+const DIFFERENCE: &str = "has another mode or owner";
+
+/// An [`Access`] whose accounts have been looked up.
+#[derive(Clone, Default)]
+pub struct Wanted {
+    access: Access,
+    pub owner: Option<u32>,
+    pub group: Option<u32>,
+}
+
+impl Wanted {
+    pub fn new(access: &Access) -> Result<Self> {
+        Ok(Self {
+            access: access.clone(),
+            owner: access.owner.as_deref().map(accounts::user_id).transpose()?,
+            group: access.group.as_deref().map(accounts::group_id).transpose()?,
+        })
+    }
+
+    pub fn with_mode(&self, mode: Option<String>) -> Self {
+        Self { access: Access { mode, ..Access::default() }, ..*self }
+    }
+
+    /// Gives the mode `preserve` its meaning.
+    pub fn for_source(&self, source_mode: u32) -> Self {
+        match self.access.mode.as_deref() {
+            Some(Access::SOURCE_MODE) => self.with_mode(Some(Mode::new(source_mode).to_string())),
+            _ => self.clone(),
+        }
+    }
+
+    /// For a file or folder that would otherwise have this mode.
+    pub fn over_mode(&self, mode: u32, is_folder: bool) -> Result<Metadata> {
+        let mode = self.access.mode_after(mode, is_folder).context("the mode is malformed")?;
+        let mut metadata = Metadata::UNSET.with_mode(Mode::new(mode));
+        (metadata.owner, metadata.group) = (self.owner, self.group);
+        Ok(metadata)
+    }
+
+    /// For what exists already, or takes the place of that.
+    pub fn over(&self, found: &fs::Metadata) -> Result<Metadata> {
+        let changes_hands = self.owner.is_some_and(|id| id != found.uid())
+            || self.group.is_some_and(|id| id != found.gid());
+        // The kernel then clears the bits that make a program run as its owner or group.
+        let set_id = if found.mode() & 0o010 == 0 { 0o4000 } else { 0o6000 };
+        let lost = if changes_hands && !found.is_dir() { set_id } else { 0 };
+        let mut metadata = self.over_mode(found.mode() & !lost, found.is_dir())?;
+        metadata.mode.take_if(|_| found.is_symlink());
+        Ok(metadata)
+    }
+
+    /// A link is not followed.
+    pub fn give(&self, path: &Path, pass: &Pass) -> Result<()> {
+        let Some(metadata) = self.missing_from(path)? else { return Ok(()) };
+        pass.will_change(path, DIFFERENCE, Edit::Attributes)?;
+        disk::set_metadata(path, &metadata)
+    }
+
+    /// [`Self::give`], for one of so many paths that the change is not recorded.
+    pub fn give_for_good(&self, path: &Path, pass: &Pass) -> Result<()> {
+        let Some(metadata) = self.missing_from(path)? else { return Ok(()) };
+        pass.needs(format_args!("{} {DIFFERENCE}", path.display()))?;
+        disk::set_metadata(path, &metadata)
+    }
+
+    pub fn give_below(&self, top: &Path, follow: bool, pass: &Pass) -> Result<()> {
+        let (mut folders, mut seen) = (vec![top.to_owned()], HashSet::new());
+        while let Some(folder) = folders.pop().filter(|_| !self.is_empty()) {
+            if !seen.insert(folder.metadata().map(|it| (it.dev(), it.ino()))?) {
+                continue;
+            }
+            for child in links::children(&folder)? {
+                let target = (follow && child.is_symlink() && child.exists())
+                    .then(|| links::followed(&child).map_err(|why| pass.warn(&why.to_string())));
+                for path in [child].into_iter().chain(target.and_then(Result::ok)) {
+                    self.give_for_good(&path, pass)?;
+                    if path.is_dir() && !path.is_symlink() {
+                        folders.push(path);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `path` and those above it that are missing, each with this access.
+    pub fn make_folders(&self, path: &Path, pass: &Pass) -> Result<()> {
+        let missing: Vec<_> = path.ancestors().take_while(|it| !it.exists()).collect();
+        for folder in missing.into_iter().rev() {
+            pass.will_change(folder, "is missing", Edit::Replace(Held::Folder))?;
+            disk::create_folder(folder, &Default::default())?;
+            self.give(folder, pass)?;
+        }
+        Ok(())
+    }
+
+    fn is_empty(&self) -> bool {
+        self.access.mode.is_none() && self.owner.is_none() && self.group.is_none()
+    }
+
+    fn missing_from(&self, path: &Path) -> Result<Option<Metadata>> {
+        if self.is_empty() {
+            return Ok(None);
+        }
+        let found =
+            links::status(path)?.with_context(|| format!("{} is missing", path.display()))?;
+        Ok(Some(self.over(&found)?).filter(|metadata| !metadata.matches(&found)))
+    }
+}
