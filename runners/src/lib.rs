@@ -40,5 +40,6 @@ pub use process_id::ProcessId;
 pub use program::{Finished, Output, PROGRAM_FOLDERS, Program};
 pub use run_name::RunName;
 pub use supervisor::{Supervisor, Unsupervised};
+pub use tasks::keep_notes;
 pub use undone::Undone;
 pub use workspace::{Workspace, destination};

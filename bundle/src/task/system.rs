@@ -71,8 +71,8 @@ sparse_structs! {
         /// Without a comment, and with single spaces.
         line: String,
         absent: bool,
-        /// The file in `sources.list.d` that gets the line if no list has it.
-        file_name: String,
+        /// The file that gets the line if no list has it.
+        path: String,
         attributes: Attributes,
         /// Whether a change is followed by a refresh, and taken back if that fails.
         refresh: bool,
@@ -164,6 +164,16 @@ pub enum UnitState {
 }
 
 impl SystemOperation {
+    /// The files that the operation names and writes.
+    pub fn paths(&self) -> Vec<&str> {
+        match self {
+            Self::AptRepository(AptRepository { path, .. })
+            | Self::YumRepository(YumRepository { path, .. })
+            | Self::AptKey(AptKey { keyring: Some(path), .. }) => vec![path],
+            _ => Vec::new(),
+        }
+    }
+
     /// Every file that the operation carries, with its name.
     pub(crate) fn contents(&self) -> Vec<(String, &Content)> {
         let files = match self {

@@ -6,3 +6,5 @@
 
 mod files;
 mod system;
+
+pub use system::keep_notes;

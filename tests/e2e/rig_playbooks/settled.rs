@@ -32,6 +32,8 @@ const DNF: &str = "
   - file: {path: /root/second, state: directory}
 ";
 
+const NO_TASKS: &str = "- hosts: all\n  tasks:\n  - debug: {msg: nothing}";
+
 /// Runs the playbook, and again after a reboot with every package manager broken.
 fn assert_second_boot_is_quiet(site: &Site, guest: &mut Container, playbook: &str) -> String {
     let stub = site.publish(playbook, true);
@@ -54,7 +56,8 @@ fn assert_second_boot_is_quiet(site: &Site, guest: &mut Container, playbook: &st
 
 #[test]
 fn with_apt_a_second_boot_starts_no_package_manager_and_pruning_removes_no_package() {
-    let Some(site) = Site::start() else { return };
+    let Some(mut site) = Site::start() else { return };
+    site.settings["prune_removed"] = true.into();
     let Some(mut guest) = site.guest(System::Debian) else { return };
     let stub = assert_second_boot_is_quiet(&site, &mut guest, APT);
 
@@ -66,6 +69,13 @@ fn with_apt_a_second_boot_starts_no_package_manager_and_pruning_removes_no_packa
     guest.run_stub(&stub).success();
     assert_eq!(refreshes(), before + 1);
     guest.sh("dpkg --status t-extra t-many-a");
+
+    guest.run_stub(&site.publish(NO_TASKS, true)).success().says("the user t-user stays");
+    let left =
+        "dpkg --status t-extra t-download >/dev/null; id t-user >/dev/null; apt-mark showhold
+                ls /etc/apt/sources.list.d; systemctl is-active t-service-a
+                systemctl is-enabled t-service-a ssh || true";
+    assert_eq!(guest.sh(left), "t-exact\nactive\ndisabled\ndisabled");
 }
 
 #[test]

@@ -81,7 +81,7 @@ fn apt_repository(it: &AptRepository) -> StepFacts {
     if it.absent {
         return shown(format!("remove the apt source {}", it.line), []);
     }
-    let path = format!("/etc/apt/sources.list.d/{}", it.file_name);
+    let path = it.path.clone();
     let details = [labelled("file", Some(&path)), labelled("mode", it.attributes.mode)];
     let mode = it.attributes.mode.map(|mode| GivenMode { path, mode, is_folder: false });
     let summary = format!("add the apt source {}", it.line);

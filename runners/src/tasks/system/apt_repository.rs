@@ -4,10 +4,11 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use bootpack_bundle::Attributes;
 use bootpack_bundle::task::system::AptRepository;
+use bootpack_bundle::{Attributes, Digest};
 
 use super::note::Note;
+use crate::originals::{self, Edit, Held};
 use crate::packages::refresh;
 use crate::packages::sources::apt::{FOLDER, MAIN_LIST};
 use crate::{Change, StepContext, disk};
@@ -44,17 +45,16 @@ pub fn apply(wanted: &AptRepository, step: &StepContext) -> Result<Change> {
     if wanted.refresh {
         unfinished.write(&wanted.line)?;
     }
-    // Each file is written at most once, so that a new one is never more open than its mode.
     let is_new_line = !wanted.absent && before.lines().all(|line| line.text != wanted.line);
-    let own_file = own_file(wanted, step);
-    after.save(is_new_line.then_some((&own_file, &wanted.attributes)))?;
+    let own_file = step.machine.path(&wanted.path);
+    after.save(is_new_line.then_some((&own_file, &wanted.attributes)), step)?;
     if wanted.refresh
         && let Err(error) = refresh::now(step)
     {
         if before.0.iter().all(|(path, _)| *path != own_file) {
             disk::remove_file(&own_file)?;
         }
-        before.save(None)?;
+        before.save(None, step)?;
         return unfinished.remove().and(Err(error));
     }
     unfinished.remove().map(|()| Change::Changed)
@@ -63,10 +63,6 @@ pub fn apply(wanted: &AptRepository, step: &StepContext) -> Result<Change> {
 /// This exists from a change until the end of the refresh that follows it.
 fn unfinished(wanted: &AptRepository, step: &StepContext) -> Note {
     Note::about(step, "unrefreshed", &wanted.line)
-}
-
-fn own_file(wanted: &AptRepository, step: &StepContext) -> PathBuf {
-    step.machine.path(FOLDER).join(&wanted.file_name)
 }
 
 impl Lists {
@@ -100,7 +96,7 @@ impl Lists {
             }
         }
         if !absent && self.lines().all(|line| line.text != wanted.line) {
-            let (own_file, line) = (own_file(wanted, step), Line::parse(&wanted.line));
+            let (own_file, line) = (step.machine.path(&wanted.path), Line::parse(&wanted.line));
             match lists.iter_mut().find(|(path, _)| *path == own_file) {
                 Some((_, lines)) => lines.push(line),
                 None => lists.push((own_file, vec![line])),
@@ -110,15 +106,19 @@ impl Lists {
     }
 
     /// Removes the files that have no lines. One file may be given attributes.
-    fn save(&self, given: Option<(&PathBuf, &Attributes)>) -> Result<()> {
+    fn save(&self, given: Option<(&PathBuf, &Attributes)>, step: &StepContext) -> Result<()> {
         for (path, lines) in &self.0 {
             if lines.is_empty() {
+                originals::keep(step, path, Edit::Replace(Held::Absent))?;
                 disk::remove_file(path)?;
                 continue;
             }
             let attributes = given.filter(|(file, _)| *file == path).map(|it| it.1.clone());
             let text: String = lines.iter().map(Line::written).collect();
             let target = path.canonicalize().unwrap_or(path.clone());
+            if !fs::read(&target).is_ok_and(|present| present == text.as_bytes()) {
+                originals::keep(step, &target, Edit::Amend(Digest::of(&text)))?;
+            }
             disk::write_bytes(&target, text.as_bytes(), &attributes.unwrap_or_default())?;
         }
         Ok(())

@@ -18,6 +18,7 @@ mod note;
 mod rpm;
 mod unit;
 mod unit_files;
+mod unit_undo;
 mod user;
 mod yum_repository;
 
@@ -25,14 +26,24 @@ use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::task::SystemOperation::{self, *};
 use bootpack_bundle::{OsFamily, bail_with};
+use serde::{Deserialize, Serialize};
 
 use crate::StepContext;
 use crate::codes::{ACCOUNT_NOT_CHANGED, PACKAGES_FAILED, PACKAGES_UNSUITABLE};
 use crate::kinds::{Applied, Check, StepKind, Undone};
 
+/// The applied state stores these, so a variant's name and form must stay as they are.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SystemUndo {
+    Unit(String),
+    /// Such as `the user slurm`. Jobs and other software may have come to depend on a package, a
+    /// key or an account, so none is taken back.
+    Stays(String),
+}
+
 impl StepKind for SystemOperation {
-    /// What stays when the task is gone, such as `the user slurm`.
-    type UndoRecord = String;
+    type UndoRecord = SystemUndo;
 
     fn check(&self, step: &StepContext) -> Result<Check> {
         let found = |difference: Option<String>| difference.map_or(Check::InPlace, Check::Differs);
@@ -87,14 +98,29 @@ impl StepKind for SystemOperation {
         Ok(change.with_code(code, || format!("cannot change {}", subject()))?.into())
     }
 
-    fn undo_records(&self) -> Vec<String> {
-        Vec::from_iter(subject(self))
+    fn undo_records(&self) -> Vec<SystemUndo> {
+        Vec::from_iter(match self {
+            Unit(it) => it.name.clone().map(SystemUndo::Unit),
+            // The engine puts their files back.
+            AptRepository(_) | YumRepository(_) => None,
+            _ => subject(self).map(SystemUndo::Stays),
+        })
     }
 
-    /// Nothing is taken back. Jobs and other software may have come to depend on a package, an
-    /// account or a service, and a task that is only renamed is undone too.
-    fn undo(subject: &String, _: &StepContext) -> Result<Undone> {
-        Ok(Undone::Kept(format!("what a task did to {subject} stays, although the task is gone")))
+    fn undo(record: &SystemUndo, step: &StepContext) -> Result<Undone> {
+        match record {
+            SystemUndo::Unit(name) => unit_undo::undo(name, step),
+            SystemUndo::Stays(subject) => Ok(Undone::Kept(format!(
+                "what a task did to {subject} stays, although the task is gone"
+            ))),
+        }
+    }
+}
+
+/// Keeps what the steps of this run found out, so that the next boot need not ask again.
+pub fn keep_notes(step: &StepContext) {
+    if let Err(error) = rpm::keep_list(step) {
+        step.supervisor.warn(&format!("cannot note which packages are installed: {error:#}"));
     }
 }
 

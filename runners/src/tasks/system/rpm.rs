@@ -1,6 +1,7 @@
 //! What rpm has installed. The list is noted, and rpm is asked again only when its database changes.
 
 use std::os::unix::fs::MetadataExt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 use bootpack_bundle::task::system::InputFile;
@@ -62,16 +63,38 @@ impl Package {
 }
 
 pub fn installed(step: &StepContext) -> Result<Vec<Package>> {
-    let note = Note::about(step, "rpm", "");
-    let noted = note.read().unwrap_or_default();
-    let mut parts = noted.splitn(3, '\n');
-    if let (Some(folder), Some(seen), Some(list)) = (parts.next(), parts.next(), parts.next())
-        && stamp(folder, step).is_some_and(|now| now == seen)
-    {
-        return Ok(list.lines().filter_map(Package::parse).collect());
+    Ok(listing(step)?.lines().skip(2).filter_map(Package::parse).collect())
+}
+
+/// Notes the list for the next boot, if this run has needed it. A check must not write, so this
+/// comes after the steps, when scripts have changed the database too.
+pub fn keep_list(step: &StepContext) -> Result<()> {
+    if last_listing().is_none() {
+        return Ok(());
     }
+    Note::about(step, "rpm", "").write(&listing(step)?)
+}
+
+fn last_listing() -> MutexGuard<'static, Option<String>> {
+    static LAST: Mutex<Option<String>> = Mutex::new(None);
+    LAST.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A line with the database's folder, one with its [`stamp`], and one for each package.
+fn listing(step: &StepContext) -> Result<String> {
+    let is_current = |text: &String| {
+        let mut lines = text.lines();
+        let now = lines.next().and_then(|folder| stamp(folder, step));
+        now.is_some() && now.as_deref() == lines.next()
+    };
+    let mut last = last_listing();
+    let known = last.take().or_else(|| Note::about(step, "rpm", "").read());
+    Ok(last.insert(known.filter(is_current).map_or_else(|| ask_rpm(step), Ok)?).clone())
+}
+
+fn ask_rpm(step: &StepContext) -> Result<String> {
     let folder = run(["--eval", "%_dbpath"], step)?;
-    let stamp = stamp(folder.trim(), step);
+    let stamp = stamp(folder.trim(), step).unwrap_or_default();
     let format = format!("{FORMAT}[ %{{providename}}]\\n");
     let full_list = run(["--query", "--all", "--queryformat", &format], step)?;
     // Names such as `libc.so.6()(64bit)` are most of the list, and no task can ask for them.
@@ -80,11 +103,7 @@ pub fn installed(step: &StepContext) -> Result<Vec<Package>> {
         words.collect::<Vec<_>>().join(" ") + "\n"
     };
     let list: String = full_list.lines().map(shorten).collect();
-    if let Some(stamp) = stamp {
-        // The note only saves time, so a full disk must not fail a task that is in place.
-        let _ = note.write(&format!("{}\n{stamp}\n{list}", folder.trim()));
-    }
-    Ok(list.lines().filter_map(Package::parse).collect())
+    Ok(format!("{}\n{stamp}\n{list}", folder.trim()))
 }
 
 /// The package in a file, if this machine has looked into the file before.

@@ -5,7 +5,7 @@ use bootpack_bundle::ensure_with;
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::task::system::{Unit, UnitState};
 
-use super::unit_files;
+use super::{unit_files, unit_undo};
 use crate::codes::UNIT_FAILED;
 use crate::kinds::{Applied, Check};
 use crate::systemd::{self, State};
@@ -69,6 +69,7 @@ pub fn apply(unit: &Unit, step: &StepContext) -> Result<Applied> {
     // Unmasking changes whether a unit counts as enabled, so that is asked only afterwards.
     for find_verb in [mask_verb, enable_verb] {
         if let Some(verb) = find_verb(unit, name, step)? {
+            unit_undo::note(name, verb, &enablement(name, step)?.1, step)?;
             systemd::systemctl(step, &[verb], &[name])?;
             change = Change::Changed;
         }

@@ -5,9 +5,11 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use bootpack_bundle::Digest;
 use bootpack_bundle::task::system::YumRepository;
 
 use crate::disk::{self, Metadata, Source};
+use crate::originals::{self, Edit, Held};
 use crate::{Change, StepContext};
 
 /// A name and its settings, in the order of the file.
@@ -36,8 +38,15 @@ pub fn difference(wanted: &YumRepository, step: &StepContext) -> Result<Option<S
 pub fn apply(wanted: &YumRepository, step: &StepContext) -> Result<Change> {
     let planned = plan(wanted, step)?;
     let change = match &planned.bytes {
-        Some(bytes) => disk::write_bytes(&planned.path, bytes, &wanted.attributes)?,
-        None => disk::remove_file(&step.machine.path(&wanted.path))?,
+        Some(bytes) => {
+            originals::keep(step, &planned.path, Edit::Amend(Digest::of(bytes)))?;
+            disk::write_bytes(&planned.path, bytes, &wanted.attributes)?
+        }
+        None => {
+            let path = step.machine.path(&wanted.path);
+            originals::keep(step, &path, Edit::Replace(Held::Absent))?;
+            disk::remove_file(&path)?
+        }
     };
     Ok(if planned.settings_differ { Change::Changed } else { change })
 }

@@ -71,6 +71,7 @@ pub fn input_file(location: &str, context: &mut ModuleContext) -> Result<InputFi
     if !is_web || location.contains(NodeFact::MARK) {
         leave!("`{location}` is neither an absolute path nor a URL that can be pinned");
     }
-    let _ = context;
-    leave!("the download `{location}` is not compiled")
+    let path = location.split(['?', '#']).next().unwrap_or_default();
+    let name = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_owned();
+    Ok(InputFile { name, content: Some(context.packer.remote(location, None)?) })
 }

@@ -52,7 +52,7 @@ pub fn apt_repository(arguments: &mut Arguments) -> Result<AptRepository> {
     Ok(AptRepository {
         line: words.join(" "),
         absent: is_absent(arguments)?,
-        file_name: format!("{stem}.list"),
+        path: format!("/etc/apt/sources.list.d/{stem}.list"),
         attributes: Attributes { mode: mode(arguments)?, ..Attributes::default() },
         refresh: arguments.flag(&["update_cache", "update-cache"])? != Some(false),
     })

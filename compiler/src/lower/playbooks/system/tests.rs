@@ -77,6 +77,6 @@ fn a_new_list_of_sources_is_named_after_the_address() {
         else {
             panic!("{repo} is not compiled");
         };
-        assert_eq!(found.file_name, name);
+        assert_eq!(found.path, format!("/etc/apt/sources.list.d/{name}"));
     }
 }
