@@ -43,7 +43,7 @@ pub use step::*;
 pub use system::{
     Config, Ensure, PackageSet, Packages, Probe, Refusal, Repository, Scope, SigningKey, Units,
 };
-pub use task::Task;
+pub use task::{Playbook, Task};
 pub use verify::{Pins, Verified, VerifyError, verify};
 
 /// A value whose text does not have the form its type needs.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Absent, Blob, Condition, Config, Content, Destination, Digest, Ensure, File, Hasher, LocalSsd,
-    Origin, Packages, PackedTree, Pinned, Script, ScriptAs, Task, Tree, TreeNode, Units,
+    Origin, Packages, PackedTree, Pinned, Playbook, Script, ScriptAs, Task, Tree, TreeNode, Units,
     is_default,
 };
 
@@ -45,6 +45,7 @@ macro_rules! with_step_kinds {
             Watching in watching,
             Pinned in pinned,
             Task in task,
+            Playbook in playbook,
             Prune in prune,
         }
     };
@@ -165,8 +166,13 @@ impl Action {
             return pinned.action.fingerprint();
         } else if let Self::Watching(Watching { watched, action }) = self {
             serde_json::to_writer(&mut hasher, &(watched, action.fingerprint()))
+        } else if let Self::Playbook(Playbook { script }) = self {
+            return Self::Script(script.clone()).fingerprint();
         } else {
             let mut action = self.clone();
+            if let Self::Task(task) = &mut action {
+                task.line = 0;
+            }
             for content in action.contents_mut() {
                 if let Some((sha256, size)) = content.measure() {
                     *content = Content::Blob(Blob::unchunked(sha256, size));
@@ -225,7 +231,12 @@ impl Action {
 
     /// The script that is the whole of the action, whoever runs it.
     pub fn script(&self) -> Option<&Script> {
-        matches!(self.work(), Self::Script(_) | Self::ScriptAs(_)).then(|| self.parts().script)?
+        matches!(self.work(), Self::Script(_) | Self::ScriptAs(_) | Self::Playbook(_))
+            .then(|| self.parts().script)?
+    }
+
+    pub fn task(&self) -> Option<&Task> {
+        self.parts().task
     }
 
     /// Where a runner's file or folder goes. `None` for a built-in step and for a task.
@@ -233,6 +244,7 @@ impl Action {
         match self {
             Self::File(file)
             | Self::Script(Script { file, .. })
+            | Self::Playbook(Playbook { script: Script { file, .. } })
             | Self::ScriptAs(ScriptAs { script: Script { file, .. }, .. }) => {
                 Some(&file.destination)
             }
@@ -261,7 +273,9 @@ impl Action {
         match self {
             Self::File(file) => Parts { file: Some(file), ..none },
             Self::Tree(tree) => Parts { tree: Some(tree), ..none },
-            Self::Script(script) => Parts { script: Some(script), ..none },
+            Self::Script(script) | Self::Playbook(Playbook { script }) => {
+                Parts { script: Some(script), ..none }
+            }
             Self::Packages(it) => Parts { packages: it.names(), urls: it.urls(), ..none },
             Self::Config(it) => Parts { file: Some(&it.file), script: it.check.as_deref(), ..none },
             Self::Ensure(it) => {
@@ -301,7 +315,9 @@ impl Action {
         let (file, script, tree) = match self {
             Self::File(file) => (Some(file), None, None),
             Self::Tree(tree) => (None, None, Some(tree)),
-            Self::Script(script) => (None, Some(script), None),
+            Self::Script(script) | Self::Playbook(Playbook { script }) => {
+                (None, Some(script), None)
+            }
             Self::Config(config) => (Some(&mut config.file), config.check.as_deref_mut(), None),
             Self::Ensure(ensure) => (None, Some(&mut ensure.script), ensure.inputs.as_mut()),
             Self::ScriptAs(it) => (None, Some(&mut it.script), None),

@@ -8,7 +8,7 @@ use bootpack_bundle::{bail_with, ensure_with};
 
 use crate::executables::Executables;
 use crate::lower::sources::Fetcher;
-use crate::lower::{self, PackedBlob, Packer};
+use crate::lower::{self, PackedBlob, Packer, Verdict};
 use crate::signing::Signer;
 use crate::spec::{Spec, codes};
 use crate::stub;
@@ -24,6 +24,7 @@ pub struct Compiled {
     pub folder: Location,
     /// Each blob once, with the executables and the archives that were downloaded.
     pub blobs: Vec<PackedBlob>,
+    pub playbooks: Vec<Verdict>,
 }
 
 /// `store` is the top of the store, above the deployment's folder. A download that the cache lacks
@@ -47,7 +48,7 @@ pub fn compile_with(
 ) -> Result<Compiled> {
     let wanted = |arch: &Arch| spec.constraints.arch.is_none_or(|only| only == *arch);
     let mut packer = Packer::fetching(fetcher);
-    let steps = lower::steps(spec, &mut packer)?;
+    let (steps, playbooks) = lower::steps_and_verdicts(spec, &mut packer)?;
     // Validation knows the spec's own key and the default one, but not the one from `--key`.
     if let Some(key) =
         spec.carried_keys.iter().chain(&packer.carried_keys).find(|key| key.public_key == *signer)
@@ -86,7 +87,15 @@ pub fn compile_with(
     let digest = Digest::of(&manifest_bytes);
     let folder = store.join(&spec.key.store_folder());
     let stub = stub::render(&manifest, digest, &folder)?;
-    Ok(Compiled { manifest, manifest_bytes, digest, stub, folder, blobs: packer.into_blobs() })
+    Ok(Compiled {
+        manifest,
+        manifest_bytes,
+        digest,
+        stub,
+        folder,
+        blobs: packer.into_blobs(),
+        playbooks,
+    })
 }
 
 impl Compiled {

@@ -19,6 +19,7 @@ bootpack_bundle::error_codes! {
     UNKNOWN_ACCOUNT = "unknown-account": "The machine lacks the runner's `owner` or `group`. Create it in an earlier runner.";
     PROGRAM_NOT_STARTED = "program-not-started": "A script's interpreter, or a program that a step needs, could not be started.";
     SCRIPT_FAILED = "script-failed": "A script or playbook ended with a status other than 0. `bootpack-vm logs STEP` shows its output.";
+    TASK_FAILED = "task-failed": "A task of a compiled playbook failed. The message has its line, and `bootpack-vm logs STEP` shows its output.";
     NO_HOST_MATCHED = "no-host-matched": "No play of a playbook is for this machine, so nothing ran. Write `hosts: localhost` or `hosts: all`.";
     CONFIG_REFUSED = "config-refused": "The program that reads a configuration file refused the new one, so the old one was kept.";
     GOAL_NOT_REACHED = "goal-not-reached": "The installer of a built-in option ended, but what it installs does not work.";

@@ -42,7 +42,11 @@ fn render(report: &Report) -> String {
         let bar = "█".repeat(step.duration_ms.saturating_mul(BAR_WIDTH).div_ceil(slowest) as usize);
         let (took, outcome, width) =
             (clock::readable(step.duration_ms), outcome_word(step.outcome), BAR_WIDTH as usize);
-        text += &format!("{took:>11}  {bar:<width$}  {outcome:<11}  {}\n", plain(&step.id));
+        let name = match step.detail.as_deref().and_then(|detail| detail.split(':').next()) {
+            Some(line) if line.starts_with("line ") => plain(&format!("{} ({line})", step.id)),
+            _ => plain(&step.id),
+        };
+        text += &format!("{took:>11}  {bar:<width$}  {outcome:<11}  {name}\n");
     }
     text
 }

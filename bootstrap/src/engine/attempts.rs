@@ -20,11 +20,17 @@ pub struct Attempts<'a> {
     outermost_run: RunName,
     /// The steps so far that have a bare name, and whether their file is in the temporary folder.
     bare_names: Vec<(&'a Step, bool)>,
+    /// The step of the compiled playbook whose tasks are being taken, and whether its file is there.
+    playbook: Option<(&'a Step, bool)>,
 }
 
 impl<'a> Attempts<'a> {
     pub fn new(services: &'a Services, outermost_run: RunName) -> Self {
-        Self { services, outermost_run, bare_names: Vec::new() }
+        Self { services, outermost_run, bare_names: Vec::new(), playbook: None }
+    }
+
+    pub fn begin_playbook(&mut self, playbook: &'a Step) {
+        self.playbook = Some((playbook, false));
     }
 
     pub fn note_bare_name(&mut self, step: &'a Step, is_there: bool) {
@@ -69,8 +75,19 @@ impl<'a> Attempts<'a> {
             attempt.secret_variables.extend(script.secrets.keys().map(String::as_str));
         }
         let result = self.services.with_context(attempt, output, |context| {
-            restore_bare_names(&mut self.bare_names, step, context)?;
             panic::if_asked(&step.id);
+            if let Some((playbook, is_written)) = &mut self.playbook
+                && step.action.task().is_some()
+            {
+                restore_bare_names(&mut self.bare_names, playbook, context)?;
+                if !*is_written {
+                    kinds::write_only(&playbook.action, context)?;
+                    *is_written = true;
+                }
+                // A task checks each item of its loop just before that item's turn.
+                return kinds::apply(&step.action, context);
+            }
+            restore_bare_names(&mut self.bare_names, step, context)?;
             match kinds::check(&step.action, context)? {
                 Check::InPlace => Ok(Applied::Unchanged),
                 Check::Differs(_) | Check::CannotTell(_) => kinds::apply(&step.action, context),

@@ -5,7 +5,7 @@ use std::fs;
 
 use anyhow::Result;
 use bootpack_bundle::report::{Outcome, StepReport};
-use bootpack_bundle::{Action, BundleStage, OnFailure, Step, ensure_with};
+use bootpack_bundle::{Action, BundleStage, OnFailure, Step, Task, ensure_with};
 use bootpack_runners::codes::{FILE_NOT_WRITTEN, INTERRUPTED, REBOOT_LOOP, VM_BUG};
 use bootpack_runners::kinds::{self, Applied};
 
@@ -32,6 +32,10 @@ pub struct Steps<'a> {
     /// How the steps that a `rerun` leaves out went in this boot.
     earlier: HashMap<String, StepReport>,
     attempts: Attempts<'a>,
+    /// The id of the compiled playbook whose tasks were taken last.
+    begun_playbook: Option<&'a str>,
+    /// The id of the compiled playbook in which a task failed last. Its other tasks are skipped.
+    failed_playbook: Option<String>,
     pub baked: Vec<(String, Baked)>,
     pub held: HeldFiles,
 }
@@ -53,6 +57,8 @@ impl<'a> Steps<'a> {
             failures,
             pending_reboot: PendingReboot::read(&services.name),
             earlier: earlier.into_iter().map(|step| (step.id.clone(), step)).collect(),
+            begun_playbook: None,
+            failed_playbook: None,
             baked: Vec::new(),
             held: HeldFiles::new(&services.name),
         }
@@ -61,10 +67,19 @@ impl<'a> Steps<'a> {
     pub fn take_all(&mut self, steps: &[PlannedStep<'a>]) -> Option<Reboot> {
         for (number, planned) in (1..).zip(steps) {
             let id = &planned.step.id;
-            let heading = format!("[{number}/{}] {id}", steps.len());
+            let task = planned.step.action.task();
+            let line = task.map(|task| format!(" (line {})", task.line)).unwrap_or_default();
+            let heading = format!("[{number}/{}] {id}{line}", steps.len());
+            let runner = task.map_or_else(|| id.clone(), Task::playbook_step);
+            let has_failed = self.failed_playbook.as_ref() == Some(&runner);
             let goes_on = match planned.decision {
                 Decision::Skip(reason) => self.skip(planned, reason, &heading),
-                Decision::Run(_) | Decision::RebootLoop => self.run(planned, &heading),
+                _ if has_failed => self.skip(planned, SkipReason::TaskFailed, &heading),
+                Decision::Run(_) | Decision::RebootLoop => {
+                    let playbook =
+                        task.and_then(|_| steps[number..].iter().find(|it| it.step.id == runner));
+                    self.run(planned, playbook, &heading)
+                }
             };
             if matches!(planned.decision, Decision::Run(_)) && RebootRequest::under_way().is_some()
             {
@@ -85,8 +100,11 @@ impl<'a> Steps<'a> {
             self.earlier.remove(&step.id)
         } else {
             console::say(format!("{heading}: skipped, {reason}"));
-            let (id, start_ms, detail) =
-                (step.id.clone(), self.recorder.elapsed_ms(), Some(reason.to_string()));
+            let (id, start_ms, detail) = (
+                step.id.clone(),
+                self.recorder.elapsed_ms(),
+                with_line(step, Some(reason.to_string())),
+            );
             Some(StepReport { id, outcome: Outcome::Skipped, start_ms, duration_ms: 0, detail })
         };
         report.into_iter().for_each(|report| self.recorder.note(&Event::StepEnded(report)));
@@ -106,7 +124,10 @@ impl<'a> Steps<'a> {
                 }
                 self.attempts.note_bare_name(step, false);
             }
-            SkipReason::OtherSystem | SkipReason::NotInImages | SkipReason::SecretInImage => {}
+            SkipReason::OtherSystem
+            | SkipReason::NotInImages
+            | SkipReason::SecretInImage
+            | SkipReason::TaskFailed => {}
         }
         if let Some(Ok(value)) = planner::lasting_secret(step).map(|path| fs::read(path.as_str())) {
             mask::hide(&value);
@@ -114,13 +135,18 @@ impl<'a> Steps<'a> {
         true
     }
 
-    /// Returns whether the run goes on.
-    fn run(&mut self, planned: &PlannedStep<'a>, heading: &str) -> bool {
+    /// Returns whether the run goes on. `playbook` is the step that a task belongs to.
+    fn run(
+        &mut self,
+        planned: &PlannedStep<'a>,
+        playbook: Option<&PlannedStep<'a>>,
+        heading: &str,
+    ) -> bool {
         console::say(heading);
         let (step, start_ms) = (planned.step, self.recorder.elapsed_ms());
         let mut output = StepOutput::begin(&self.services.name, &step.id);
-        let result = self
-            .carry_out(planned, start_ms, &mut output)
+        let result = (playbook.map_or(Ok(()), |playbook| self.begin_playbook(playbook)))
+            .and_then(|()| self.carry_out(planned, start_ms, &mut output))
             .map_err(|error| Failure::of(&error, FILE_NOT_WRITTEN));
         let was_cut_off =
             || signals::stop_signal().is_some() || RebootRequest::under_way().is_some();
@@ -137,7 +163,7 @@ impl<'a> Steps<'a> {
             outcome,
             start_ms,
             duration_ms,
-            detail,
+            detail: with_line(step, detail),
         }));
         match result {
             Err(failure) => return self.fail(step, outcome, failure, output),
@@ -160,6 +186,9 @@ impl<'a> Steps<'a> {
         if failure.code == VM_BUG {
             process::end_leftovers(&lineage::marks(&self.services.name, &step.id));
         }
+        self.failed_playbook = step.action.task().map(Task::playbook_step);
+        let message = with_line(step, Some(failure.message)).unwrap_or_default();
+        let failure = Failure { message, ..failure };
         let failure = match outcome {
             Outcome::Interrupted => {
                 Failure { code: INTERRUPTED, ..failure }.at_step(&step.id, "was interrupted")
@@ -173,6 +202,20 @@ impl<'a> Steps<'a> {
         }
         self.failures.push(Failure { log_tail: output.tail(), ..failure });
         goes_on
+    }
+
+    /// A finished version of the playbook stops counting before a task changes what that left.
+    fn begin_playbook(&mut self, playbook: &PlannedStep<'a>) -> Result<()> {
+        let id = &playbook.step.id;
+        if self.begun_playbook.replace(id) == Some(id) {
+            return Ok(());
+        }
+        self.attempts.begin_playbook(playbook.step);
+        if playbook.replaces_finished && matches!(playbook.decision, Decision::Run(_)) {
+            self.applied.write(Update::Forgotten(id.clone()))?;
+            self.applied.sync()?;
+        }
+        Ok(())
     }
 
     fn carry_out(
@@ -286,4 +329,10 @@ impl<'a> Steps<'a> {
             ));
         }
     }
+}
+
+/// What is said about a task starts with its line, which is how `status` and `blame` know that.
+fn with_line(step: &Step, detail: Option<String>) -> Option<String> {
+    let Some(Task { line, .. }) = step.action.task() else { return detail };
+    Some(detail.map_or(format!("line {line}"), |detail| format!("line {line}: {detail}")))
 }

@@ -91,12 +91,18 @@ pub enum RunReason {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SkipReason {
-    Done { rebooted: bool },
-    Baked { rebooted: bool },
+    Done {
+        rebooted: bool,
+    },
+    Baked {
+        rebooted: bool,
+    },
     OtherSystem,
     NotInImages,
     SecretInImage,
     NotSelected,
+    /// The engine finds this while it runs, for a playbook with `on_failure: continue`.
+    TaskFailed,
 }
 
 impl fmt::Display for SkipReason {
@@ -108,6 +114,7 @@ impl fmt::Display for SkipReason {
             Self::NotInImages => "not part of an image",
             Self::SecretInImage => "a secret is not written into an image",
             Self::NotSelected => "not asked for",
+            Self::TaskFailed => "an earlier task of the playbook failed",
         })
     }
 }
@@ -124,8 +131,8 @@ pub fn plan<'a>(
     };
     let (named, selected) = match &intent.selection {
         Selection::All => (None, 0..steps.len()),
-        Selection::Only(id) => find(id).map(|at| (Some(at), at..at + 1))?,
-        Selection::From(id) => find(id).map(|at| (Some(at), at..steps.len()))?,
+        Selection::Only(id) => find(id).map(|at| (Some(at), start_of(steps, at)..at + 1))?,
+        Selection::From(id) => find(id).map(|at| (Some(at), start_of(steps, at)..steps.len()))?,
     };
     let plan_step = |(at, step): (usize, &'a Step)| {
         let fingerprint = step.fingerprint();
@@ -142,9 +149,35 @@ pub fn plan<'a>(
             replaces_finished: past.is_replaced_by(step, fingerprint),
         }
     };
-    let steps: Vec<_> = steps.iter().enumerate().map(plan_step).collect();
+    let mut steps: Vec<_> = steps.iter().enumerate().map(plan_step).collect();
+    follow_playbooks(&mut steps);
     let undo = if intent.selection == Selection::All { past.to_undo(&steps) } else { Vec::new() };
     Ok(Plan { undo, steps })
+}
+
+/// The tasks of a playbook that is finished are skipped with it.
+fn follow_playbooks(steps: &mut [PlannedStep]) {
+    let mut playbook = None;
+    for planned in steps.iter_mut().rev() {
+        if planned.step.action.task().is_none() {
+            playbook = Some(planned.decision);
+        } else if let Some(Decision::Skip(reason)) = playbook
+            && matches!(reason, SkipReason::Done { .. } | SkipReason::Baked { .. })
+            && !matches!(planned.decision, Decision::Run(RunReason::Named) | Decision::Skip(_))
+        {
+            planned.decision = Decision::Skip(match reason {
+                SkipReason::Baked { .. } => SkipReason::Baked { rebooted: false },
+                _ => SkipReason::Done { rebooted: false },
+            });
+        }
+    }
+}
+
+/// Where the work of the step at `at` starts: for a compiled playbook, at its first task.
+fn start_of(steps: &[Step], at: usize) -> usize {
+    let is_its_task =
+        |step: &&Step| step.action.task().is_some_and(|it| it.playbook_step() == steps[at].id);
+    at - steps[..at].iter().rev().take_while(is_its_task).count()
 }
 
 fn reason_to_leave_out(

@@ -6,6 +6,7 @@ mod node_fact;
 pub mod system;
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 pub use command::Command;
 pub use files::FileOperation;
@@ -13,7 +14,18 @@ pub use node_fact::NodeFact;
 use serde::{Deserialize, Serialize};
 pub use system::SystemOperation;
 
-use crate::{Arch, Base, Content, Destination, PackedTree, is_default};
+use crate::{Arch, Base, Content, Destination, PackedTree, Script, Step, is_default};
+
+/// The step that follows the tasks of a compiled playbook, and stands for its runner.
+///
+/// It has the runner's policy, and the fingerprint of the script that Ansible would have been
+/// given. So compiling a playbook neither reruns a `once` runner nor invalidates an image.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Playbook {
+    /// Its file is written before the first task, and is never run.
+    pub script: Script,
+}
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -43,7 +55,8 @@ pub struct Task {
     /// The facts whose placeholders the VM replaces in the operations and the environment.
     #[serde(default, skip_serializing_if = "is_default")]
     pub node_facts: Vec<NodeFact>,
-    /// One for each item of a loop. All are tried, even after one has failed.
+    /// One for each item of a loop. All are tried, even after one has failed. A task whose
+    /// condition is false has none.
     pub operations: Vec<Operation>,
 }
 
@@ -55,6 +68,13 @@ pub struct System {
     pub base: Option<Base>,
     #[serde(skip_serializing_if = "is_default")]
     pub arch: Option<Arch>,
+}
+
+impl fmt::Display for System {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [self.base.as_ref().map(Base::to_string), self.arch.map(|it| it.to_string())];
+        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join("/"))
+    }
 }
 
 /// One call of a module.
@@ -71,6 +91,11 @@ pub enum Operation {
 }
 
 impl Task {
+    /// The id of the [`Playbook`] step that this task belongs to.
+    pub fn playbook_step(&self) -> String {
+        format!("{}{}", Step::RUNNER_PREFIX, self.playbook)
+    }
+
     /// Every file that the task carries, with the path it is written to.
     pub(crate) fn contents(&self) -> Vec<(String, &Content)> {
         self.gather(FileOperation::contents, SystemOperation::contents)

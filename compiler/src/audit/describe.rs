@@ -11,6 +11,9 @@ use crate::text::printable;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Description {
     pub id: String,
+    /// Of a task, in its playbook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
     pub fingerprint: Digest,
     /// What the step does, in one line.
     pub summary: String,
@@ -23,7 +26,8 @@ pub struct Description {
 pub fn step(step: &Step) -> Description {
     let StepFacts { summary, mut details, argv, .. } = StepFacts::of(&step.action);
     details.extend(conditions_and_policy(step));
-    Description { id: step.id.clone(), fingerprint: step.fingerprint(), summary, details, argv }
+    let (id, line) = (step.id.clone(), step.action.task().map(|task| task.line));
+    Description { id, line, fingerprint: step.fingerprint(), summary, details, argv }
 }
 
 /// A numbered list, safe to print on a terminal.

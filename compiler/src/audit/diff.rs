@@ -28,6 +28,9 @@ pub struct Diff {
 #[derive(Serialize)]
 struct StepDiff {
     id: String,
+    /// Of a task, in its playbook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u32>,
     change: Change,
     /// Whether it changed places with other steps; additions and removals move nothing.
     moved: bool,
@@ -61,7 +64,7 @@ pub fn diff(from: &Bundle, to: &Bundle) -> Result<Diff> {
 
     let mut steps = Vec::new();
     let removed = old_steps.iter().filter(|step| !new_at.contains_key(&step.id));
-    for Step { id, .. } in removed.chain(new_steps) {
+    for Step { id, action, .. } in removed.chain(new_steps) {
         let (old, new) = (old_at.get(id), new_at.get(id));
         let diff =
             step_diff(old.map(|&at| (from, &old_steps[at])), new.map(|&at| (to, &new_steps[at])))?;
@@ -76,6 +79,7 @@ pub fn diff(from: &Bundle, to: &Bundle) -> Result<Diff> {
         let (from_position, to_position) = (old.map(|at| at + 1), new.map(|at| at + 1));
         steps.push(StepDiff {
             id: id.clone(),
+            line: action.task().map(|task| task.line),
             change,
             moved,
             from_position,
@@ -152,6 +156,8 @@ fn flattened(value: &Value) -> String {
         match value {
             Value::Object(fields)
                 if path.ends_with(".content") && !fields.contains_key("secret") => {}
+            // A line that is added to a playbook does not change the tasks below it.
+            Value::Number(_) if path.ends_with(".task.line") => {}
             Value::Object(fields) if !fields.is_empty() => {
                 fields
                     .iter()
@@ -206,9 +212,10 @@ impl Diff {
                 (Some(from), Some(to)) if step.moved => format!("from step {from} to step {to}"),
                 (from, to) => format!("step {}", to.or(from).unwrap_or_default()),
             };
+            let line = step.line.map(|line| format!(", line {line}")).unwrap_or_default();
             let _ = write!(
                 text,
-                "\n{change}: {} ({place})\n{}",
+                "\n{change}: {} ({place}{line})\n{}",
                 printable(&step.id),
                 printable_lines(&step.diff)
             );

@@ -53,6 +53,7 @@ impl StepFacts {
                 Self { summary, ..Self::default() }
             }
             Action::Task(it) => super::tasks::facts(it),
+            Action::Playbook(it) => super::tasks::playbook(it),
         }
     }
 }

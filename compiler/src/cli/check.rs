@@ -3,9 +3,12 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use serde::Serialize;
 use serde_json::json;
 
-use crate::spec::{Checked, Severity, SpecArgs};
+use crate::console::note;
+use crate::lower;
+use crate::spec::{Checked, Severity, Spec, SpecArgs};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -17,14 +20,43 @@ pub struct Args {
     spec: SpecArgs,
 }
 
+/// What `compile_playbooks` would do for an author who has not set it.
+#[derive(Serialize)]
+struct Compilable {
+    would_compile: usize,
+    total: usize,
+}
+
+impl Compilable {
+    /// Nothing without playbooks. It is only advice, so a spec that cannot be lowered is left out.
+    fn among(specs: &[Spec]) -> Option<Self> {
+        let verdicts: Vec<_> =
+            specs.iter().flat_map(lower::verdicts_if_compiled).flatten().collect();
+        let would_compile = verdicts.iter().filter(|verdict| verdict.compiled).count();
+        (!verdicts.is_empty()).then_some(Self { would_compile, total: verdicts.len() })
+    }
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
-    let Checked { report, modules } = args.spec.check()?;
+    let Checked { report, modules, undecided } = args.spec.check()?;
     let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
+    let playbooks = if errors == 0 { Compilable::among(&undecided) } else { None };
     if args.json {
         let (ok, problems) = (errors == 0, report.problems());
-        super::print_json(&json!({ "ok": ok, "modules": modules, "problems": problems }))?;
+        let mut result = json!({ "ok": ok, "modules": modules, "problems": problems });
+        if let Some(playbooks) = playbooks {
+            result["playbooks"] = json!(playbooks);
+        }
+        super::print_json(&result)?;
     } else {
         report.print();
+        if let Some(Compilable { would_compile, total }) = playbooks {
+            note!(
+                "note: {would_compile} of {} would compile into steps that need no Ansible: set \
+                 `compile_playbooks: true`, and `bootpack plan` says which",
+                count(total, "playbook")
+            );
+        }
         let verdict = if errors == 0 { "ok".to_owned() } else { count(errors, "error") };
         let details = [(warnings, "warning"), (modules.len(), "module")].into_iter();
         let details = details.filter(|(number, _)| *number > 0);

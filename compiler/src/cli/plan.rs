@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::{print, print_json};
 use crate::audit::describe::{self, Description};
-use crate::lower::{self, Packer};
+use crate::lower::{self, Packer, Verdict};
 use crate::spec::{Spec, SpecArgs};
-use crate::text::count;
+use crate::text::{count, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,24 +26,40 @@ pub struct Plan {
     bundle: BundleKey,
     stage: BundleStage,
     steps: Vec<Description>,
+    playbooks: Vec<Verdict>,
+    #[serde(skip)]
+    compiles_playbooks: bool,
 }
 
 impl Plan {
-    pub fn new(spec: &Spec, steps: &[Step]) -> Self {
+    pub fn new(spec: &Spec, steps: &[Step], playbooks: Vec<Verdict>) -> Self {
         let steps = steps.iter().map(describe::step).collect();
-        Self { bundle: spec.key.clone(), stage: spec.stage, steps }
+        let compiles_playbooks = spec.options.compile_playbooks;
+        Self { bundle: spec.key.clone(), stage: spec.stage, steps, playbooks, compiles_playbooks }
     }
 
     pub fn text(&self) -> String {
         let stage = if self.stage == BundleStage::Image { ", for an image build" } else { "" };
         let steps = count(self.steps.len(), "step");
-        format!("Plan for {}{stage}: {steps}\n{}", self.bundle, describe::list(&self.steps))
+        let mut text =
+            format!("Plan for {}{stage}: {steps}\n{}", self.bundle, describe::list(&self.steps));
+        if self.compiles_playbooks && !self.playbooks.is_empty() {
+            text += "\nPlaybooks\n";
+            for Verdict { runner, reason, .. } in &self.playbooks {
+                let fate = reason
+                    .as_ref()
+                    .map_or("compiled".to_owned(), |it| format!("left to Ansible: {it}"));
+                text += &format!("  {}\n", printable(&format!("{runner}: {fate}")));
+            }
+        }
+        text
     }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let spec = args.spec.load_for_no_bucket()?;
-    let plan = Plan::new(&spec, &lower::steps(&spec, &mut Packer::default())?);
+    let (steps, playbooks) = lower::steps_and_verdicts(&spec, &mut Packer::default())?;
+    let plan = Plan::new(&spec, &steps, playbooks);
     if args.json { print_json(&plan) } else { print(plan.text()) }?;
     Ok(ExitCode::SUCCESS)
 }

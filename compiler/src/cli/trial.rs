@@ -78,7 +78,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             Ok(if boot.stub_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
         }
         Outcome::Unavailable(why) => {
-            let plan = Plan::new(&spec, &bundle.manifest.steps);
+            let plan = Plan::new(&spec, &bundle.manifest.steps, bundle.playbooks);
             if args.json {
                 print_json(
                     &json!({"state": State::NotStarted, "error_code": codes::NO_SANDBOX.name, "no_sandbox": why, "plan": plan}),

@@ -2,8 +2,7 @@
 
 pub mod options;
 mod packer;
-#[allow(dead_code, unused_imports, unused_macros)]
-pub mod playbooks;
+mod playbooks;
 mod runner;
 pub mod sources;
 #[cfg(test)]
@@ -12,22 +11,51 @@ mod tests;
 use anyhow::{Context, Result};
 use bootpack_bundle::{BundleStage, Step, StepStage};
 pub use packer::Packer;
+pub use playbooks::Verdict;
 pub use sources::{BlobSource, PackedBlob};
 
 use crate::spec::{Body, Remote, Runner, RunnerKind, Spec};
 
 /// The built-in options' steps, then the author's runners, then an image's clean-up.
 pub fn steps(spec: &Spec, packer: &mut Packer) -> Result<Vec<Step>> {
+    Ok(steps_and_verdicts(spec, packer)?.0)
+}
+
+/// [`steps`], and for each playbook whether it was compiled.
+pub fn steps_and_verdicts(spec: &Spec, packer: &mut Packer) -> Result<(Vec<Step>, Vec<Verdict>)> {
     packer.pins = spec.pins.clone();
-    let mut steps = options::steps(spec, has_playbooks(spec), packer)?;
-    for runner in selected_runners(spec) {
-        let action = runner::action(runner, &steps, packer)
+    let runners: Vec<_> = selected_runners(spec).collect();
+    let mut verdicts = playbooks::compile_all(spec, &runners, packer)?;
+    let needs_ansible =
+        playbooks::need_ansible(spec, &runners, &verdicts) || boots_need_ansible(spec)?;
+    let mut steps = options::steps(spec, needs_ansible, packer)?;
+    for runner in runners {
+        let compiled =
+            verdicts.iter_mut().find(|it| it.compiled && it.runner == runner.destination);
+        let is_compiled = compiled.map(|verdict| steps.append(&mut verdict.steps)).is_some();
+        let action = runner::action(runner, is_compiled, &steps, packer)
             .with_context(|| format!("runner {:?}", runner.destination.as_str()))?;
         let id = runner::step_id(&runner.destination);
         steps.push(Step { policy: runner.policy.clone(), ..Step::new(id, action) });
     }
     steps.extend(options::closing_steps(spec)?);
-    Ok(steps)
+    Ok((steps, verdicts))
+}
+
+/// What `compile_playbooks` would make of the playbooks of all the spec's roles, each once.
+pub fn verdicts_if_compiled(spec: &Spec) -> Result<Vec<Verdict>> {
+    let mut verdicts = Vec::new();
+    for (at, runner) in spec.runners.iter().enumerate() {
+        if runner.kind == RunnerKind::AnsibleLocal {
+            let role = runner.roles.first();
+            let has_role = |it: &&Runner| {
+                it.roles.is_empty() || role.is_some_and(|role| it.roles.contains(role))
+            };
+            let earlier: Vec<_> = spec.runners[..at].iter().filter(has_role).collect();
+            verdicts.push(playbooks::verdict(spec, runner, &earlier, &mut Packer::default())?);
+        }
+    }
+    Ok(verdicts)
 }
 
 /// The URLs that the bundles of all the spec's roles carry.
@@ -58,9 +86,14 @@ pub fn selected_runners(spec: &Spec) -> impl Iterator<Item = &Runner> {
 }
 
 /// An image counts the playbooks that it leaves for the boot, so that its VMs find Ansible there.
-fn has_playbooks(spec: &Spec) -> bool {
+fn boots_need_ansible(spec: &Spec) -> Result<bool> {
+    if spec.stage == BundleStage::Boot {
+        return Ok(false);
+    }
     let at_boot = Spec { stage: BundleStage::Boot, ..spec.clone() };
-    selected_runners(&at_boot).any(|runner| runner.kind == RunnerKind::AnsibleLocal)
+    let runners: Vec<_> = selected_runners(&at_boot).collect();
+    let verdicts = playbooks::compile_all(&at_boot, &runners, &mut Packer::default())?;
+    Ok(playbooks::need_ansible(&at_boot, &runners, &verdicts))
 }
 
 fn may_be_baked(runner: &Runner) -> bool {

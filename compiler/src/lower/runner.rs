@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use bootpack_bundle::{
-    Absent, Action, Content, Destination, File, Interpreter, Script, ScriptAs, Step, Watching,
+    Absent, Action, Content, Destination, File, Interpreter, Playbook, Script, ScriptAs, Step,
+    Watching,
 };
 
 use super::packer::Packer;
@@ -14,9 +15,17 @@ pub fn step_id(destination: &Destination) -> String {
     format!("{}{destination}", Step::RUNNER_PREFIX)
 }
 
-/// `earlier` holds the bundle's steps so far.
-pub fn action(runner: &Runner, earlier: &[Step], packer: &mut Packer) -> Result<Action> {
-    let work = work(runner, packer)?;
+/// `earlier` holds the bundle's steps so far. For a compiled playbook, they end with its tasks.
+pub fn action(
+    runner: &Runner,
+    is_compiled: bool,
+    earlier: &[Step],
+    packer: &mut Packer,
+) -> Result<Action> {
+    let work = match work(runner, packer)? {
+        Action::Script(script) if is_compiled => Action::Playbook(Playbook { script }),
+        work => work,
+    };
     Ok(watching(packer.with_origins(work), runner, earlier))
 }
 

@@ -30,6 +30,8 @@ pub struct Checked {
     pub report: Report,
     /// The ids of a blueprint's modules that were checked.
     pub modules: Vec<String>,
+    /// The specs that do not say whether to compile their playbooks.
+    pub undecided: Vec<Spec>,
 }
 
 pub(super) struct Evaluated {
@@ -76,7 +78,10 @@ impl SpecArgs {
 
     pub fn check(&self) -> Result<Checked> {
         let Evaluated { report, modules, .. } = self.read(Purpose::Check)?;
-        Ok(Checked { report, modules: modules.into_iter().filter_map(|(id, ..)| id).collect() })
+        let ids = modules.iter().filter_map(|(id, ..)| id.clone()).collect();
+        let undecided =
+            modules.into_iter().filter(|(_, it, _)| it.get("compile_playbooks").is_none());
+        Ok(Checked { report, modules: ids, undecided: undecided.map(|(.., spec)| spec).collect() })
     }
 
     /// The spec of each module. A runner with an open value may be left out, with a warning.

@@ -4,7 +4,11 @@
 //! report `ok`, and `apply` returns `Changed` exactly where Ansible would report `changed`. The
 //! context's supervisor gives the task's environment to every program.
 
+pub mod command;
 mod files;
+pub mod handlers;
+pub mod node_facts;
+pub mod operation;
 mod system;
 
 pub use system::keep_notes;

@@ -18,9 +18,9 @@ use crate::templates::template;
 const PYPI: &str = "https://pypi.org/simple";
 const PLAYBOOK_COMMAND: &str = "ansible-playbook";
 
-pub fn steps(options: &Options, has_playbooks: bool, packer: &mut Packer) -> Result<Vec<Step>> {
+pub fn steps(options: &Options, is_needed: bool, packer: &mut Packer) -> Result<Vec<Step>> {
     let ansible = &options.ansible;
-    if !ansible.install.unwrap_or(has_playbooks) {
+    if !ansible.install.unwrap_or(is_needed) {
         return Ok(Vec::new());
     }
     let venv = &ansible.virtualenv_path;

@@ -22,15 +22,15 @@ use crate::lower::packer::Packer;
 use crate::spec::Spec;
 
 /// The steps of every option that is set, in the Cluster Toolkit's order, which runners and the
-/// options themselves rely on. `has_playbooks` says whether the bundle's runners need Ansible.
-pub fn steps(spec: &Spec, has_playbooks: bool, packer: &mut Packer) -> Result<Vec<Step>> {
+/// options themselves rely on. `needs_ansible` says whether the bundle's runners do.
+pub fn steps(spec: &Spec, needs_ansible: bool, packer: &mut Packer) -> Result<Vec<Step>> {
     let options = &spec.options;
     let lowered = [
         ("http_proxy", proxy::steps(options)),
         ("set_ofi_cloud_rdma_tunables", rdma::tunables(options)),
         ("install_cloud_rdma_drivers", rdma::drivers(options)),
         ("the monitoring agent", Ok(agents::steps(options))),
-        ("install_ansible", ansible::steps(options, has_playbooks, packer)),
+        ("install_ansible", ansible::steps(options, needs_ansible, packer)),
         ("local_ssd_filesystem", local_ssd::steps(spec)),
         ("managed_lustre", lustre::steps(options)),
         ("configure_ssh_host_patterns", ssh::steps(spec)),

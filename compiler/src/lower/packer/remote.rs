@@ -20,9 +20,14 @@ impl Packer {
         Ok(Content::Blob(self.resolve(remote)?.0))
     }
 
+    /// Where the downloads since the last call came from.
+    pub fn take_origins(&mut self) -> Vec<Origin> {
+        mem::take(&mut self.origins)
+    }
+
     /// Notes in the action where the downloads since the last call came from, if there were any.
     pub fn with_origins(&mut self, action: Action) -> Action {
-        match mem::take(&mut self.origins) {
+        match self.take_origins() {
             origins if origins.is_empty() => action,
             origins => Action::Pinned(Pinned { origins, action: Box::new(action) }),
         }

@@ -1,12 +1,13 @@
 //! What a module may use besides its arguments.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use bootpack_bundle::task::Operation;
-use bootpack_bundle::{Attributes, Base, OsFamily};
+use bootpack_bundle::{Base, OsFamily};
 
-use super::needs_ansible::leave;
+use super::data_files::DataFiles;
+pub use super::data_files::{Carried, Source};
+use super::variables::Variables;
+use super::{facts, jinja};
 use crate::lower::packer::Packer;
 
 pub struct ModuleContext<'a> {
@@ -19,43 +20,25 @@ pub struct ModuleContext<'a> {
     pub ignores_errors: bool,
     /// Whether the module's result decides if a handler runs.
     pub notifies: bool,
-}
-
-/// A file or folder that `src` names. At least one of `on_node` and `carried` is set.
-#[derive(Debug, Clone)]
-pub struct Source {
-    /// Its absolute path. Unset for a bare name, which is in the run's temporary folder.
-    pub on_node: Option<String>,
-    /// What an earlier data runner puts there, if the author's machine has it.
-    pub carried: Option<Carried>,
-    /// Those that the data runner sets.
-    pub attributes: Attributes,
-}
-
-#[derive(Debug, Clone)]
-pub enum Carried {
-    Bytes(Vec<u8>),
-    /// On the author's machine.
-    File(PathBuf),
-    /// On the author's machine.
-    Folder(PathBuf),
+    pub variables: &'a Variables<'a>,
+    pub data_files: &'a DataFiles<'a>,
 }
 
 impl ModuleContext<'_> {
     /// Unknown without a `base`.
     pub fn os_family(&self) -> Option<OsFamily> {
-        None
+        self.base.and_then(facts::os_family)
     }
 
     /// Looks for `src` as Ansible does: a relative one in `subfolder` (`files` or `templates`) of
     /// the playbook's folder, and then in that folder itself.
     pub fn find_source(&self, src: &str, subfolder: &str) -> Result<Source> {
-        leave!("no data runner writes {subfolder}/{src}")
+        self.data_files.find(src, subfolder)
     }
 
     /// Renders a file as the `template` module does by default. Node facts become placeholders,
     /// which the VM replaces only in `Content::Text` and other strings of the operation.
     pub fn render_template(&self, text: &str) -> Result<String> {
-        leave!("cannot render {text}")
+        jinja::render_file(text, self.variables)
     }
 }

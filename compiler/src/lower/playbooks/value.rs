@@ -2,6 +2,9 @@
 
 use bootpack_bundle::task::NodeFact;
 
+/// The value of `omit`. It looks like a node fact, so that a template can only pass it on.
+pub const OMIT: &str = "⟦ansible_omit⟧";
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Value {
     Null,
@@ -30,6 +33,31 @@ impl Value {
         }
     }
 
+    /// As Python's `str` writes any value, unless that differs between versions of Ansible.
+    pub fn python_text(&self) -> Option<String> {
+        let joined = |parts: Option<Vec<String>>| parts.map(|parts| parts.join(", "));
+        match self {
+            Self::List(items) => {
+                Some(format!("[{}]", joined(items.iter().map(Self::python_literal).collect())?))
+            }
+            Self::Map(entries) => {
+                let entry = |(key, value): &(String, Self)| {
+                    Some(format!("{}: {}", python_string(key)?, value.python_literal()?))
+                };
+                Some(format!("{{{}}}", joined(entries.iter().map(entry).collect())?))
+            }
+            _ => self.scalar_text(),
+        }
+    }
+
+    fn python_literal(&self) -> Option<String> {
+        match self {
+            Self::Null => Some("None".to_owned()),
+            Self::Text(text) => python_string(text),
+            _ => self.python_text(),
+        }
+    }
+
     /// As Ansible reads a keyword or an argument of type `bool`.
     pub fn as_flag(&self) -> Option<bool> {
         match self.scalar_text()?.trim().to_lowercase().as_str() {
@@ -50,4 +78,10 @@ impl Value {
             Self::Null | Self::Bool(_) | Self::Integer(_) | Self::Float(_) => false,
         }
     }
+}
+
+/// Only for text that Python writes with no escapes.
+fn python_string(text: &str) -> Option<String> {
+    let is_plain = |c: char| matches!(c, ' '..='~') && !matches!(c, '\'' | '\\');
+    text.chars().all(is_plain).then(|| format!("'{text}'"))
 }

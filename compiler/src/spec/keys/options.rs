@@ -16,6 +16,7 @@ pub struct Options {
     pub cloud_rdma_drivers: bool,
     pub monitoring_agent: Option<MonitoringAgent>,
     pub ansible: Ansible,
+    pub compile_playbooks: bool,
     pub local_ssd: Option<LocalSsd>,
     /// The port, when `managed_lustre` is enabled.
     pub lustre_port: Option<u16>,
@@ -129,8 +130,13 @@ pub const OPTIONS: &[Declaration] = &[
             .or_empty(),
     ),
     custom(
-        key("install_ansible", Flag, "Install Ansible. Unset: when a runner is a playbook.")
+        key("install_ansible", Flag, "Install Ansible. Unset: when a playbook needs it.")
             .details("`check` warns about a runner that needs Ansible when nothing installs it."),
+    ),
+    flag(
+        key("compile_playbooks", Flag, "Turn playbooks into native steps, which need no Ansible.")
+            .details("A playbook that cannot be compiled whole is left to Ansible. See [Playbooks](playbooks.md)."),
+        |options| &mut options.compile_playbooks,
     ),
     custom(VIRTUALENV_PATH),
     custom(

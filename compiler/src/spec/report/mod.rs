@@ -145,6 +145,12 @@ impl Report {
         self.distinct().iter().filter(|diagnostic| diagnostic.severity == severity).count()
     }
 
+    /// The place and the message of the problem that was found first.
+    pub(super) fn first(&self, severity: Severity) -> Option<(Span, &str)> {
+        let first = self.diagnostics.iter().find(|diagnostic| diagnostic.severity == severity)?;
+        Some((first.span, &first.message))
+    }
+
     /// In file order. A value that several modules or aliases share is reported once.
     fn distinct(&self) -> Vec<&Diagnostic> {
         let mut seen = HashSet::new();

@@ -51,12 +51,11 @@ impl Validator<'_> {
         if coverage.covers(runner) {
             return;
         }
-        let mut lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
         let key = if is_playbook(runner) {
             "type"
-        } else if lines.clone().any(installs_ansible) {
+        } else if commands(text).any(installs_ansible) {
             return coverage.installed_by(runner);
-        } else if lines.any(|line| line.contains(coverage.venv) || calls_ansible(line)) {
+        } else if uses_ansible(text, coverage.venv) {
             if runner.get("content").is_some() { "content" } else { "source" }
         } else {
             return;
@@ -71,6 +70,15 @@ impl Validator<'_> {
             );
         }
     }
+}
+
+/// Whether a script calls Ansible, or uses the environment at `venv` that Ansible is installed in.
+pub fn uses_ansible(script: &str, venv: &str) -> bool {
+    commands(script).any(|line| line.contains(venv) || calls_ansible(line))
+}
+
+fn commands(script: &str) -> impl Iterator<Item = &str> {
+    script.lines().filter(|line| !line.trim_start().starts_with('#'))
 }
 
 fn is_playbook(runner: &Node) -> bool {

@@ -26,6 +26,7 @@ mod watch;
 
 use bootpack_bundle::{BundleKey, BundleStage};
 
+pub use self::ansible::uses_ansible;
 use self::carried_keys::KeySearch;
 use self::field::field;
 pub use self::roles::named_roles;

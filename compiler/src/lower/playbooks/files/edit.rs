@@ -9,8 +9,8 @@ use bootpack_bundle::task::files::{
 use super::super::arguments::Arguments;
 use super::super::needs_ansible::{leave, needs_ansible};
 use super::common::{self, is_set};
-use super::pattern::{self, Pattern, Usage};
-use super::replacement;
+use crate::lower::playbooks::pattern::{self, Pattern, Usage};
+use crate::lower::playbooks::replacement;
 
 pub fn lineinfile(arguments: &mut Arguments) -> Result<Edit> {
     let is_present = is_present(arguments)?;

@@ -6,8 +6,6 @@ mod download;
 mod edit;
 mod kernel;
 mod path;
-mod pattern;
-mod replacement;
 mod unarchive;
 
 use anyhow::Result;

@@ -1,0 +1,126 @@
+//! What `rewrite` puts around each operation, so that it has Python's result or none.
+
+use minijinja::value::{Rest, ValueKind};
+use minijinja::{Environment, State, Value as Jinja};
+
+use super::values::{self, Result, refusal};
+use crate::lower::playbooks::value::Value;
+
+/// Of the loops in one template.
+const MOST_ROUNDS: usize = 100_000;
+/// The methods that minijinja-contrib has as Python does.
+pub const METHODS: &str = "endswith find get items join keys lower lstrip replace rstrip split \
+    splitlines startswith strip upper values";
+/// To Python, `mapping.items` is a method even if the mapping has that key.
+const MAPPING_ATTRIBUTES: &str =
+    "clear copy fromkeys get items keys pop popitem setdefault update values";
+/// Names that Python is sure not to find on a text, a number or a list.
+const USUAL_KEYS: &str = "comment content dest enabled gid group groups key line mode name owner \
+    path port regexp shell src state uid url user value version";
+
+pub fn add_to(environment: &mut Environment) {
+    environment.add_filter("_known", known);
+    environment.add_filter("_passed", passed);
+    environment.add_filter("_text", values::text_of);
+    environment.add_filter("_attribute", attribute);
+    environment.add_filter("_item", item);
+    environment.add_filter("_comparable", comparable);
+    environment.add_filter("_bounded", |value: Jinja| values::from_jinja(&value).map(|_| value));
+    environment.add_filter("_emit", emit);
+    environment.add_filter("_round", count_round);
+    environment.add_function("range", minijinja::functions::range);
+    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+}
+
+pub fn is_among(name: &str, names: &str) -> bool {
+    names.split_whitespace().any(|it| it == name)
+}
+
+/// For a value that is looked into.
+fn known(value: Jinja) -> Result<Jinja> {
+    if values::from_jinja(&value)?.has_node_fact() {
+        return Err(refusal(
+            "a template tests or transforms `omit` or a fact that only the node knows, which can \
+             only be passed on",
+        ));
+    }
+    Ok(value)
+}
+
+/// For a list or a mapping whose members are only passed on.
+fn passed(value: Jinja) -> Result<Jinja> {
+    match value.kind() {
+        ValueKind::Seq | ValueKind::Iterable | ValueKind::Map => Ok(value),
+        ValueKind::None => Err(refusal("a template uses a null value as a list")),
+        _ => known(value),
+    }
+}
+
+fn attribute(value: Jinja, name: &str) -> Result<Jinja> {
+    if is_among(name, MAPPING_ATTRIBUTES) {
+        return Err(refusal(format!("to Ansible, `.{name}` is a method: write `['{name}']`")));
+    }
+    item(value, name.into())
+}
+
+/// As in Ansible, a part of something undefined is undefined too.
+fn item(value: Jinja, key: Jinja) -> Result<Jinja> {
+    let found = match (value.kind(), key.as_str()) {
+        (ValueKind::Undefined, _) => return Ok(value),
+        (ValueKind::Map | ValueKind::Plain, _) => value.get_item(&key)?,
+        (_, Some(name)) if is_among(name, USUAL_KEYS) => Jinja::UNDEFINED,
+        _ if key.is_integer() => passed(value)?.get_item(&key)?,
+        (kind, _) => return Err(refusal(format!("a template asks a {kind} for `{key}`"))),
+    };
+    let is_method = |name: &str| is_among(name, MAPPING_ATTRIBUTES) || name.starts_with('_');
+    if found.is_undefined() && key.as_str().is_some_and(is_method) {
+        return Err(refusal(format!("a template asks for the missing key `{key}`")));
+    }
+    Ok(found)
+}
+
+/// Passes `left` on if Python could compare it with `right` by this operator.
+fn comparable(left: Jinja, operands: Rest<Jinja>) -> Result<Jinja> {
+    let [operator, right] = &operands[..] else { return Err(refusal("a comparison lacks a side")) };
+    let is_allowed = match (operator.as_str(), left.kind(), right.kind()) {
+        (_, ValueKind::String, ValueKind::String) => true,
+        (Some("in" | "not in"), _, of) => {
+            matches!(of, ValueKind::Seq | ValueKind::Iterable | ValueKind::Map)
+        }
+        (_, left, right) => left == ValueKind::Number && right == left,
+    };
+    let (left_kind, right_kind) = (left.kind(), right.kind());
+    let complaint = || refusal(format!("a template compares a {left_kind} with a {right_kind}"));
+    is_allowed.then_some(left).ok_or_else(complaint)
+}
+
+/// What a template has yielded so far.
+#[derive(Default)]
+struct Output {
+    parts: Vec<Value>,
+    bytes: usize,
+    rounds: usize,
+}
+
+pub fn emitted(state: &State) -> Vec<Value> {
+    state.get_extension::<Output>().map(|output| output.parts.clone()).unwrap_or_default()
+}
+
+fn emit(state: &mut State, value: Jinja) -> Result<&'static str> {
+    let output = state.get_or_insert_extension_with(Output::default);
+    let mut room = values::MOST_BYTES - output.bytes;
+    output.parts.push(values::within(&value, &mut room, 0)?);
+    output.bytes = values::MOST_BYTES - room;
+    Ok("")
+}
+
+fn count_round(state: &mut State, value: Jinja) -> Result<Jinja> {
+    let output = state.get_or_insert_extension_with(Output::default);
+    output.rounds += 1;
+    if output.rounds > MOST_ROUNDS {
+        return Err(refusal(format!(
+            "a template loops more than the limit of {MOST_ROUNDS} times"
+        )));
+    }
+    Ok(value)
+}

@@ -1,0 +1,56 @@
+//! Makes one list of steps from the tasks that a playbook has on each system.
+
+use std::collections::{BTreeMap, HashSet};
+
+use bootpack_bundle::task::System;
+use bootpack_bundle::{Action, Pinned, Policy, Step, Task};
+
+use super::plays::{Placed, Position};
+
+/// Of the part of a step's id that comes from the task's name.
+const NAME_CHARACTERS: usize = 120;
+
+/// A task that is the same on all systems is one step. Any other is a step for each of its forms.
+pub fn merge(systems: Vec<(System, Vec<Placed>)>, runner: &Policy) -> Vec<Step> {
+    let system_count = systems.len();
+    let mut places = BTreeMap::<Position, Vec<(Placed, Vec<System>)>>::new();
+    for (system, tasks) in systems {
+        for placed in tasks {
+            let forms = places.entry(placed.position).or_default();
+            match forms.iter_mut().find(|(form, _)| form.task == placed.task) {
+                Some((_, systems)) => systems.push(system.clone()),
+                None => forms.push((placed, vec![system.clone()])),
+            }
+        }
+    }
+    // Whether the runner is finished, baked or followed by a reboot is up to its closing step.
+    let Policy { timeout_seconds, retries, on_failure, .. } = *runner;
+    let policy = Policy { timeout_seconds, retries, on_failure, ..Policy::default() };
+    let (mut steps, mut ids) = (Vec::new(), HashSet::new());
+    for mut forms in places.into_values() {
+        let does_something = |task: &Task| !task.operations.is_empty() || task.handler.is_some();
+        if forms.iter().any(|(form, _)| does_something(&form.task)) {
+            forms.retain(|(form, _)| does_something(&form.task));
+        }
+        let has_several = forms.len() > 1;
+        for (Placed { task, origins, .. }, systems) in forms {
+            let name = task.name.split_whitespace().collect::<Vec<_>>().join(" ");
+            let name: String = name.chars().take(NAME_CHARACTERS).collect();
+            let on = if has_several { format!(" on {}", systems[0]) } else { String::new() };
+            let id = unused(format!("{}#{name}{on}", task.playbook_step()), &mut ids);
+            let only_on = if systems.len() == system_count { Vec::new() } else { systems };
+            let mut action = Action::Task(Task { only_on, ..task });
+            if !origins.is_empty() {
+                action = Action::Pinned(Pinned { origins, action: Box::new(action) });
+            }
+            steps.push(Step { policy: policy.clone(), ..Step::new(id, action) });
+        }
+    }
+    steps
+}
+
+fn unused(id: String, taken: &mut HashSet<String>) -> String {
+    let numbered = (2..).map(|number| format!("{id} ({number})"));
+    let mut candidates = [id.clone()].into_iter().chain(numbered);
+    candidates.find(|id| taken.insert(id.clone())).expect("the numbers do not end")
+}
