@@ -2,3 +2,5 @@
 
 mod comparison;
 mod language;
+mod runs;
+mod shared;

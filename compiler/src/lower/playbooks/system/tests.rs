@@ -1,11 +1,15 @@
 //! What is left to Ansible. `tests/e2e/rig_playbooks` shows that the rest behaves as Ansible does.
 
+use bootpack_bundle::Arch;
 use serde_json::{Value as Json, json};
 
 use super::*;
 use crate::lower::packer::Packer;
+use crate::lower::playbooks::data_files::DataFiles;
+use crate::lower::playbooks::facts::Facts;
 use crate::lower::playbooks::needs_ansible::NeedsAnsible;
 use crate::lower::playbooks::value::Value;
+use crate::lower::playbooks::variables::Variables;
 
 fn value(json: &Json) -> Value {
     match json {
@@ -21,8 +25,17 @@ fn lowered(module: &str, given: &Json) -> Result<SystemOperation> {
     let given = given.as_object().unwrap().iter().map(|(name, it)| (name.clone(), value(it)));
     let mut arguments = Arguments::new(module, given.collect());
     let packer = &mut Packer::default();
-    let mut context =
-        ModuleContext { packer, base: None, earlier: &[], ignores_errors: false, notifies: true };
+    let (playbook, set_facts) = ("site.yml".parse()?, Default::default());
+    let facts = Facts::new(None, Arch::Amd64, &playbook);
+    let mut context = ModuleContext {
+        packer,
+        base: None,
+        earlier: &[],
+        ignores_errors: false,
+        notifies: true,
+        variables: &Variables::new(&facts, &[], &set_facts, Vec::new()),
+        data_files: &DataFiles { playbook: &playbook, earlier: &[] },
+    };
     let operation = lower(module, &mut arguments, &mut context)?;
     arguments.finish().map(|()| operation)
 }
