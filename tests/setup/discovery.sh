@@ -3,7 +3,7 @@
 # shellcheck source=tests/setup/common.bash
 source "$(dirname "$0")/common.bash"
 
-[[ ! -d $cache/discovery ]] || exit 0
+[[ ! -e $cache/discovery/logging.v2.json ]] || exit 0
 apt_install python3-venv
 work=$(mktemp -d "$cache/discovery.XXXXXX")
 trap 'rm -rf "$work"' EXIT
@@ -11,6 +11,7 @@ trap 'rm -rf "$work"' EXIT
 "$work/venv/bin/pip" install -q --no-deps --no-compile --target "$work/client" \
   google-api-python-client==2.204.1
 mkdir "$work/documents"
-mv "$work"/client/googleapiclient/discovery_cache/documents/{cloudkms,compute,secretmanager,storage}.v1.json \
+mv "$work"/client/googleapiclient/discovery_cache/documents/{{cloudkms,compute,secretmanager,storage}.v1,logging.v2}.json \
   "$work/documents"
+rm -rf "$cache/discovery"
 mv "$work/documents" "$cache/discovery"
