@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BundleKey, BundleStage, Digest, is_default};
+use crate::{BundleKey, BundleStage, Digest, Location, is_default};
 
 /// The guest-attribute namespace. Each bundle key has one attribute there, holding a [`Report`].
 pub const NAMESPACE: &str = "bootpack";
@@ -12,6 +12,20 @@ pub const NAMESPACE: &str = "bootpack";
 /// The name of a bundle key's guest attribute, in the few characters that those allow.
 pub fn attribute_name(key: &BundleKey) -> String {
     format!("run-{}", Digest::of(key.to_string()).short())
+}
+
+/// The log in Cloud Logging. Each entry's payload is a [`CodedReport`], with its `log_tail`.
+pub const LOG_ID: &str = "bootpack";
+/// The label of a log entry that holds [`bundle_label`].
+pub const BUNDLE_LABEL: &str = "bundle";
+/// The label of a log entry that holds the VM's name.
+pub const INSTANCE_LABEL: &str = "instance";
+
+/// `DEPLOYMENT/NAME`, from a name's folder in a store. A VM knows it even without the manifest.
+pub fn bundle_label(folder: &Location) -> String {
+    let folder = folder.to_string();
+    let start = folder.rmatch_indices('/').nth(1).map_or(0, |(slash, _)| slash + 1);
+    folder[start..].to_owned()
 }
 
 /// Everything that `bootpack-vm status --json` prints.

@@ -1,9 +1,11 @@
 //! What a stub, or `bootpack-vm rerun`, asks of the engine.
 
 use bootpack_bundle::{Location, Pins, Proxy};
+use bootpack_runners::RunName;
 
 use super::lineage::Lineage;
 use crate::planner::Selection;
+use crate::platform::RunOrigin;
 
 #[derive(Clone)]
 pub struct RunRequest {
@@ -14,4 +16,10 @@ pub struct RunRequest {
     pub attribute: Option<String>,
     pub lineage: Lineage,
     pub selection: Selection,
+}
+
+impl RunRequest {
+    pub(super) fn origin(&self, name: &RunName) -> RunOrigin {
+        RunOrigin { store: self.store.clone(), proxy: self.proxy.clone(), name: name.clone() }
+    }
 }

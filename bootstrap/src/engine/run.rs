@@ -145,7 +145,15 @@ impl<'a> BundleRun<'a> {
 
     fn start_reporter(&self) -> Reporter {
         let platform = self.services.connections.platform.clone();
-        Reporter::start(platform, attribute_name(&self.manifest.bundle), self.recorder.watch())
+        let mut origin = self.request.origin(&self.services.name);
+        // A stub may hold only part of the hosts that are reached without the proxy.
+        origin.proxy.clone_from(&self.manifest.proxy);
+        Reporter::start(
+            platform,
+            attribute_name(&self.manifest.bundle),
+            origin,
+            self.recorder.watch(),
+        )
     }
 
     /// Starts the work that no step waits for.

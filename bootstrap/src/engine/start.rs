@@ -151,7 +151,8 @@ fn run_verified(
 fn early_reporter(early: &Recorder, request: &RunRequest, connections: &Connections) -> Reporter {
     let name =
         request.attribute.clone().unwrap_or_else(|| attribute_name(&early.run().report().bundle));
-    Reporter::start(Arc::clone(&connections.platform), name, early.watch())
+    let origin = request.origin(early.run().name());
+    Reporter::start(Arc::clone(&connections.platform), name, origin, early.watch())
 }
 
 fn fail_early(

@@ -97,7 +97,8 @@ fn report_kill(executor: ProcessId, request: &RunRequest) -> Result<()> {
     let attribute =
         request.attribute.clone().unwrap_or_else(|| attribute_name(&run.report().bundle));
     let platform = platform::detect(&request.store, reboot::is_pretended());
-    Reporter::start(platform, attribute, move || run.clone().into_report()).finish();
+    Reporter::start(platform, attribute, request.origin(&name), move || run.clone().into_report())
+        .finish();
     running_step.inspect(|marks| _ = process::end_leftovers(marks));
     Ok(())
 }

@@ -70,6 +70,13 @@ impl Endpoint {
         })
     }
 
+    pub fn post_json(&self, path: &str, header: (&str, &str), body: &str) -> Result<Reply, Fault> {
+        self.call(|agent| {
+            let request = agent.post(format!("{}{path}", self.base)).header(header.0, header.1);
+            request.content_type("application/json").send(body)
+        })
+    }
+
     fn call(&self, send: impl Fn(&Agent) -> Result<Reply, ureq::Error>) -> Result<Reply, Fault> {
         let proxy = self.proxy.as_ref().map_err(|problem| Kind::Final.because(problem))?;
         let bundled = || self.bundled_roots.get_or_init(|| agent(proxy, RootCerts::WebPki));

@@ -10,7 +10,7 @@ use bootpack_runners::codes::METADATA_UNAVAILABLE;
 use serde::Deserialize;
 
 use super::google_error::{self, Cures};
-use super::interface::{Delivery, Platform};
+use super::interface::{Delivery, Placement, Platform};
 use crate::deadline::Deadline;
 use crate::identity::InstanceId;
 use crate::net::{Effort, Endpoint, Fault, Kind, Reply, Retry, small_body};
@@ -19,6 +19,8 @@ const FLAVOR: (&str, &str) = ("Metadata-Flavor", "Google");
 const ROOT: &str = "/computeMetadata/v1";
 const ACCOUNT: &str = "instance/service-accounts/default";
 const ATTRIBUTES_OFF: &str = "Guest attributes endpoint access is disabled";
+/// The metadata value that keeps a VM from sending reports to Cloud Logging when it is `FALSE`.
+const LOGGING_SWITCH: &str = "instance/attributes/bootpack-cloud-logging";
 const REFRESH_EARLY: Duration = Duration::from_secs(225);
 
 pub struct ComputeEngine {
@@ -149,6 +151,44 @@ impl Platform for ComputeEngine {
         match status {
             200..300 => Delivery::Stored,
             403 if !String::from_utf8_lossy(&body).contains(ATTRIBUTES_OFF) => Delivery::Refused,
+            _ if Kind::of_status(status) == Kind::Outage => Delivery::Throttled,
+            _ => Delivery::Off,
+        }
+    }
+
+    fn log_placement(&self) -> Result<Placement, Delivery> {
+        let get = |path| self.try_get(path).map_err(|_| Delivery::Unanswered);
+        if get(LOGGING_SWITCH)?.is_some_and(|value| value.trim().eq_ignore_ascii_case("false")) {
+            return Err(Delivery::Off);
+        }
+        let (zone, instance) =
+            get("instance/zone")?.zip(get("instance/name")?).ok_or(Delivery::Off)?;
+        let place = zone.trim().strip_prefix("projects/").and_then(|it| it.split_once("/zones/"));
+        let (project, zone) = place.ok_or(Delivery::Off)?;
+        Ok(Placement {
+            project: project.into(),
+            zone: zone.into(),
+            instance: instance.trim().into(),
+        })
+    }
+
+    fn write_log(&self, api: &Endpoint, request: &str) -> Delivery {
+        let token = match self.authorization() {
+            Ok(Some(token)) => token,
+            Ok(None) => return Delivery::Off,
+            Err(_) => return Delivery::Unanswered,
+        };
+        let reply = api.post_json("/v2/entries:write", ("Authorization", &token), request);
+        let Ok(reply) = reply else { return Delivery::Unanswered };
+        let status = reply.status().as_u16();
+        // The connection is used again only if the body has been read.
+        let _ = small_body(reply);
+        match status {
+            200..300 => Delivery::Stored,
+            401 => {
+                *self.held_token() = None;
+                Delivery::Refused
+            }
             _ if Kind::of_status(status) == Kind::Outage => Delivery::Throttled,
             _ => Delivery::Off,
         }

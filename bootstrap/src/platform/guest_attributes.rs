@@ -2,16 +2,16 @@
 //!
 //! Every local user can read guest attributes, so a report holds none of a step's output.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant, SystemTime};
 use std::{fs, thread};
 
-use bootpack_bundle::report::{CodedReport, Outcome, State};
+use bootpack_bundle::report::State;
 use bootpack_runners::backoff::{self, patience};
 
 use super::interface::{Delivery, Platform};
+use super::snapshot::{Snapshot, abridged, to_json};
 use crate::{console, paths, signals};
 
 /// A VM may write ten times a minute. Progress takes five, for all its runs together.
@@ -20,23 +20,17 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(12);
 const FINAL_PATIENCE: Duration = Duration::from_secs(90);
 const UNANSWERED_TRIES: u32 = 3;
 const REFUSED_TRIES: u32 = 6;
-const VALUE_BYTES: usize = 64 << 10;
-const MOST_STEPS: usize = 200;
 
 /// Dropping it ends the reports without a final one.
-pub struct Reporter {
+pub struct AttributeReporter {
     finished: Sender<()>,
     delivered: Receiver<()>,
 }
 
-impl Reporter {
+impl AttributeReporter {
     /// Writes what `snapshot` gives to the attribute `name`. The first write also finds out, while
     /// the steps run, whether guest attributes are off.
-    pub fn start(
-        platform: Arc<dyn Platform>,
-        name: String,
-        snapshot: impl Fn() -> CodedReport + Send + 'static,
-    ) -> Self {
+    pub fn start(platform: Arc<dyn Platform>, name: String, snapshot: Snapshot) -> Self {
         let (finished, finishing) = mpsc::channel();
         let (delivering, delivered) = mpsc::channel();
         let _ = thread::Builder::new().spawn(move || {
@@ -44,7 +38,7 @@ impl Reporter {
             let write = || {
                 let _ = fs::File::create(paths::LAST_REPORT)
                     .and_then(|file| file.set_modified(SystemTime::now()));
-                platform.publish_report(&name, &abridged(snapshot()))
+                platform.publish_report(&name, &to_json(&abridged(snapshot())))
             };
             let first = snapshot().report;
             let mut is_due =
@@ -97,27 +91,5 @@ fn deliver(write: impl Fn() -> Delivery) {
             return console::warn("the result could not be written to guest attributes");
         }
         thread::sleep(pause);
-    }
-}
-
-/// Keeps the steps that went wrong and the slowest of the rest, as many as fit.
-fn abridged(mut coded: CodedReport) -> String {
-    let mut ranked: Vec<_> =
-        std::mem::take(&mut coded.report.steps).into_iter().enumerate().collect();
-    ranked.sort_by_key(|(_, step)| {
-        let is_fine =
-            matches!(step.outcome, Outcome::Succeeded | Outcome::Unchanged | Outcome::Skipped);
-        (is_fine, Reverse(step.duration_ms))
-    });
-    ranked.truncate(MOST_STEPS);
-    loop {
-        let mut kept = ranked.clone();
-        kept.sort_unstable_by_key(|(position, _)| *position);
-        coded.report.steps = kept.into_iter().map(|(_, step)| step).collect();
-        let value = serde_json::to_string(&coded).expect("a report has only string keys");
-        if value.len() <= VALUE_BYTES || ranked.is_empty() {
-            return value;
-        }
-        ranked.truncate(ranked.len() / 2);
     }
 }

@@ -27,6 +27,20 @@ pub trait Platform: Send + Sync {
 
     /// One try at publishing a report where `bootpack wait` looks for it.
     fn publish_report(&self, name: &str, json: &str) -> Delivery;
+
+    /// One try at finding out where this machine's log entries belong.
+    fn log_placement(&self) -> Result<Placement, Delivery>;
+
+    /// One try at Cloud Logging's `entries.write`, as the machine's service account.
+    fn write_log(&self, api: &Endpoint, request: &str) -> Delivery;
+}
+
+/// Which VM this is.
+pub struct Placement {
+    /// The project's number.
+    pub project: String,
+    pub zone: String,
+    pub instance: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

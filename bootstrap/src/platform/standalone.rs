@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::google_error::Cures;
-use super::interface::{Delivery, Platform};
+use super::interface::{Delivery, Placement, Platform};
 use crate::deadline::Deadline;
 use crate::identity::InstanceId;
 use crate::net::{Endpoint, Fault, Kind, Reply};
@@ -28,6 +28,14 @@ impl Platform for Standalone {
     }
 
     fn publish_report(&self, _: &str, _: &str) -> Delivery {
+        Delivery::Off
+    }
+
+    fn log_placement(&self) -> Result<Placement, Delivery> {
+        Err(Delivery::Off)
+    }
+
+    fn write_log(&self, _: &Endpoint, _: &str) -> Delivery {
         Delivery::Off
     }
 }

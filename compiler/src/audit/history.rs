@@ -79,6 +79,20 @@ fn look_at(store: &Store, digest: Digest) -> Found {
 }
 
 impl History {
+    /// Leaves out the bundles for image builds, which no running VM is meant to have.
+    pub fn latest_for_each_role(&self) -> BTreeMap<BundleKey, Digest> {
+        let for_vms = self.bundles.iter().filter_map(|entry| match &entry.found {
+            Found::Signed { bundle, stage: BundleStage::Boot, .. } => {
+                Some((bundle.clone(), entry.digest))
+            }
+            _ => None,
+        });
+        for_vms.fold(BTreeMap::new(), |mut latest, (key, digest)| {
+            latest.insert(key, digest);
+            latest
+        })
+    }
+
     pub fn text(&self) -> String {
         let mut text = format!("{} in {}\n", count(self.bundles.len(), "bundle"), self.folder);
         self.lock.iter().for_each(|lock| text += &format!("Lock: {lock}\n"));

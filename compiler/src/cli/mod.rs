@@ -6,11 +6,14 @@ mod destroy;
 mod diff;
 mod expand;
 mod failure;
+mod fleet_args;
 mod history;
 mod inspect;
 mod key;
 mod lock;
+mod logs;
 mod manual;
+mod nodes;
 mod pin;
 mod plan;
 mod publish;
@@ -61,6 +64,10 @@ enum Command {
     History(history::Args),
     /// Follow the deployment's VMs until all have succeeded or failed
     Wait(wait::Args),
+    /// List the bundle that each VM runs, and whether it is the one published last
+    Nodes(nodes::Args),
+    /// Show the VMs' reports from Cloud Logging, also those of VMs that are gone
+    Logs(logs::Args),
     /// Hold a name's objects, protect the deployment's instances, and refuse new bundles
     Lock(lock::Args),
     /// Undo what `lock` did
@@ -98,6 +105,8 @@ impl Command {
             Self::Diff(args) => diff::run(args),
             Self::History(args) => history::run(args),
             Self::Wait(args) => wait::run(args),
+            Self::Nodes(args) => nodes::run(args),
+            Self::Logs(args) => logs::run(args),
             Self::Lock(args) => lock::run(args),
             Self::Unlock(args) => unlock::run(args),
             Self::Destroy(args) => destroy::run(args),

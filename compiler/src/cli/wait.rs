@@ -5,14 +5,13 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use bootpack_bundle::errors::WithCode;
+use anyhow::Result;
 use jiff::Timestamp;
 
+use super::fleet_args::{ProjectArg, parse_duration, parse_label, parse_since};
 use crate::audit::Bundle;
-use crate::codes;
 use crate::console::{print, print_json, print_to_stderr, warning};
-use crate::fleet::{Expected, LiveTable, Selection, Summary, Watch, timeline};
+use crate::fleet::{Expected, LiveTable, Selection, Summary, Watch, complete_from_logs, timeline};
 use crate::store::target::TargetArgs;
 
 /// How long the last look may go on asking VMs after the time is up.
@@ -21,6 +20,9 @@ const GRACE: Duration = Duration::from_secs(300);
 /// Compute Engine allows 10 guest attribute queries a minute for each VM. This leaves room for the
 /// extra look when the time is up.
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(7);
+
+/// How often Cloud Logging is asked for the output of a step that has only just failed.
+const LOG_TRIES: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,9 +38,8 @@ pub struct Args {
     /// Follow only the VMs with this label (repeatable)
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
     label: Vec<(String, String)>,
-    /// Where the VMs are [default: the spec's project_id, or else the bucket's project]
-    #[arg(long, value_name = "ID")]
-    project: Option<String>,
+    #[command(flatten)]
+    project: ProjectArg,
     /// Ignore runs that began before this time (2027-01-31T09:00:00Z), or longer ago (5m)
     #[arg(long, value_name = "TIME", value_parser = parse_since)]
     since: Option<Timestamp>,
@@ -65,11 +66,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             Expected::bundle(Bundle::open(&store, digest, None)?.manifest().bundle.clone(), digest)
         }
     };
+    let project = args.project.or_that_of(&target)?;
     let selection = Selection {
-        project: args.project.map_or_else(
-            || target.project().with_code(codes::PROJECT_UNKNOWN, || "pass --project"),
-            Ok,
-        )?,
+        project: project.clone(),
         names: args.instance,
         labels: args.label,
         count: args.count.get(),
@@ -80,7 +79,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         warning!("--interval is raised to {seconds}s, as a VM may be asked only 10 times a minute");
     }
     let interval = args.interval.max(SHORTEST_INTERVAL);
-    let summary = follow(Watch::new(selection, expected), args.timeout, interval)?;
+    let mut summary = follow(Watch::new(selection, expected), args.timeout, interval)?;
+    let tries = if args.timeout.is_zero() { 1 } else { LOG_TRIES };
+    if let Err(error) = complete_from_logs(&mut summary, &project, tries) {
+        warning!("the failed steps' output is not shown: {error:#}");
+    }
     match (args.json, args.html) {
         (true, _) => print_json(&summary)?,
         (_, true) => {
@@ -104,21 +107,4 @@ fn follow(mut watch: Watch, timeout: Duration, interval: Duration) -> Result<Sum
         table.show(&summary);
         thread::sleep(interval.min(left));
     }
-}
-
-/// A bare number is seconds.
-fn parse_duration(text: &str) -> Result<Duration> {
-    let century = Duration::from_secs(100 * 365 * 86_400);
-    let seconds = text.parse().map(Duration::from_secs);
-    Ok(seconds.or_else(|_| humantime::parse_duration(text))?.min(century))
-}
-
-fn parse_since(text: &str) -> Result<Timestamp> {
-    let ago = || Some(Timestamp::now() - parse_duration(text).ok()?);
-    text.parse().ok().or_else(ago).context("expected a time like 2027-01-31T09:00:00Z, or 5m")
-}
-
-fn parse_label(text: &str) -> Result<(String, String)> {
-    let (key, value) = text.split_once('=').context("expected KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
 }

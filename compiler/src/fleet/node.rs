@@ -50,7 +50,7 @@ pub struct Node {
     pub is_down: bool,
 }
 
-/// A failed report keeps its `log_tail` field for scripts that read it, though VMs now leave it empty.
+/// A failed report keeps its `log_tail` field for scripts that read it, even when it is empty.
 fn with_log_tail<S: Serializer>(
     report: &Option<CodedReport>,
     output: S,

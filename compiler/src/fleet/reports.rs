@@ -1,4 +1,4 @@
-//! From guest attributes to reports that are safe to show.
+//! From what VMs wrote to reports that are safe to show.
 
 use bootpack_bundle::report::{CodedReport, Report};
 use jiff::{SignedDuration, Timestamp};
@@ -7,20 +7,35 @@ use crate::gcp::compute::Instance;
 use crate::text::printable;
 
 const LINE_CHARS: usize = 500;
-const TAIL_LINES: usize = 20;
+pub(super) const TAIL_LINES: usize = 20;
 /// Keeps sums of times from overflowing. It is about 30 years.
 const LONGEST_MS: u64 = 1 << 40;
 /// Compute Engine notes a start when it has finished, which can be after a run began.
 const START_SLACK: SignedDuration = SignedDuration::from_mins(2);
 
 pub(super) fn parse(value: &str) -> Option<CodedReport> {
-    let CodedReport { mut report, mut error_code } = serde_json::from_str(value).ok()?;
-    report.log_tail.drain(..report.log_tail.len().saturating_sub(TAIL_LINES));
-    let Report { bundle, parent, boot_id, step, error, log_tail, steps, duration_ms, .. } =
-        &mut report;
+    Some(made_safe(serde_json::from_str(value).ok()?, TAIL_LINES))
+}
+
+/// Keeps the last `tail_lines` of the step's output.
+pub(super) fn made_safe(coded: CodedReport, tail_lines: usize) -> CodedReport {
+    let CodedReport { mut report, mut error_code } = coded;
+    report.log_tail.drain(..report.log_tail.len().saturating_sub(tail_lines));
+    let Report {
+        bundle,
+        parent,
+        instance_id,
+        boot_id,
+        step,
+        error,
+        log_tail,
+        steps,
+        duration_ms,
+        ..
+    } = &mut report;
     let texts = [&mut bundle.role, parent, step, error, &mut error_code].into_iter().flatten();
     texts
-        .chain([&mut bundle.deployment, &mut bundle.name, boot_id])
+        .chain([&mut bundle.deployment, &mut bundle.name, instance_id, boot_id])
         .chain(log_tail)
         .for_each(make_safe_to_show);
     *duration_ms = LONGEST_MS.min(*duration_ms);
@@ -29,10 +44,10 @@ pub(super) fn parse(value: &str) -> Option<CodedReport> {
         step.start_ms = step.start_ms.min(LONGEST_MS);
         step.duration_ms = step.duration_ms.min(LONGEST_MS);
     }
-    Some(CodedReport { report, error_code })
+    CodedReport { report, error_code }
 }
 
-fn make_safe_to_show(text: &mut String) {
+pub(super) fn make_safe_to_show(text: &mut String) {
     if let Some((end, _)) = text.char_indices().nth(LINE_CHARS) {
         text.replace_range(end.., "…");
     }

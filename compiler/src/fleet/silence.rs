@@ -2,7 +2,6 @@
 
 use bootpack_bundle::report::Report;
 
-use super::expected::Expected;
 use crate::gcp::compute::{Instance, Metadata};
 
 /// What a VM's guest attributes held besides a report that counts.
@@ -18,7 +17,7 @@ pub(super) fn likely_cause(
     instance: &Instance,
     project: Option<&Metadata>,
     ignored: &IgnoredReports,
-    expected: &Expected,
+    is_other_version: impl Fn(&Report) -> bool,
 ) -> String {
     let setting = |key| instance.metadata.get(key).or_else(|| project?.get(key));
     let is_true = |text: &str| ["true", "1", "y", "yes"].contains(&&*text.to_ascii_lowercase());
@@ -27,7 +26,7 @@ pub(super) fn likely_cause(
         |scope: &String| scope.contains("/devstorage.") || scope.contains("/cloud-platform");
     if instance.status != "RUNNING" {
         format!("the VM is {}", instance.status)
-    } else if let Some(report) = ignored.other_bundles.iter().find(|it| expected.shares_key(it)) {
+    } else if let Some(report) = ignored.other_bundles.iter().find(|it| is_other_version(it)) {
         format!("it runs another version of the bundle, {}", report.digest.short())
     } else if let Some(report) = ignored.other_bundles.first() {
         format!(

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::mem::take;
 
 use bootpack_bundle::BundleKey;
 use serde::Serialize;
@@ -34,7 +35,7 @@ pub struct Failure {
     pub nodes: Vec<String>,
     pub error: Option<String>,
     pub error_code: Option<String>,
-    /// Only a VM with an older `bootpack-vm` reports output, which any of its users can read.
+    /// From Cloud Logging, or from the guest attribute of an older `bootpack-vm`.
     pub log_tail: Vec<String>,
     /// How to get the step's output, where `log_tail` does not have it.
     pub log_hint: Option<String>,
@@ -56,7 +57,9 @@ impl Summary {
         use NodeState::{Failed, Rebooting, Running, Silent, Succeeded};
         nodes.sort_by(|a, b| (a.state, &a.name).cmp(&(b.state, &b.name)));
         let those = |state| nodes.iter().filter(move |node| node.state == state);
-        let failure = |(step, group): (Option<&str>, Vec<&Node>)| {
+        let failure = |(step, mut group): (Option<&str>, Vec<&Node>)| {
+            // The first VM is the one whose error and output are shown.
+            group.sort_by_key(|node| node.report().is_none_or(|it| it.log_tail.is_empty()));
             let report = group[0].report();
             let log_tail = report.map(|report| report.log_tail.clone()).unwrap_or_default();
             Failure {
@@ -89,6 +92,12 @@ impl Summary {
         }
     }
 
+    /// For after a change to `nodes`.
+    pub(super) fn group_again(&mut self) {
+        let (nodes, zones) = (take(&mut self.nodes), take(&mut self.unreachable_zones));
+        *self = Self::new(self.bundle.clone(), nodes, self.expected_count, zones);
+    }
+
     /// "5 VMs: 1 failed, 4 succeeded"
     pub fn headline(&self) -> String {
         let counts = self.counts.iter().filter(|(_, number)| **number > 0);
@@ -105,10 +114,10 @@ impl Summary {
 }
 
 /// The largest group comes first.
-fn grouped<'a, K: Ord>(
-    nodes: impl Iterator<Item = &'a Node>,
-    key: impl Fn(&'a Node) -> K,
-) -> impl Iterator<Item = (K, Vec<&'a Node>)> {
+pub(super) fn grouped<'a, T: 'a, K: Ord>(
+    nodes: impl Iterator<Item = &'a T>,
+    key: impl Fn(&'a T) -> K,
+) -> impl Iterator<Item = (K, Vec<&'a T>)> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     nodes.for_each(|node| groups.entry(key(node)).or_default().push(node));
     let mut groups: Vec<_> = groups.into_iter().collect();

@@ -13,14 +13,14 @@ use super::silence::{self, IgnoredReports};
 use super::{Expected, Summary, reports};
 use crate::codes;
 use crate::gcp::ApiError;
-use crate::gcp::compute::{self, Instance, Metadata};
+use crate::gcp::compute::{self, Instance, Listing, Metadata};
 use crate::parallel;
 
 /// How many VMs are asked at once.
-const THREADS: usize = 32;
+pub(super) const THREADS: usize = 32;
 /// The most that are read from one VM. Each can cost a read of the store, and any user there can
 /// add more.
-const MOST_REPORTS: usize = 64;
+pub(super) const MOST_REPORTS: usize = 64;
 
 /// Which VMs to follow.
 pub struct Selection {
@@ -32,6 +32,19 @@ pub struct Selection {
     pub count: usize,
     /// Runs that began earlier do not count.
     pub since: Option<Timestamp>,
+}
+
+impl Selection {
+    pub(super) fn list(&self, deployment: &str) -> Result<Listing> {
+        let names: HashSet<_> = self.names.iter().collect();
+        let mut listing =
+            compute::instances(&self.project, names.is_empty().then_some(deployment))?;
+        listing.instances.retain(|instance| {
+            (names.is_empty() || names.contains(&instance.name))
+                && self.labels.iter().all(|(key, value)| instance.labels.get(key) == Some(value))
+        });
+        Ok(listing)
+    }
 }
 
 pub struct Watch {
@@ -49,14 +62,8 @@ impl Watch {
 
     /// Lists the VMs and asks each that has not yet succeeded. None is asked after `cutoff`.
     pub fn look(&mut self, cutoff: Instant) -> Result<Summary> {
-        let Selection { project, names, labels, count, .. } = &self.selection;
-        let deployment = names.is_empty().then_some(self.expected.key.deployment.as_str());
-        let mut listing = compute::instances(project, deployment)?;
-        let names: HashSet<_> = names.iter().collect();
-        listing.instances.retain(|instance| {
-            (names.is_empty() || names.contains(&instance.name))
-                && labels.iter().all(|(key, value)| instance.labels.get(key) == Some(value))
-        });
+        let listing = self.selection.list(&self.expected.key.deployment)?;
+        let (names, count) = (HashSet::from_iter(&self.selection.names), self.selection.count);
         let seen = parallel::try_map(&listing.instances, THREADS, |it| self.ask(it, cutoff))?;
         if listing.unreachable.is_empty() {
             self.nodes.values_mut().for_each(mark_gone);
@@ -67,7 +74,7 @@ impl Watch {
         let absent = names.difference(&found);
         let absent = absent.map(|name| silent(name, "", "the project has no such VM".into()));
         let nodes = self.nodes.values().cloned().chain(absent).collect();
-        Ok(Summary::new(self.expected.key.clone(), nodes, *count, listing.unreachable))
+        Ok(Summary::new(self.expected.key.clone(), nodes, count, listing.unreachable))
     }
 
     fn ask(&self, instance: &Instance, cutoff: Instant) -> Result<Node> {
@@ -84,27 +91,18 @@ impl Watch {
         if Instant::now() > cutoff {
             return unanswered("the time ran out before it was asked".into());
         }
-        let values = match compute::guest_attributes(&self.selection.project, instance, NAMESPACE) {
+        let asked = compute::guest_attributes(&self.selection.project, instance, NAMESPACE);
+        let values = match answer_of(asked)? {
             Ok(values) => values,
-            Err(error) => match error.downcast_ref::<ApiError>() {
-                Some(refusal) if is_about_the_caller(refusal) => {
-                    return Err(error.context("cannot read guest attributes"));
-                }
-                // The VM is not ready, or has them off.
-                Some(refusal)
-                    if matches!(refusal.status, 400 | 403 | 412) && !refusal.may_pass() =>
-                {
-                    Vec::new()
-                }
-                _ => return unanswered(format!("asking it failed: {}", error.root_cause())),
-            },
+            Err(cause) => return unanswered(cause),
         };
 
         let (report, ignored) = self.choose_report(&values, is_current)?;
         let Some(report) = report else {
             let fetch = || compute::project_metadata(&self.selection.project).ok();
             let project = self.project_metadata.get_or_init(fetch).as_ref();
-            let cause = silence::likely_cause(instance, project, &ignored, &self.expected);
+            let is_other_version = |report: &Report| self.expected.shares_key(report);
+            let cause = silence::likely_cause(instance, project, &ignored, is_other_version);
             return Ok(Node { is_down, ..silent(name, zone, cause) });
         };
         let (name, zone, state) = (name.clone(), zone.to_owned(), report.report.state.into());
@@ -137,6 +135,24 @@ impl Watch {
         }
         // A VM can run several roles of one name, and the worst of them counts.
         Ok((latest.into_values().min_by_key(|it| NodeState::from(it.report.state)), ignored))
+    }
+}
+
+/// A VM's guest attributes, or why it gave no answer. It fails where no VM would answer this caller.
+pub(super) fn answer_of(asked: Result<Vec<String>>) -> Result<Result<Vec<String>, String>> {
+    let error = match asked {
+        Ok(values) => return Ok(Ok(values)),
+        Err(error) => error,
+    };
+    match error.downcast_ref::<ApiError>() {
+        Some(refusal) if is_about_the_caller(refusal) => {
+            Err(error.context("cannot read guest attributes"))
+        }
+        // The VM is not ready, or has them off.
+        Some(refusal) if matches!(refusal.status, 400 | 403 | 412) && !refusal.may_pass() => {
+            Ok(Ok(Vec::new()))
+        }
+        _ => Ok(Err(format!("asking it failed: {}", error.root_cause()))),
     }
 }
 

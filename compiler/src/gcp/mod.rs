@@ -9,6 +9,7 @@ mod credentials;
 mod download;
 mod error;
 pub mod kms;
+pub mod logging;
 pub mod objects;
 pub mod parts;
 mod retry;

@@ -14,12 +14,13 @@ pub const VM_ACCOUNT: &str = "serviceAccount:node@demo.iam.gserviceaccount.com";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
-    /// Reaches none of the APIs here.
+    /// Writes log entries, and reaches no other API here.
     Logging,
-    /// What a VM has by default.
+    /// What a VM has by default: it reads Cloud Storage and writes log entries.
+    VmDefault,
     StorageReadOnly,
     StorageReadWrite,
-    /// Reads Cloud Storage, and reaches no other API here.
+    /// Reads Cloud Storage and log entries, and reaches no other API here.
     CloudPlatformReadOnly,
     CloudPlatform,
 }
@@ -28,7 +29,7 @@ impl Scope {
     pub(super) fn url(self) -> String {
         let name = match self {
             Self::Logging => "logging.write",
-            Self::StorageReadOnly => "devstorage.read_only",
+            Self::VmDefault | Self::StorageReadOnly => "devstorage.read_only",
             Self::StorageReadWrite => "devstorage.read_write",
             Self::CloudPlatformReadOnly => "cloud-platform.read-only",
             Self::CloudPlatform => "cloud-platform",
@@ -36,12 +37,23 @@ impl Scope {
         format!("https://www.googleapis.com/auth/{name}")
     }
 
+    pub(super) fn urls(self) -> Vec<String> {
+        [self.url()]
+            .into_iter()
+            .chain((self == Self::VmDefault).then(|| Self::Logging.url()))
+            .collect()
+    }
+
     fn covers(self, permission: &str) -> bool {
         let verb = permission.strip_prefix("storage.").and_then(|rest| rest.rsplit('.').next());
         match self {
-            Self::Logging => false,
-            Self::StorageReadOnly | Self::CloudPlatformReadOnly => {
-                matches!(verb, Some("get" | "list"))
+            Self::Logging => permission == "logging.logEntries.create",
+            Self::VmDefault => {
+                Self::StorageReadOnly.covers(permission) || Self::Logging.covers(permission)
+            }
+            Self::StorageReadOnly => matches!(verb, Some("get" | "list")),
+            Self::CloudPlatformReadOnly => {
+                Self::StorageReadOnly.covers(permission) || permission == "logging.logEntries.list"
             }
             Self::StorageReadWrite => matches!(verb, Some("get" | "list" | "create" | "delete")),
             Self::CloudPlatform => true,
@@ -59,6 +71,8 @@ pub enum Role {
     /// [`VM_ACCOUNT`] starts with it.
     SecretAccessor,
     ComputeViewer,
+    /// [`VM_ACCOUNT`] starts with it.
+    LogWriter,
 }
 
 impl Role {
@@ -79,6 +93,7 @@ impl Role {
             }
             Self::ObjectAdmin => permission.starts_with("storage.objects."),
             Self::SecretAccessor => permission == "secretmanager.versions.access",
+            Self::LogWriter => permission == "logging.logEntries.create",
             Self::ComputeViewer => {
                 permission.starts_with("compute.")
                     && (permission.contains(".get") || permission.ends_with(".list"))
@@ -99,7 +114,10 @@ impl Default for Access {
         let roles = [
             (AUTHOR.to_owned(), vec![Role::Owner]),
             (VIEWER.to_owned(), vec![Role::ObjectViewer]),
-            (VM_ACCOUNT.to_owned(), vec![Role::ObjectViewer, Role::SecretAccessor]),
+            (
+                VM_ACCOUNT.to_owned(),
+                vec![Role::ObjectViewer, Role::SecretAccessor, Role::LogWriter],
+            ),
         ];
         Self { tokens: HashMap::new(), account_keys: HashMap::new(), project_roles: roles.into() }
     }

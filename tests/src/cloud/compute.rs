@@ -152,7 +152,7 @@ fn describe(vm: &Vm) -> Value {
     let items = vm.attributes.iter().map(|(key, value)| json!({ "key": key, "value": value }));
     set_unless_empty(&mut instance["metadata"], "items", items.collect());
     let accounts = (vm.account.iter())
-        .map(|(member, scope)| json!({ "email": access::email(member), "scopes": [scope.url()] }));
+        .map(|(member, scope)| json!({ "email": access::email(member), "scopes": scope.urls() }));
     set_unless_empty(&mut instance, "serviceAccounts", accounts.collect());
     instance
 }

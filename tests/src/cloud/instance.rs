@@ -63,7 +63,7 @@ impl Instance {
             name: name.to_owned(),
             zone: "us-central1-a".to_owned(),
             machine_type: "n2-standard-2".to_owned(),
-            account: Some((VM_ACCOUNT.to_owned(), Scope::StorageReadOnly)),
+            account: Some((VM_ACCOUNT.to_owned(), Scope::VmDefault)),
             token_seconds: 3599,
             attributes: BTreeMap::new(),
             guest_attributes: BTreeMap::new(),

@@ -14,6 +14,7 @@ pub enum Service {
     Compute,
     Kms,
     SecretManager,
+    Logging,
 }
 
 impl Service {
@@ -23,6 +24,7 @@ impl Service {
             Some("compute") => Self::Compute,
             Some("v1") if path.contains("/keyRings/") => Self::Kms,
             Some("v1") => Self::SecretManager,
+            Some("v2") => Self::Logging,
             _ => Self::Storage,
         }
     }

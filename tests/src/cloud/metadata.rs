@@ -45,7 +45,7 @@ fn tree(vm: &Vm) -> Value {
     let mut accounts = json!({});
     if let Some((member, scope)) = &vm.account {
         let email = access::email(member);
-        let account = json!({ "aliases": ["default"], "email": email, "scopes": [scope.url()] });
+        let account = json!({ "aliases": ["default"], "email": email, "scopes": scope.urls() });
         accounts = json!({ "default": account, email: account });
     }
     json!({

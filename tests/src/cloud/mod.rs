@@ -12,6 +12,8 @@ mod http;
 mod instance;
 mod kms;
 mod log;
+mod log_filter;
+mod logging;
 mod metadata;
 mod objects;
 mod reply;
@@ -52,6 +54,7 @@ struct World {
     unreachable_zones: Vec<String>,
     keys: HashMap<String, kms::Key>,
     secrets: BTreeMap<String, Vec<Vec<u8>>>,
+    logging: logging::Entries,
     faults: Vec<faults::Active>,
     log: Vec<Logged>,
     listeners: Vec<TcpListener>,

@@ -12,7 +12,7 @@ use super::faults::{self, Effect};
 use super::http::{Body, Request};
 use super::log::{Logged, Service};
 use super::reply::{Outcome, Reply};
-use super::{Shared, World, buckets, compute, kms, metadata, objects, secrets, uploads};
+use super::{Shared, World, buckets, compute, kms, logging, metadata, objects, secrets, uploads};
 
 impl World {
     fn admit(&mut self, request: &Logged) -> Vec<Effect> {
@@ -157,6 +157,7 @@ fn route(world: &Shared, request: &Request, vm: usize) -> Outcome {
         (_, ["token"]) => world.redeem(request),
         (_, ["v1", "projects", "-", "serviceAccounts", call]) => world.impersonate(request, call),
         (Service::Kms, _) => kms::serve(world, request),
+        (Service::Logging, ["v2", call]) => logging::serve(world, request, call),
         (_, ["compute", "v1", rest @ ..]) => compute::serve(world, request, rest),
         (Service::SecretManager, ["v1", rest @ ..]) => secrets::serve(world, request, rest),
         (_, ["storage", "v1", "b", bucket, "o", rest @ ..]) => {

@@ -1,0 +1,65 @@
+//! `bootpack logs`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use bootpack_bundle::report::bundle_label;
+use jiff::Timestamp;
+
+use super::fleet_args::{ProjectArg, parse_since};
+use crate::console::{print, print_json, warning};
+use crate::fleet::{LogQuery, LogSummary};
+use crate::store::target::TargetArgs;
+use crate::text::count;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show every run of these VMs, with its steps; repeat it, or use commas
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    instance: Vec<String>,
+    /// Read back to this time (2027-01-31T09:00:00Z), or this long ago (7d)
+    #[arg(long, value_name = "TIME", default_value = "1d", value_parser = parse_since)]
+    since: Timestamp,
+    #[command(flatten)]
+    project: ProjectArg,
+    /// Print the groups and every run's report as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+/// Reads no bundle, so that it also works after the deployment has been destroyed.
+pub fn run(args: Args) -> Result<ExitCode> {
+    let target = args.target.resolve()?;
+    let (project, bundle) = (args.project.or_that_of(&target)?, bundle_label(&target.folder));
+    let query = LogQuery {
+        project: &project,
+        bundle: &bundle,
+        instances: &args.instance,
+        since: args.since,
+    };
+    let mut logged = query.read()?;
+    if let Some(role) = &args.target.choices.role {
+        // A run that failed before it had read its manifest knew no role.
+        logged
+            .runs
+            .retain(|run| run.report.report.bundle.role.as_ref().is_none_or(|it| it == role));
+    }
+    if logged.is_cut_short {
+        warning!("older entries were left unread; narrow the search with --since or --instance");
+    }
+    if logged.unreadable > 0 {
+        warning!(
+            "passed over {} that this bootpack cannot read",
+            count(logged.unreadable, "report")
+        );
+    }
+    let summary = LogSummary::new(bundle, logged);
+    match (args.json, args.instance.is_empty()) {
+        (true, _) => print_json(&summary),
+        (false, true) => print(summary.to_string()),
+        (false, false) => print(summary.each_run()),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}

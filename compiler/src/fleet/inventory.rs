@@ -1,0 +1,194 @@
+//! What `bootpack nodes` shows: the bundle that each VM runs.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use anyhow::Result;
+use bootpack_bundle::report::{CodedReport, NAMESPACE};
+use bootpack_bundle::{BundleKey, Digest};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::node::NodeState;
+use super::silence::{self, IgnoredReports};
+use super::watch::{self, Selection};
+use super::{Expected, reports};
+use crate::gcp::compute::{self, Instance, Metadata};
+use crate::parallel;
+use crate::text::{count, listed};
+
+#[derive(Debug, Serialize)]
+pub struct Inventory {
+    /// `DEPLOYMENT/NAME`.
+    bundle: String,
+    /// By name. A VM that runs several roles has a row for each.
+    nodes: Vec<Row>,
+    unreachable_zones: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct Row {
+    name: String,
+    zone: String,
+    state: NodeState,
+    digest: Option<Digest>,
+    role: Option<String>,
+    /// The step that is running or that failed.
+    step: Option<String>,
+    started_at: Option<Timestamp>,
+    /// Since the run began.
+    age_seconds: Option<u64>,
+    /// Whether no bundle of its role was stored later.
+    latest: Option<bool>,
+    /// Whether it is the bundle that the target names, if the target names one.
+    matches_target: Option<bool>,
+    /// The likely cause of a silence.
+    cause: Option<String>,
+}
+
+/// What the VMs' bundles are compared with.
+pub struct Published {
+    /// `DEPLOYMENT/NAME`.
+    pub name: String,
+    /// The bundle that was stored last, for each role.
+    pub latest: BTreeMap<BundleKey, Digest>,
+    /// The stub or spec that was given, if one was.
+    pub target: Option<Expected>,
+}
+
+impl Inventory {
+    pub fn take(selection: &Selection, deployment: &str, published: &Published) -> Result<Self> {
+        let listing = selection.list(deployment)?;
+        let project = compute::project_metadata(&selection.project).ok();
+        let ask = |instance| published.rows(&selection.project, instance, project.as_ref());
+        let rows = parallel::try_map(&listing.instances, watch::THREADS, ask)?;
+        let mut nodes: Vec<_> = rows.into_iter().flatten().collect();
+        for name in &selection.names {
+            if nodes.iter().all(|row| row.name != *name) {
+                nodes.push(Row::silent(name, "", "the project has no such VM".into()));
+            }
+        }
+        Ok(Self { bundle: published.name.clone(), nodes, unreachable_zones: listing.unreachable })
+    }
+}
+
+impl Published {
+    fn rows(&self, project: &str, vm: &Instance, metadata: Option<&Metadata>) -> Result<Vec<Row>> {
+        let silent = |cause| Ok(vec![Row::silent(&vm.name, vm.zone(), cause)]);
+        let values = match watch::answer_of(compute::guest_attributes(project, vm, NAMESPACE))? {
+            Ok(values) => values,
+            Err(cause) => return silent(cause),
+        };
+        // Slurm runs no start-up script after a reboot, so an earlier boot's report still holds.
+        let mut ignored = IgnoredReports::default();
+        let mut rows = Vec::new();
+        for value in values.iter().take(watch::MOST_REPORTS) {
+            match reports::parse(value) {
+                None => ignored.unreadable = true,
+                Some(coded) if coded.report.instance_id != vm.id => ignored.earlier_boot = true,
+                Some(coded) if coded.report.bundle.store_folder() != self.name => {
+                    ignored.other_bundles.push(coded.report);
+                }
+                Some(coded) => rows.push(self.row(vm, coded)?),
+            }
+        }
+        if rows.is_empty() {
+            return silent(silence::likely_cause(vm, metadata, &ignored, |_| false));
+        }
+        rows.sort_by(|a, b| a.role.cmp(&b.role));
+        Ok(rows)
+    }
+
+    fn row(&self, vm: &Instance, CodedReport { report, .. }: CodedReport) -> Result<Row> {
+        let started_at = i64::try_from(report.started_at_ms).ok();
+        let started_at = started_at.and_then(|ms| Timestamp::from_millisecond(ms).ok());
+        let age = started_at.map(|time| Timestamp::now().duration_since(time).as_secs());
+        let target = self.target.as_ref().filter(|target| target.shares_key(&report));
+        Ok(Row {
+            name: vm.name.clone(),
+            zone: vm.zone().to_owned(),
+            state: report.state.into(),
+            digest: Some(report.digest),
+            started_at,
+            age_seconds: age.map(|seconds| seconds.max(0).unsigned_abs()),
+            // By the digest alone: a VM that could not read the manifest does not know its role.
+            latest: Some(self.latest.values().any(|digest| *digest == report.digest)),
+            matches_target: target.map(|target| target.accepts(&report)).transpose()?,
+            cause: (vm.status != "RUNNING").then(|| format!("the VM is {}", vm.status)),
+            role: report.bundle.role,
+            step: report.step,
+        })
+    }
+}
+
+impl Row {
+    fn silent(name: &str, zone: &str, cause: String) -> Self {
+        Self {
+            name: name.to_owned(),
+            zone: zone.to_owned(),
+            state: NodeState::Silent,
+            digest: None,
+            role: None,
+            step: None,
+            started_at: None,
+            age_seconds: None,
+            latest: None,
+            matches_target: None,
+            cause: Some(cause),
+        }
+    }
+
+    fn cells(&self) -> [Option<String>; 8] {
+        let yes_or_no = |answer: bool| if answer { "yes" } else { "no" }.to_owned();
+        [
+            Some(self.name.clone()),
+            self.digest.map(|digest| digest.short().to_string()),
+            self.role.clone(),
+            Some(self.state.to_string()),
+            self.age_seconds.map(age),
+            self.latest.map(yes_or_no),
+            self.matches_target.map(yes_or_no),
+            Some(self.cause.clone().or(self.step.clone()).unwrap_or_default()),
+        ]
+    }
+}
+
+/// In its largest whole unit: "40 s", "3 h", "12 d".
+fn age(seconds: u64) -> String {
+    let units = [(86_400, "d"), (3600, "h"), (60, "min")];
+    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= *size).unwrap_or((1, "s"));
+    format!("{} {unit}", seconds / size)
+}
+
+impl fmt::Display for Inventory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let titles = ["VM", "BUNDLE", "ROLE", "STATE", "AGE", "LATEST", "TARGET", ""];
+        let rows: Vec<_> = self.nodes.iter().map(Row::cells).collect();
+        let mut lines = vec![String::new(); rows.len() + 1];
+        for (column, title) in titles.into_iter().enumerate() {
+            if title == "TARGET" && rows.iter().all(|row| row[column].is_none()) {
+                continue;
+            }
+            let cells = rows.iter().map(|row| row[column].as_deref().unwrap_or("-"));
+            let cells: Vec<_> = [title].into_iter().chain(cells).collect();
+            let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
+            lines.iter_mut().zip(cells).for_each(|(line, it)| *line += &format!("{it:width$}  "));
+        }
+        lines.iter().try_for_each(|line| writeln!(f, "{}", line.trim_end()))?;
+        if !self.unreachable_zones.is_empty() {
+            let zones = listed(&self.unreachable_zones);
+            writeln!(f, "\nNo answer, so there may be more VMs: {zones}")?;
+        }
+        let those = |latest| self.nodes.iter().filter(|row| row.latest == latest).count();
+        let vms = self.nodes.chunk_by(|a, b| (&a.name, &a.zone) == (&b.name, &b.zone)).count();
+        writeln!(
+            f,
+            "\n{} of {}: {} on the bundle published last, {} on another, {} silent",
+            count(vms, "VM"),
+            self.bundle,
+            those(Some(true)),
+            those(Some(false)),
+            those(None)
+        )
+    }
+}
