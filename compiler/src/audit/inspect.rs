@@ -143,6 +143,13 @@ fn read_file(
         }
         _ => Searched::default(),
     };
+    // A compiled playbook's text is never run. What it does is found in its tasks.
+    if matches!(step.action.work(), Action::Playbook(_)) {
+        let is_in_the_text =
+            |it: &Finding| matches!(it.kind, Kind::Credential | Kind::HiddenCharacters);
+        let findings = searched.findings.into_iter().filter(is_in_the_text).collect();
+        searched = Searched { findings, ..Searched::default() };
+    }
     if text.is_none() && secret.is_none() && (script || bytes.is_none()) {
         searched.findings.push(Finding::new(Kind::NotSearched, Some(&step.id), Some(path), None));
     }

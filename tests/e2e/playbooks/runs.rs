@@ -31,7 +31,7 @@ fn a_handler_is_still_owed_after_a_failure_a_kill_and_a_reboot() {
     for stop in ["exit 3", "kill -9 $PPID"] {
         let mut machine = Machine::offline();
         let tasks = format!("{CONFIGURE}\n  - {{name: Stop, shell: '{stop}'}}");
-        machine.boot(&publish(&author, &spec(&tasks, json!({})))).failure();
+        assert_ne!(machine.boot(&publish(&author, &spec(&tasks, json!({})))).code, Some(0));
         assert_eq!(logged(&machine), "");
         machine.reboot();
         let corrected = publish(&author, &spec(CONFIGURE, json!({})));

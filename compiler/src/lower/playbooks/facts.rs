@@ -95,6 +95,7 @@ impl<'a> Facts<'a> {
             "hostname" => self.on_node(NodeFact::Hostname),
             "nodename" => self.on_node(NodeFact::Nodename),
             "system" => "Linux",
+            "user_id" => "root",
             "architecture" | "machine" => {
                 self.has_given_arch.set(true);
                 self.arch.machine()

@@ -24,6 +24,8 @@ mod steps;
 mod syntax;
 mod system;
 mod task;
+#[cfg(test)]
+mod tests;
 mod value;
 mod variables;
 mod yaml;

@@ -5,9 +5,11 @@
 
 mod filters;
 mod guards;
+mod list_filters;
 mod regex_filters;
 mod rewrite;
 mod tests_of_values;
+mod text_filters;
 mod values;
 
 use std::sync::LazyLock;
@@ -83,7 +85,6 @@ fn run(template: &Rewritten, names: &dyn Names) -> Result<Vec<Value>> {
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         guards::add_to(&mut environment);
         filters::add_to(&mut environment);
-        regex_filters::add_to(&mut environment);
         tests_of_values::add_to(&mut environment);
         environment
     });
