@@ -4,6 +4,7 @@ mod boot;
 mod host;
 mod lab;
 mod large;
+mod playbooks;
 mod rivals;
 
 fn main() {
@@ -14,6 +15,9 @@ fn main() {
     }
     if wanted("first-release") {
         boot::against_the_first_release();
+    }
+    if wanted("playbooks") {
+        playbooks::run();
     }
     if wanted("large") {
         large::run();

@@ -3,7 +3,9 @@
 # shellcheck source=tests/setup/common.bash
 source "$(dirname "$0")/../setup/common.bash"
 
-bash "$(dirname "$0")/../setup/tools.sh"
+for part in tools guest packages task-packages; do
+  bash "$(dirname "$0")/../setup/$part.sh"
+done
 apt_install time
 
 if [[ ! -d $cache/rivals ]]; then

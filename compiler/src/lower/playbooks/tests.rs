@@ -87,7 +87,7 @@ fn a_template_whose_result_is_not_certain_is_left() {
     for (template, reason) in [
         ("{{ 1 | random }}", "the filter `random`"),
         ("{{ 1 if true else 2 | to_yaml }}", "the filter `to_yaml`"),
-        ("{{ [1] | map('random') | list }}", "random"),
+        ("{{ [1] | map('random') | list }}", "unknown filter"),
         ("{{ '/a' is exists }}", "the test `exists`"),
         ("{{ 'a'.center(3) }}", "the method `center`"),
         ("{% include 'a' %}", "statements"),
