@@ -22,6 +22,7 @@ locals {
     install_cloud_ops_agent        = var.install_cloud_ops_agent
     install_stackdriver_agent      = var.install_stackdriver_agent
     install_ansible                = var.install_ansible
+    compile_playbooks              = var.compile_playbooks
     ansible_virtualenv_path        = var.ansible_virtualenv_path
     ansible_version                = var.ansible_version
     ansible_wheels                 = var.ansible_wheels
@@ -33,6 +34,8 @@ locals {
     compute_endpoint_version       = var.compute_endpoint_version
     gcloud_path_override           = var.gcloud_path_override
     package_mirrors                = var.package_mirrors
+    prune_removed                  = var.prune_removed
+    pins_file                      = var.pins_file
     runners                        = var.runners
     enable_docker_world_writable   = var.enable_docker_world_writable
     install_docker                 = var.install_docker

@@ -126,9 +126,16 @@ variable "install_stackdriver_agent" {
 }
 
 variable "install_ansible" {
-  description = "Install Ansible. Unset: when a runner is a playbook."
+  description = "Install Ansible. Unset: when a playbook needs it."
   type        = bool
   default     = null
+}
+
+variable "compile_playbooks" {
+  description = "Turn playbooks into native steps, which need no Ansible."
+  type        = bool
+  default     = false
+  nullable    = false
 }
 
 variable "ansible_virtualenv_path" {
@@ -214,6 +221,19 @@ variable "package_mirrors" {
   type        = map(string)
   default     = {}
   nullable    = false
+}
+
+variable "prune_removed" {
+  description = "Undo what a removed runner wrote, at the next boot or update."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "pins_file" {
+  description = "File that holds the SHA-256 of each URL."
+  type        = string
+  default     = null
 }
 
 variable "runners" {
