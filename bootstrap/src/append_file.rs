@@ -51,6 +51,12 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<Lines<T>> {
     Ok(lines)
 }
 
+/// For looking only. `None` for a file that does not exist.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<Lines<T>>> {
+    let read = || disk::read_if_present(path)?.as_deref().map(parse).transpose();
+    read().with_code(STATE_UNUSABLE, || format!("cannot read {}", path.display()))
+}
+
 pub struct AppendFile {
     /// Such as "the journal".
     what: &'static str,

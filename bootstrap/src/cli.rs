@@ -12,10 +12,11 @@ use bootpack_runners::local_ssd::{self, Goal};
 use clap::{Parser, Subcommand};
 use serde_json::json;
 
-use crate::commands::{self, blame, collect, logs, rerun, status};
+use crate::commands::{self, blame, collect, drift, logs, rerun, rollback, status, update};
 use crate::engine::{self, Lineage, RunRequest};
 use crate::failure::Failure;
 use crate::planner::Selection;
+use crate::purpose::Purpose;
 use crate::{console, nss, panic, process};
 
 /// Runs a bootpack bundle on this machine, and tells how that went
@@ -30,6 +31,12 @@ enum Command {
     Blame(blame::Args),
     /// Run one step again, or all from one step on
     Rerun(rerun::Args),
+    /// Move this running machine to another bundle, running only the steps that differ
+    Update(update::Args),
+    /// Go back to the bundle that this machine ran before
+    Rollback(rollback::Args),
+    /// Compare this machine with its bundle; exit 1 if they differ
+    Drift(drift::Args),
     /// Write an archive for a bug report, without secrets or the bundle's files
     Collect(collect::Args),
     /// Fetch, verify and run a bundle; this is what the start-up script calls
@@ -68,6 +75,9 @@ pub fn main() -> ExitCode {
         command,
         Command::Status(status::Args { json: true, .. })
             | Command::Blame(blame::Args { json: true, .. })
+            | Command::Update(update::Args { options: update::Options { json: true, .. }, .. })
+            | Command::Rollback(rollback::Args { options: update::Options { json: true, .. }, .. })
+            | Command::Drift(drift::Args { json: true, .. })
     );
     panic::catch(|| run(command)).unwrap_or_else(|error| {
         let failure = Failure::from(error);
@@ -91,11 +101,16 @@ fn run(command: Command) -> Result<ExitCode> {
                 proxy: stub_proxy(),
                 attribute: env::var("BOOTPACK_ATTRIBUTE").ok(),
                 lineage,
+                purpose: Purpose::Boot,
                 selection: Selection::All,
+                may_reboot: !Lineage::is_inside_update(),
             });
         }
         Command::Status(args) => return status::run(&args),
         Command::Rerun(args) => return rerun::run(&args),
+        Command::Update(args) => return update::run(&args),
+        Command::Rollback(args) => return rollback::run(&args),
+        Command::Drift(args) => return drift::run(&args),
         Command::Logs(args) => logs::run(&args)?,
         Command::Blame(args) => blame::run(&args)?,
         Command::Collect(args) => collect::run(&args)?,

@@ -25,9 +25,16 @@ const READER_PAUSED: Duration = Duration::from_secs(1);
 /// Whether standard output, and standard error, stayed full for too long.
 static STALLED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
 
-/// Progress goes to standard output, since the script runner logs the other one as errors.
+static STDOUT_IS_RESERVED: AtomicBool = AtomicBool::new(false);
+
+/// For a command with a result of its own: progress goes to standard error from now on.
+pub fn reserve_stdout() {
+    STDOUT_IS_RESERVED.store(true, Ordering::Relaxed);
+}
+
+/// A boot's progress goes to standard output, since the script runner logs the other one as errors.
 pub fn say(message: impl Display) {
-    send(io::stdout().lock().as_fd(), &own_lines("", message));
+    print(&own_lines("", message));
 }
 
 pub fn warn(message: impl Display) {
@@ -39,7 +46,10 @@ pub fn error(message: impl Display) {
 }
 
 pub fn print(lines: &[String]) {
-    send(io::stdout().lock().as_fd(), lines);
+    match STDOUT_IS_RESERVED.load(Ordering::Relaxed) {
+        true => send(io::stderr().lock().as_fd(), lines),
+        false => send(io::stdout().lock().as_fd(), lines),
+    }
 }
 
 fn own_lines(label: &str, message: impl Display) -> Vec<String> {

@@ -26,5 +26,6 @@ mod paths;
 pub mod planner;
 pub mod platform;
 mod process;
+pub mod purpose;
 mod signals;
 pub mod source;

@@ -72,6 +72,12 @@ impl Workspace {
         destination(step).filter(|path| path.is_temporary()).map(Destination::as_str)
     }
 
+    /// Where an update puts the files that it fetches before its first step. A later run removes
+    /// the folder if this one is killed.
+    pub fn fetched_ahead(&self) -> PathBuf {
+        self.parents[0].join(format!("{}{SPARE_MARK}fetched", self.run))
+    }
+
     /// Whether every script starts in the temporary folder, because a data runner writes there.
     pub fn has_data(&self) -> bool {
         self.has_data

@@ -1,13 +1,13 @@
 //! The applied state on the disk: one update a line, so that each step costs one small write.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::import;
 use super::state::{AppliedState, Update};
-use crate::append_file::{AppendFile, to_line};
+use crate::append_file::{self, AppendFile, Lines, to_line};
 use crate::console;
 use crate::identity::InstanceId;
 use crate::journal::Event;
@@ -42,21 +42,8 @@ impl StateFile {
                 file.path().display()
             ));
         }
-        let missed = if lines.is_none() || is_damaged {
-            journal
-        } else {
-            import::unknown_to_state_file(journal)
-        };
-        let lines = lines.map(|lines| lines.values).unwrap_or_default();
-        let (stored, imported) = (lines.len(), import::updates(missed));
-        let must_rewrite = is_damaged || !imported.is_empty();
-
-        let mut state = AppliedState::new(instance.clone());
-        for (by, update) in
-            lines.into_iter().map(|line| (line.instance, line.update)).chain(imported)
-        {
-            state.update(if former_id.as_ref() == Some(&by) { &instance } else { &by }, update);
-        }
+        let stored = lines.as_ref().map_or(0, |lines| lines.values.len());
+        let (state, must_rewrite) = replay(lines, instance, former_id, journal);
         let all_lines = || {
             state
                 .updates()
@@ -69,6 +56,16 @@ impl StateFile {
             let _ = file.rewrite(&all_lines().collect::<Vec<_>>());
         }
         Ok(Self { state, file })
+    }
+
+    /// The state that [`Self::open`] would give. It writes nothing.
+    pub fn read(
+        path: &Path,
+        instance: InstanceId,
+        former_id: Option<InstanceId>,
+        journal: &[Event],
+    ) -> Result<AppliedState> {
+        Ok(replay(append_file::read(path)?, instance, former_id, journal).0)
     }
 
     pub fn state(&self) -> &AppliedState {
@@ -86,6 +83,28 @@ impl StateFile {
     pub fn sync(&mut self) -> Result<()> {
         self.file.sync()
     }
+}
+
+/// Also returns whether the state holds more than the lines do.
+fn replay(
+    lines: Option<Lines<Line>>,
+    instance: InstanceId,
+    former_id: Option<InstanceId>,
+    journal: &[Event],
+) -> (AppliedState, bool) {
+    let is_damaged = lines.as_ref().is_some_and(|lines| lines.is_damaged);
+    let is_lost = lines.is_none() || is_damaged;
+    let mut imported =
+        import::updates(if is_lost { journal } else { import::unknown_to_state_file(journal) });
+    imported.extend(import::versions(journal, is_lost));
+    let has_more = is_damaged || !imported.is_empty();
+
+    let mut state = AppliedState::new(instance.clone());
+    let stored = lines.into_iter().flat_map(|lines| lines.values);
+    for (by, update) in stored.map(|line| (line.instance, line.update)).chain(imported) {
+        state.update(if former_id.as_ref() == Some(&by) { &instance } else { &by }, update);
+    }
+    (state, has_more)
 }
 
 #[cfg(test)]

@@ -3,11 +3,13 @@
 //! The first release of bootpack-vm kept no other state, and an old stub can still run it between
 //! two runs of this one. The same reading rebuilds a state file that is damaged.
 
+use bootpack_bundle::BundleStage;
 use bootpack_bundle::report::State;
 
+use super::history::Version;
 use super::state::{AppliedStep, Update};
 use crate::identity::{BootId, InstanceId};
-use crate::journal::{Done, Event};
+use crate::journal::{Done, Event, Run};
 
 /// The events of the runs that the state file knows nothing of.
 pub fn unknown_to_state_file(events: &[Event]) -> &[Event] {
@@ -41,6 +43,26 @@ pub fn updates(events: &[Event]) -> Vec<(InstanceId, Update)> {
         updates.push((instance.clone(), update));
     }
     updates
+}
+
+/// The versions that were run last by a bootpack-vm that kept no list of them. With `is_lost`, the
+/// state file's own list is gone, and every run counts.
+pub fn versions(events: &[Event], is_lost: bool) -> Vec<(InstanceId, Update)> {
+    let is_listed = |event: &Event| matches!(event, Event::Began(it) if it.purpose.is_some());
+    let start = events.iter().rposition(is_listed).filter(|_| !is_lost).map_or(0, |at| at + 1);
+    let runs = events[start..].chunk_by(|_, next| !matches!(next, Event::Began(_)));
+    let boots = runs.filter_map(Run::latest).filter(|run| run.report().stage == BundleStage::Boot);
+    let update = |Run { began, .. }| {
+        let version = Version {
+            store: began.store,
+            manifest: began.report.digest,
+            key: began.signer,
+            has_succeeded: began.report.state == State::Succeeded,
+            is_rolling_back: false,
+        };
+        (InstanceId(began.report.instance_id), Update::Version(version.into()))
+    };
+    boots.map(update).collect()
 }
 
 impl Update {

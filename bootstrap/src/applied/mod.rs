@@ -4,10 +4,12 @@
 //! that the machine started from.
 
 mod file;
+mod history;
 mod import;
 mod receipt;
 mod state;
 
 pub use file::StateFile;
+pub use history::{History, Version};
 pub use receipt::{Baked, Receipt};
 pub use state::{AppliedState, AppliedStep, Update};

@@ -66,6 +66,10 @@ impl Receipt {
         self.steps.get(id).map_or(&[], Vec::as_slice)
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.steps.keys().map(String::as_str)
+    }
+
     /// The steps that a bake of this name finished.
     pub fn baked_by<'a>(&'a self, run: &'a RunName) -> impl Iterator<Item = (&'a str, &'a Baked)> {
         let own = |baked: &&Baked| baked.run.as_ref() == Some(run);

@@ -6,6 +6,7 @@ use bootpack_bundle::Digest;
 use bootpack_runners::kinds::UndoRecord;
 use serde::{Deserialize, Serialize};
 
+use super::history::{History, Version};
 use crate::identity::{BootId, InstanceId};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +26,12 @@ pub enum Update {
     Applied(String, AppliedStep),
     /// What the step did before can no longer be relied on, even if it is in the image.
     Forgotten(String),
+    /// The step has to run again, although its record stays for undoing it.
+    Unfinished(String),
+    /// The same because of another step's change, which lets a repair run it too.
+    Due(String),
+    /// This version of the bundle has begun to run, or has succeeded.
+    Version(Box<Version>),
     /// The run ended in a reboot that the step asked for.
     Rebooted(String),
     /// A signal, as at a shutdown, cut the step off in that boot.
@@ -38,6 +45,9 @@ pub struct AppliedState {
     instance: InstanceId,
     /// With the instance that applied it. `None` is a step that was forgotten.
     steps: BTreeMap<String, (InstanceId, Option<AppliedStep>)>,
+    /// The steps that have to run again, and whether each is [`Update::Due`].
+    unfinished: BTreeMap<String, bool>,
+    history: History,
     reboots: BTreeMap<String, u32>,
     cut_offs: BTreeMap<String, BTreeSet<BootId>>,
 }
@@ -47,6 +57,8 @@ impl AppliedState {
         Self {
             instance,
             steps: BTreeMap::new(),
+            unfinished: BTreeMap::new(),
+            history: History::default(),
             reboots: BTreeMap::new(),
             cut_offs: BTreeMap::new(),
         }
@@ -58,10 +70,16 @@ impl AppliedState {
 
     /// `by` is another instance when the disk was cloned from that one.
     pub fn update(&mut self, by: &InstanceId, update: Update) {
+        if let Update::Applied(id, _) | Update::Forgotten(id) = &update {
+            self.unfinished.remove(id);
+        }
         match update {
             Update::Applied(id, step) => _ = self.steps.insert(id, (by.clone(), Some(step))),
             Update::Forgotten(id) => _ = self.steps.insert(id, (by.clone(), None)),
             _ if *by != self.instance => {}
+            Update::Unfinished(id) => _ = self.unfinished.entry(id).or_default(),
+            Update::Due(id) => _ = self.unfinished.insert(id, true),
+            Update::Version(version) => self.history.add(*version),
             Update::Rebooted(id) => *self.reboots.entry(id).or_default() += 1,
             Update::CutOff(id, boot) => _ = self.cut_offs.entry(id).or_default().insert(boot),
             Update::Settled => (self.reboots, self.cut_offs) = Default::default(),
@@ -79,7 +97,11 @@ impl AppliedState {
         let cut_offs = (self.cut_offs.iter()).flat_map(|(id, boots)| {
             boots.iter().map(|boot| Update::CutOff(id.clone(), boot.clone()))
         });
-        steps.chain(reboots.chain(cut_offs).map(|update| (self.instance.clone(), update))).collect()
+        let unfinished = (self.unfinished.clone().into_iter())
+            .map(|(id, is_due)| if is_due { Update::Due(id) } else { Update::Unfinished(id) });
+        let versions = self.history.versions().iter().map(|it| Update::Version(it.clone().into()));
+        let own = reboots.chain(cut_offs).chain(unfinished).chain(versions);
+        steps.chain(own.map(|update| (self.instance.clone(), update))).collect()
     }
 
     /// What this instance last applied. A cloned disk starts afresh.
@@ -94,6 +116,23 @@ impl AppliedState {
     /// Every step that any instance has applied or forgotten on this disk.
     pub fn ids(&self) -> impl Iterator<Item = &str> {
         self.steps.keys().map(String::as_str)
+    }
+
+    /// Whether the step has ever been applied or forgotten on this disk.
+    pub fn knows(&self, id: &str) -> bool {
+        self.steps.contains_key(id)
+    }
+
+    pub fn is_unfinished(&self, id: &str) -> bool {
+        self.unfinished.contains_key(id)
+    }
+
+    pub fn is_due(&self, id: &str) -> bool {
+        self.unfinished.get(id) == Some(&true)
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
     }
 
     /// Whether the step was forgotten on this disk, or applied with another fingerprint.

@@ -2,9 +2,17 @@
 
 pub mod blame;
 pub mod collect;
+pub mod drift;
 pub mod logs;
 pub mod rerun;
+pub mod rollback;
 pub mod status;
+pub mod update;
+
+mod hand_over;
+mod installed;
+mod startup_script;
+mod transition;
 
 use std::io::{self, Write};
 

@@ -9,6 +9,7 @@ use bootpack_bundle::report::attribute_name;
 use super::{WhichBundle, require_root};
 use crate::engine::{self, Lineage, RunRequest};
 use crate::planner::Selection;
+use crate::purpose::Purpose;
 use crate::source::cached_manifest;
 
 #[derive(clap::Args)]
@@ -35,6 +36,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         proxy: cached_manifest(&digest).and_then(|manifest| manifest.proxy),
         attribute: Some(attribute_name(&run.began.report.bundle)),
         lineage: Lineage { parent: run.began.parent, ..Lineage::from_environment() },
+        purpose: Purpose::Boot,
+        may_reboot: true,
         selection: if args.from.is_some() { Selection::From(id) } else { Selection::Only(id) },
     })
 }

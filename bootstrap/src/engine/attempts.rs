@@ -37,12 +37,19 @@ impl<'a> Attempts<'a> {
         self.bare_names.extend(Workspace::bare_name(step).map(|_| (step, is_there)));
     }
 
-    pub fn make(&mut self, step: &Step, output: &mut StepOutput) -> Result<Applied> {
+    /// `on_difference` is called when the machine is found to differ, before anything changes.
+    pub fn make(
+        &mut self,
+        step: &Step,
+        output: &mut StepOutput,
+        is_watched: bool,
+        on_difference: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Applied> {
         let retries = step.policy.retries;
         for (retry, pause) in
             (1..=retries).zip(backoff::pauses(Duration::from_secs(1), Duration::from_secs(60)))
         {
-            match self.attempt(step, output) {
+            match self.attempt(step, output, is_watched, on_difference) {
                 Err(error)
                     if signals::stop_signal().is_none() && RebootRequest::under_way().is_none() =>
                 {
@@ -61,10 +68,16 @@ impl<'a> Attempts<'a> {
                 result => return result,
             }
         }
-        self.attempt(step, output)
+        self.attempt(step, output, is_watched, on_difference)
     }
 
-    fn attempt(&mut self, step: &Step, output: &mut StepOutput) -> Result<Applied> {
+    fn attempt(
+        &mut self,
+        step: &Step,
+        output: &mut StepOutput,
+        is_watched: bool,
+        on_difference: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Applied> {
         Deadline::NONE.check()?;
         let _ = fs::remove_file(&self.services.reboot_file);
         let mut attempt = Attempt::unlimited(&step.id);
@@ -84,13 +97,19 @@ impl<'a> Attempts<'a> {
                     kinds::write_only(&playbook.action, context)?;
                     *is_written = true;
                 }
+                if is_watched && matches!(kinds::check(&step.action, context)?, Check::Differs(_)) {
+                    on_difference()?;
+                }
                 // A task checks each item of its loop just before that item's turn.
                 return kinds::apply(&step.action, context);
             }
             restore_bare_names(&mut self.bare_names, step, context)?;
             match kinds::check(&step.action, context)? {
                 Check::InPlace => Ok(Applied::Unchanged),
-                Check::Differs(_) | Check::CannotTell(_) => kinds::apply(&step.action, context),
+                Check::Differs(_) => {
+                    on_difference().and_then(|()| kinds::apply(&step.action, context))
+                }
+                Check::CannotTell(_) => kinds::apply(&step.action, context),
             }
         });
         // Whatever the step's status, a stub nested in it has steps left for after the reboot.

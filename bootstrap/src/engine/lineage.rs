@@ -15,8 +15,10 @@ const OUTERMOST_RUN: &str = "BOOTPACK_OUTERMOST_RUN";
 const STAGE: &str = "BOOTPACK_STAGE";
 /// The names of a step's secret variables, which a nested run inherits and must mask too.
 pub const MASKED: &str = "BOOTPACK_MASKED";
+/// Set to 1 for the steps of an update, a rollback or a repair. A nested stub then does not reboot.
+pub const UPDATING: &str = "BOOTPACK_UPDATING";
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Lineage {
     /// How many scripts enclose this one, ours or the Toolkit's.
     pub depth: u32,
@@ -37,6 +39,10 @@ impl Lineage {
         };
         let depth = var(DEPTH).and_then(|depth| depth.parse().ok()).unwrap_or(0);
         Self { depth, parent: parent(), is_inside_bake: var(STAGE).as_deref() == Some("image") }
+    }
+
+    pub fn is_inside_update() -> bool {
+        env::var_os(UPDATING).is_some() && env::var_os(RUN).is_some()
     }
 
     /// Only the outermost script speaks to users who are logged in.

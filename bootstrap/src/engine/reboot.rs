@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use bootpack_bundle::ensure_with;
+use bootpack_bundle::{Step, ensure_with};
 use bootpack_runners::backoff::patience;
 use bootpack_runners::codes::{REBOOT_LOOP, REBOOT_UNDER_SLURM};
 use bootpack_runners::{ProcessId, Program, RunName, StepContext, Supervisor};
@@ -18,6 +18,7 @@ use crate::deadline::{Deadline, Halt};
 use crate::identity::BootId;
 use crate::planner::MOST_REBOOTS;
 use crate::platform::Platform;
+use crate::purpose::Purpose;
 use crate::{clock, console, files, paths, signals};
 
 /// How long a shutdown may take to reach this process. Other units are stopped first.
@@ -43,10 +44,16 @@ impl Reboot {
         step
     }
 
-    pub fn check_allowed(&self, platform: &dyn Platform, state: &AppliedState) -> Result<()> {
+    pub fn check_allowed(
+        &self,
+        platform: &dyn Platform,
+        state: &AppliedState,
+        purpose: Purpose,
+    ) -> Result<()> {
         let Self::For(step) = self else { return Ok(()) };
         ensure_with!(
-            platform.attribute("slurm_instance_role", Deadline::NONE)?.is_none(),
+            purpose.is_live()
+                || platform.attribute("slurm_instance_role", Deadline::NONE)?.is_none(),
             REBOOT_UNDER_SLURM,
             "it needs a reboot, and Slurm does not run the start-up script again after one; \
              bake the step into the image with `bootpack publish --stage image`"
@@ -171,6 +178,11 @@ impl PendingReboot {
         let note = format!("{} {step}", BootId::current().0);
         (files::write_for_this_boot(&self.path, note.as_bytes(), 0o600).map(drop))
             .with_context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    /// The step that needs it, if the bundle still has that step.
+    pub fn step_among(self, steps: &[Step]) -> Option<String> {
+        self.step.filter(|id| steps.iter().any(|step| step.id == *id))
     }
 
     pub fn is_for(&self, step: &str) -> bool {

@@ -15,7 +15,7 @@ use bootpack_runners::{RunName, disk};
 use crate::{files, paths};
 
 /// What the next boot needs of the state folder: its own files, and those in these folders.
-const STATE_FOLDERS: [&str; 4] = ["", "journals", "ledger", "trees"];
+const STATE_FOLDERS: [&str; 5] = ["", "journals", "ledger", "trees", "originals"];
 /// For each of the two folders. Any further files survive a mount, but not a removal.
 const MOST_OPEN_FILES: usize = 48;
 

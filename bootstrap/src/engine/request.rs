@@ -1,4 +1,4 @@
-//! What a stub, or `bootpack-vm rerun`, asks of the engine.
+//! What a stub, or a command that runs steps, asks of the engine.
 
 use bootpack_bundle::{Location, Pins, Proxy};
 use bootpack_runners::RunName;
@@ -6,6 +6,7 @@ use bootpack_runners::RunName;
 use super::lineage::Lineage;
 use crate::planner::Selection;
 use crate::platform::RunOrigin;
+use crate::purpose::Purpose;
 
 #[derive(Clone)]
 pub struct RunRequest {
@@ -15,7 +16,9 @@ pub struct RunRequest {
     /// The name of the bundle's guest attribute, for a report before its manifest is known.
     pub attribute: Option<String>,
     pub lineage: Lineage,
+    pub purpose: Purpose,
     pub selection: Selection,
+    pub may_reboot: bool,
 }
 
 impl RunRequest {

@@ -4,32 +4,30 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::Result;
-use bootpack_bundle::report::{Outcome, Report, State, attribute_name};
+use bootpack_bundle::report::{State, attribute_name};
 use bootpack_bundle::{BundleStage, Manifest, Verified};
-use bootpack_runners::codes::{REBOOT_FAILED, STEPS_NOT_RUN};
-use bootpack_runners::{StepContext, kinds};
-use nix::sys::signal::Signal;
+use bootpack_runners::codes::{REBOOT_FAILED, REBOOT_OWED};
+use bootpack_runners::originals::Pass;
+use bootpack_runners::{StepContext, Undone};
 
-use super::reboot::{Reboot, RebootRequest};
+use super::progress::{self, Progress};
+use super::reboot::{PendingReboot, Reboot, RebootRequest};
 use super::request::RunRequest;
-use super::services::{Attempt, Connections, Services};
+use super::services::{Attempt, Services};
+use super::session::Exit;
 use super::steps::Steps;
-use super::{bake, install, notice, preflight, recovery, undo};
-use crate::applied::{Receipt, StateFile, Update};
+use super::summary::{Summary, unfinished};
+use super::{bake, install, notice, planning, preflight, recovery, undo};
+use crate::applied::{StateFile, Update};
 use crate::deadline::{Deadline, Task};
 use crate::failure::Failure;
 use crate::identity::BootId;
-use crate::journal::{Began, Ended, Recorder, Run, records};
-use crate::planner::{self, Decision, Intent, MachineFacts, Past, Plan, Selection};
+use crate::journal::{Began, Ended, Parent, Recorder, Run, records};
+use crate::planner::{Decision, Selection};
 use crate::platform::Reporter;
 use crate::process::{self, OUTSIDE_STEPS, StepOutput};
+use crate::purpose::Purpose;
 use crate::{clock, console, panic, signals, source};
-
-pub enum Exit {
-    Code(ExitCode),
-    /// The machine is going down for a reboot, so the stub must not return.
-    Shutdown(Signal),
-}
 
 pub struct BundleRun<'a> {
     manifest: &'a Manifest,
@@ -42,6 +40,7 @@ pub struct BundleRun<'a> {
     /// The last run of this name in this boot.
     previous: Option<Run>,
     failures: Vec<Failure>,
+    undone: Vec<Undone>,
 }
 
 impl<'a> BundleRun<'a> {
@@ -49,20 +48,21 @@ impl<'a> BundleRun<'a> {
     pub fn begin(
         bundle: &'a Verified,
         request: &'a RunRequest,
-        connections: Connections,
+        services: impl FnOnce() -> Services,
         began: Began,
         start: Instant,
     ) -> Result<Self> {
         let (manifest, name) = (bundle.manifest(), began.name.clone());
         let previous = recovery::end_killed_run(&name)?;
-        let (applied, journal) = recovery::open_state(&began, manifest)?;
-        let services = Services::new(
-            name.clone(),
-            began.report.stage,
-            manifest,
-            &request.lineage,
-            connections,
-        );
+        let (mut applied, journal) = recovery::open_state(&began, manifest)?;
+        if began.report.stage == BundleStage::Boot {
+            let noted = progress::record_version(request, Progress::Begun, &mut applied);
+            // A boot goes on without it, since the step that frees the disk may be yet to come.
+            if request.purpose.is_live() {
+                noted.and_then(|()| applied.sync())?;
+            }
+        }
+        let services = services();
         let (recorder, output) = (
             Recorder::begin(began, start, Some(journal))?,
             StepOutput::begin(&name, OUTSIDE_STEPS),
@@ -76,10 +76,12 @@ impl<'a> BundleRun<'a> {
             output,
             previous,
             failures: Vec::new(),
+            undone: Vec::new(),
         })
     }
 
-    pub fn finish(mut self) -> Exit {
+    /// `on_end` is called once the end is recorded, and before any reboot.
+    pub fn finish(mut self, on_end: &mut dyn FnMut(Summary)) -> Exit {
         let digest = self.request.pins.manifest;
         console::say(format!("running {} (bundle {})", self.manifest.bundle, digest.short()));
         self.forget_superseded_runs();
@@ -98,23 +100,31 @@ impl<'a> BundleRun<'a> {
         self.services.connections.source.trim_cache(&digest);
 
         match reboot {
-            Some(reboot) => self.reboot(&reboot, reporter),
-            None => self.conclude(reporter),
+            Some(reboot) => self.reboot(&reboot, reporter, on_end),
+            None => self.conclude(reporter, on_end),
         }
     }
 
-    fn reboot(mut self, reboot: &Reboot, reporter: Reporter) -> Exit {
+    fn reboot(
+        mut self,
+        reboot: &Reboot,
+        reporter: Reporter,
+        on_end: &mut dyn FnMut(Summary),
+    ) -> Exit {
         let failure = |error| Failure::of(&error, REBOOT_FAILED).at_step(reboot.step(), "failed");
-        if let Err(error) =
-            reboot.check_allowed(&*self.services.connections.platform, self.applied.state())
-        {
+        if let Err(error) = reboot.check_allowed(
+            &*self.services.connections.platform,
+            self.applied.state(),
+            self.request.purpose,
+        ) {
             self.failures.push(failure(error));
-            return self.conclude(reporter);
+            return self.conclude(reporter, on_end);
         }
         let step = Some(reboot.step().to_owned());
         self.end(
             Ended { step, ..Ended::new(State::Rebooting, self.recorder.elapsed_ms()) },
             reporter,
+            on_end,
         );
         let outermost = self.recorder.run().outermost().clone();
         match self.outside_steps(|context| reboot.carry_out(&outermost, context)) {
@@ -123,7 +133,7 @@ impl<'a> BundleRun<'a> {
                 self.failures.push(failure(error));
                 // The report of the reboot closed the reporter, so start a new one for the failure.
                 let reporter = self.start_reporter();
-                self.conclude(reporter)
+                self.conclude(reporter, &mut |_| {})
             }
         }
     }
@@ -132,6 +142,11 @@ impl<'a> BundleRun<'a> {
     /// that were nested in its predecessor.
     fn forget_superseded_runs(&self) {
         let (request, name) = (self.request, &self.services.name);
+        // An update may skip the step that started a nested run, whose result then still holds.
+        let is_superseded = |parent: &Parent| {
+            !request.purpose.is_live()
+                || parent.run == *name && self.manifest.steps.iter().all(|it| it.id != parent.step)
+        };
         records::forget_stub_failures(&request.store);
         records::forget(name, |run| {
             let parent = run.began.parent.as_ref();
@@ -139,7 +154,7 @@ impl<'a> BundleRun<'a> {
                 && run.began.store == request.store
                 && parent == request.lineage.parent.as_ref()
                 || request.selection == Selection::All
-                    && parent.is_some_and(|parent| parent.outermost_run == *name)
+                    && parent.is_some_and(|it| it.outermost_run == *name && is_superseded(it))
         });
     }
 
@@ -180,7 +195,7 @@ impl<'a> BundleRun<'a> {
             RebootRequest::withdraw_if_abandoned();
         }
         self.outside_steps(|context| preflight::check(manifest, context))?;
-        let plan = self.plan()?;
+        let plan = planning::plan(manifest, self.request, &self.services, self.applied.state())?;
         panic::if_asked("plan");
         let to_run =
             plan.steps.iter().filter(|planned| matches!(planned.decision, Decision::Run(_)));
@@ -190,14 +205,11 @@ impl<'a> BundleRun<'a> {
             BundleStage::Boot if is_outermost => bake::unmark_baking()?,
             BundleStage::Boot => {}
         }
+        planning::prepare(&plan, &self.services, &mut self.applied)?;
         if self.request.selection == Selection::All {
-            undo::carry_out(
-                &plan,
-                &self.services,
-                &mut self.applied,
-                &mut self.recorder,
-                &mut self.output,
-            )?;
+            let (applied, recorder) = (&mut self.applied, &mut self.recorder);
+            self.undone =
+                undo::carry_out(&plan, &self.services, applied, recorder, &mut self.output)?;
         }
 
         let same_bundle =
@@ -211,9 +223,19 @@ impl<'a> BundleRun<'a> {
             earlier,
         );
         let reboot = steps.take_all(&plan.steps);
-        let (baked, held) = (steps.baked, steps.held);
+        let (baked, held, is_waiting) = (steps.baked, steps.held, steps.waits_for_reboot);
+        let reboot = self.unless_put_off(reboot, is_waiting);
         let has_succeeded =
             self.failures.is_empty() && unfinished(self.recorder.run().report()).is_none();
+        if has_succeeded && !plan.pruned.is_empty() {
+            let late = self.outside_steps(|it| undo::put_back(&plan, Pass::AfterSteps, it))?;
+            self.undone.extend(late);
+        }
+        if has_succeeded && stage == BundleStage::Boot {
+            let noted =
+                progress::record_version(self.request, Progress::Succeeded, &mut self.applied);
+            self.recorder.tolerate(noted);
+        }
         if stage == BundleStage::Image && reboot.is_none() && has_succeeded {
             let image =
                 bake::Image { manifest, digest: self.request.pins.manifest, baked, is_outermost };
@@ -222,27 +244,26 @@ impl<'a> BundleRun<'a> {
         Ok(reboot)
     }
 
-    fn plan(&mut self) -> Result<Plan<'a>> {
-        let (receipt, ledger) = (Receipt::read()?, self.outside_steps(kinds::recorded_in_ledger)?);
-        let Services { name, machine, stage, .. } = &self.services;
-        let past =
-            Past { run: name, state: self.applied.state(), receipt: &receipt, ledger: &ledger };
-        let facts = MachineFacts {
-            os_family: machine.os_family(),
-            arch: machine.arch,
-            boot: BootId::current(),
-        };
-        let intent = Intent { stage: *stage, selection: self.request.selection.clone() };
-        planner::plan(&self.manifest.steps, &past, &facts, &intent)
+    /// Returns the reboot if this run is to carry it out. An update that has failed never does.
+    fn unless_put_off(&mut self, reboot: Option<Reboot>, is_waiting: bool) -> Option<Reboot> {
+        let has_failed = self.request.purpose.is_live() && !self.failures.is_empty();
+        let is_put_off = !self.request.may_reboot || has_failed;
+        let (Some(Reboot::For(step)), true) = (&reboot, is_put_off) else { return reboot };
+        if is_waiting {
+            let advice = "the steps after it wait for that; reboot, then run the update again";
+            let failure = Failure::new(REBOOT_OWED, advice.to_owned());
+            self.failures.push(failure.at_step(step, "needs a reboot"));
+        }
+        None
     }
 
-    fn conclude(mut self, reporter: Reporter) -> Exit {
+    fn conclude(mut self, reporter: Reporter, on_end: &mut dyn FnMut(Summary)) -> Exit {
         let (failures, duration_ms) =
             (std::mem::take(&mut self.failures), self.recorder.elapsed_ms());
         // The last failure is the one that stopped the run, if any did.
         let failure = failures.last().cloned().or_else(|| unfinished(self.recorder.run().report()));
         let Some(failure) = failure else {
-            self.end(Ended::new(State::Succeeded, duration_ms), reporter);
+            self.end(Ended::new(State::Succeeded, duration_ms), reporter, on_end);
             console::say(format!(
                 "{} succeeded in {}",
                 self.manifest.bundle,
@@ -250,9 +271,9 @@ impl<'a> BundleRun<'a> {
             ));
             return Exit::Code(ExitCode::SUCCESS);
         };
-        self.end(Ended::failed(failure.clone(), duration_ms), reporter);
+        self.end(Ended::failed(failure.clone(), duration_ms), reporter, on_end);
         if failures.is_empty() {
-            // Only a `rerun` of some steps, all of which went well, gets here.
+            // Only a `rerun` or a repair of some steps, all of which went well, gets here.
             console::say(format!("the run as a whole has not succeeded: {}", failure.message));
             return Exit::Code(ExitCode::SUCCESS);
         }
@@ -260,7 +281,7 @@ impl<'a> BundleRun<'a> {
         Exit::Code(ExitCode::FAILURE)
     }
 
-    fn end(&mut self, mut ended: Ended, reporter: Reporter) {
+    fn end(&mut self, mut ended: Ended, reporter: Reporter, on_end: &mut dyn FnMut(Summary)) {
         ended.stopped = signals::stop_signal().is_some();
         let update =
             Update::at_end(ended.state, ended.step.clone(), ended.stopped, &BootId::current());
@@ -268,31 +289,28 @@ impl<'a> BundleRun<'a> {
             let written = self.applied.write(update).and_then(|()| self.applied.sync());
             self.recorder.tolerate(written);
         }
+        let has_failed = ended.state == State::Failed;
         self.recorder.end(ended);
+        let purpose = self.request.purpose;
+        if purpose == Purpose::Rollback && !has_failed {
+            let noted = progress::record_version(self.request, Progress::Ended, &mut self.applied);
+            self.recorder.tolerate(noted);
+        }
+        if purpose.is_live() {
+            let synced = self.applied.sync();
+            self.recorder.tolerate(synced);
+        }
         if self.request.lineage.announces() {
             notice::update(Some(&self.recorder.run()));
         }
         reporter.finish();
-    }
-}
-
-/// What keeps a run from being a success although none of the steps that it took has failed.
-fn unfinished(report: &Report) -> Option<Failure> {
-    let failed = report
-        .steps
-        .iter()
-        .find(|step| matches!(step.outcome, Outcome::Failed | Outcome::Interrupted));
-    match (failed, report.step_count - report.steps.len()) {
-        (Some(step), _) => Some(
-            Failure::new(STEPS_NOT_RUN, step.detail.clone().unwrap_or_default())
-                .at_step(&step.id, "failed"),
-        ),
-        (None, 0) => None,
-        (None, left) => {
-            let message = format!(
-                "{left} of its steps did not run in this boot; see `bootpack-vm rerun --from`"
-            );
-            Some(Failure::new(STEPS_NOT_RUN, message))
+        if purpose.is_live() {
+            on_end(Summary {
+                report: self.recorder.run().clone().into_report(),
+                undone: std::mem::take(&mut self.undone),
+                reboot_owed: PendingReboot::read(&self.services.name)
+                    .step_among(&self.manifest.steps),
+            });
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::{self, Read, Seek};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,10 +16,12 @@ use bootpack_runners::{
 };
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
-use super::lineage::{self, Lineage};
+use super::lineage;
+use super::request::RunRequest;
 use crate::deadline::{Deadline, Task};
 use crate::platform::{self, Platform};
 use crate::process::{self, Environment, STEP_VARIABLE, StepOutput};
+use crate::purpose::Purpose;
 use crate::source::{self, VerifiedSource};
 use crate::{console, mask, net, paths, planner};
 
@@ -32,6 +34,7 @@ pub struct Connections {
 pub struct Services {
     pub name: RunName,
     pub stage: BundleStage,
+    pub purpose: Purpose,
     pub machine: Machine,
     pub workspace: Workspace,
     pub originals: Originals,
@@ -63,26 +66,44 @@ impl Services {
         name: RunName,
         stage: BundleStage,
         manifest: &Manifest,
-        lineage: &Lineage,
+        request: &RunRequest,
         connections: Connections,
     ) -> Self {
         let (machine, reboot_file) = (Machine::detect(), paths::control(&name, "reboot"));
         let mut environment = Environment::inherited(manifest.proxy.as_ref());
-        lineage.pass_on(&name, stage, &mut environment);
+        request.lineage.pass_on(&name, stage, &mut environment);
+        if request.purpose.is_live() {
+            environment.set(lineage::UPDATING, "1");
+        }
+        // A rollback undoes the runners that the later bundle added, if that one kept their originals.
+        let prunes = planner::prunes(&manifest.steps)
+            || request.purpose == Purpose::Rollback
+                && Originals::new(&machine, &name, true).exists();
         environment.set("BOOTPACK_REBOOT_FILE", &reboot_file);
         Self {
             workspace: Workspace::new(&machine, &name, &manifest.steps),
-            originals: Originals::new(&machine, &name, planner::prunes(&manifest.steps)),
+            originals: Originals::new(&machine, &name, prunes),
             name,
             stage,
             machine,
             connections,
             reboot_file,
             proxy: manifest.proxy.clone(),
-            depth: lineage.depth,
+            depth: request.lineage.depth,
+            purpose: request.purpose,
             environment,
             secrets: RefCell::default(),
         }
+    }
+
+    /// Only verified bytes get this name, in a folder that only root can enter.
+    pub fn fetched_ahead(&self, blob: &Blob) -> PathBuf {
+        self.workspace.fetched_ahead().join(blob.sha256.to_string())
+    }
+
+    /// For work that changes nothing, and so leaves no log.
+    pub fn look<T>(&self, id: &str, work: impl FnOnce(&StepContext) -> T) -> T {
+        self.with_context(Attempt::unlimited(id), &mut StepOutput::unlogged(), work)
     }
 
     pub fn with_context<T>(
@@ -150,7 +171,12 @@ impl Supervisor for StepTools<'_> {
 }
 
 impl Downloads for StepTools<'_> {
-    fn blob(&self, blob: &Blob, file: &File) -> Result<()> {
+    fn blob(&self, blob: &Blob, mut file: &File) -> Result<()> {
+        if self.services.purpose.is_live()
+            && let Ok(mut fetched) = File::open(self.services.fetched_ahead(blob))
+        {
+            return Ok(io::copy(&mut fetched, &mut file).map(drop)?);
+        }
         self.services.connections.source.fetch(blob, file, self.deadline)
     }
 

@@ -1,29 +1,26 @@
 //! From the stub's pins to a verified bundle that this process alone is running.
 
-use std::env;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bootpack_bundle::report::attribute_name;
-use bootpack_bundle::{BundleKey, BundleStage, Verified, ensure_with};
-use bootpack_runners::codes::NOT_ROOT;
+use bootpack_bundle::{BundleKey, BundleStage, Verified};
 use bootpack_runners::{ProcessId, RunName};
-use nix::sys::stat::{Mode, umask};
 
 use super::lock::Lock;
 use super::reboot::is_pretended;
 use super::request::RunRequest;
-use super::run::{BundleRun, Exit};
-use super::services::Connections;
-use super::watchdog::Watchdog;
-use super::{install, lineage, notice};
+use super::run::BundleRun;
+use super::services::{Connections, Services};
+use super::session::{Exit, Session};
+use super::{install, notice};
 use crate::deadline::{Deadline, Task};
 use crate::failure::Failure;
 use crate::journal::{Began, Ended, Recorder, records};
 use crate::platform::{self, Reporter};
-use crate::{console, mask, panic, process, signals, source};
+use crate::{console, mask, panic, source};
 
 /// When the bundle takes longer than this to arrive, the run reports its start without it.
 const REPORT_WITHOUT_BUNDLE_AFTER: Duration = Duration::from_secs(1);
@@ -31,13 +28,8 @@ const REPORT_WITHOUT_BUNDLE_AFTER: Duration = Duration::from_secs(1);
 /// This forks, so it must be called before any thread has started.
 pub fn run(mut request: RunRequest) -> Result<ExitCode> {
     let start = Instant::now();
-    ensure_with!(nix::unistd::geteuid().is_root(), NOT_ROOT, "bootpack-vm must run as root");
-    umask(Mode::from_bits_truncate(0o022));
-    env::set_current_dir("/")?;
-    hide_inherited_secrets(&request);
-    let watchdog = Watchdog::start(&request);
-    signals::catch()?;
-    process::adopt_orphans();
+    let session = Session::start(Some(&request))?;
+    request.proxy.iter().for_each(|proxy| mask::hide_password_in(&proxy.url));
 
     let mut early = begin_unverified(&request, start)?;
     let platform = platform::detect(&request.store, is_pretended());
@@ -47,22 +39,7 @@ pub fn run(mut request: RunRequest) -> Result<ExitCode> {
         Ok(bundle) => run_verified(&bundle, &mut request, connections, early, start)?,
         Err(error) => fail_early(early, &request, &connections, error),
     };
-    drop(watchdog);
-    match exit {
-        Exit::Code(code) => Ok(code),
-        Exit::Shutdown(signal) => signals::die_of(signal),
-    }
-}
-
-fn hide_inherited_secrets(request: &RunRequest) {
-    let names = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
-    let proxies = names.into_iter().filter_map(|name| env::var(name).ok());
-    proxies
-        .chain(request.proxy.iter().map(|proxy| proxy.url.clone()))
-        .for_each(|url| mask::hide_password_in(&url));
-    for name in env::var(lineage::MASKED).unwrap_or_default().split_whitespace() {
-        mask::hide(env::var_os(name).unwrap_or_default().as_encoded_bytes());
-    }
+    Ok(session.end(exit))
 }
 
 /// A store's folder ends with the deployment and the name, which will do until the key is known.
@@ -76,7 +53,16 @@ fn begin_unverified(request: &RunRequest, start: Instant) -> Result<Recorder> {
     report.parent = parent.as_ref().map(|parent| parent.step.clone());
     let (name, store, signer) =
         (RunName::unverified(executor), request.store.clone(), request.pins.key.clone());
-    let began = Began { name, report, store, signer, executor, parent, keeps_applied_state: true };
+    let began = Began {
+        name,
+        report,
+        store,
+        signer,
+        executor,
+        parent,
+        keeps_applied_state: true,
+        purpose: Some(request.purpose),
+    };
     Recorder::begin(began.clone(), start, None).or_else(|_| {
         // An earlier success must not outlast this run, and removing it may make room.
         records::forget(&began.name, |run| run.began.store == began.store);
@@ -139,10 +125,12 @@ fn run_verified(
     began.report.stage =
         if request.lineage.is_inside_bake { BundleStage::Image } else { manifest.stage };
     began.report.step_count = manifest.steps.len();
-    match panic::catch(|| BundleRun::begin(bundle, request, connections.clone(), began, start)) {
+    let (name, stage) = (began.name.clone(), began.report.stage);
+    let services = || Services::new(name, stage, manifest, request, connections.clone());
+    match panic::catch(|| BundleRun::begin(bundle, request, services, began, start)) {
         Ok(run) => {
             early.remove_record();
-            Ok(run.finish())
+            Ok(run.finish(&mut |_| {}))
         }
         Err(error) => Ok(fail_early(early, request, &connections, error)),
     }

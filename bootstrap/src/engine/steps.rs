@@ -7,18 +7,20 @@ use anyhow::Result;
 use bootpack_bundle::report::{Outcome, StepReport};
 use bootpack_bundle::{Action, BundleStage, OnFailure, Step, Task, ensure_with};
 use bootpack_runners::codes::{FILE_NOT_WRITTEN, INTERRUPTED, REBOOT_LOOP, VM_BUG};
-use bootpack_runners::kinds::{self, Applied};
+use bootpack_runners::kinds::{self, Applied, Check};
 
 use super::attempts::Attempts;
+use super::progress::{self, Success};
 use super::reboot::{PendingReboot, Reboot, RebootRequest};
 use super::relocation::HeldFiles;
 use super::services::Services;
 use super::{install, lineage};
-use crate::applied::{AppliedStep, Baked, StateFile, Update};
+use crate::applied::{Baked, StateFile, Update};
 use crate::failure::Failure;
-use crate::journal::{Done, Event, Recorder};
-use crate::planner::{self, Decision, MOST_REBOOTS, PlannedStep, SkipReason};
+use crate::journal::{Event, Recorder};
+use crate::planner::{self, Decision, MOST_REBOOTS, PlannedStep, RunReason, SkipReason};
 use crate::process::{self, StepOutput};
+use crate::purpose::Purpose;
 use crate::{clock, console, mask, panic, signals};
 
 const SLOW_STEP_MS: u64 = 1000;
@@ -38,6 +40,8 @@ pub struct Steps<'a> {
     failed_playbook: Option<String>,
     pub baked: Vec<(String, Baked)>,
     pub held: HeldFiles,
+    /// Whether steps were left for after a reboot.
+    pub waits_for_reboot: bool,
 }
 
 impl<'a> Steps<'a> {
@@ -60,37 +64,69 @@ impl<'a> Steps<'a> {
             begun_playbook: None,
             failed_playbook: None,
             baked: Vec::new(),
+            waits_for_reboot: false,
             held: HeldFiles::new(&services.name),
         }
     }
 
     pub fn take_all(&mut self, steps: &[PlannedStep<'a>]) -> Option<Reboot> {
-        for (number, planned) in (1..).zip(steps) {
-            let id = &planned.step.id;
+        let mut reboot = None;
+        for (at, planned) in steps.iter().enumerate() {
+            let (id, decision) = (&planned.step.id, self.decision(planned));
             let task = planned.step.action.task();
             let line = task.map(|task| format!(" (line {})", task.line)).unwrap_or_default();
-            let heading = format!("[{number}/{}] {id}{line}", steps.len());
+            let heading = format!("[{}/{}] {id}{line}", at + 1, steps.len());
             let runner = task.map_or_else(|| id.clone(), Task::playbook_step);
             let has_failed = self.failed_playbook.as_ref() == Some(&runner);
-            let goes_on = match planned.decision {
+            let goes_on = match decision {
                 Decision::Skip(reason) => self.skip(planned, reason, &heading),
                 _ if has_failed => self.skip(planned, SkipReason::TaskFailed, &heading),
                 Decision::Run(_) | Decision::RebootLoop => {
                     let playbook =
-                        task.and_then(|_| steps[number..].iter().find(|it| it.step.id == runner));
-                    self.run(planned, playbook, &heading)
+                        task.and_then(|_| steps[at..].iter().find(|it| it.step.id == runner));
+                    let watchers = planned.watchers.iter().map(|&at| steps[at].step.id.as_str());
+                    self.run(planned, playbook, &watchers.collect::<Vec<_>>(), &heading)
                 }
             };
-            if matches!(planned.decision, Decision::Run(_)) && RebootRequest::under_way().is_some()
-            {
+            if matches!(decision, Decision::Run(_)) && RebootRequest::under_way().is_some() {
                 return Some(Reboot::During(id.clone()));
             } else if !goes_on {
-                break;
+                return None;
             } else if self.pending_reboot.is_for(id) {
-                return Some(Reboot::For(id.clone()));
+                reboot = Some(Reboot::For(id.clone()));
+                self.waits_for_reboot = self.must_wait(&steps[at + 1..]);
+                if self.waits_for_reboot {
+                    break;
+                }
             }
         }
-        None
+        reboot
+    }
+
+    /// The planned decision, in the light of what the steps so far have changed.
+    fn decision(&self, planned: &PlannedStep) -> Decision {
+        let Step { id, action, .. } = planned.step;
+        let is_idle =
+            || matches!(self.services.look(id, |it| kinds::check(action, it)), Ok(Check::InPlace));
+        match planned.decision {
+            Decision::Run(RunReason::Handler) if is_idle() => Decision::Skip(SkipReason::Unchanged),
+            decision if decision.is_finished() && self.applied.state().is_due(id) => {
+                Decision::Run(RunReason::Affected)
+            }
+            decision => decision,
+        }
+    }
+
+    /// Whether the steps after one that needs a reboot are left for after it. A repair only puts
+    /// back what was there, so it goes on.
+    fn must_wait(&self, later: &[PlannedStep]) -> bool {
+        match self.services.purpose {
+            Purpose::Boot => true,
+            Purpose::Repair => false,
+            Purpose::Update | Purpose::Rollback => {
+                later.iter().any(|it| self.decision(it).has_work())
+            }
+        }
     }
 
     /// Returns that the run goes on.
@@ -99,7 +135,9 @@ impl<'a> Steps<'a> {
         let report = if reason == SkipReason::NotSelected {
             self.earlier.remove(&step.id)
         } else {
-            console::say(format!("{heading}: skipped, {reason}"));
+            if !self.services.purpose.is_live() {
+                console::say(format!("{heading}: skipped, {reason}"));
+            }
             let (id, start_ms, detail) = (
                 step.id.clone(),
                 self.recorder.elapsed_ms(),
@@ -113,7 +151,7 @@ impl<'a> Steps<'a> {
                 self.note_baked(planned, rebooted);
                 self.attempts.note_bare_name(step, false);
             }
-            SkipReason::NotSelected => {
+            SkipReason::NotSelected | SkipReason::Unchanged => {
                 let last = self
                     .applied
                     .state()
@@ -140,13 +178,14 @@ impl<'a> Steps<'a> {
         &mut self,
         planned: &PlannedStep<'a>,
         playbook: Option<&PlannedStep<'a>>,
+        watchers: &[&str],
         heading: &str,
     ) -> bool {
         console::say(heading);
         let (step, start_ms) = (planned.step, self.recorder.elapsed_ms());
         let mut output = StepOutput::begin(&self.services.name, &step.id);
         let result = (playbook.map_or(Ok(()), |playbook| self.begin_playbook(playbook)))
-            .and_then(|()| self.carry_out(planned, start_ms, &mut output))
+            .and_then(|()| self.carry_out(planned, watchers, start_ms, &mut output))
             .map_err(|error| Failure::of(&error, FILE_NOT_WRITTEN));
         let was_cut_off =
             || signals::stop_signal().is_some() || RebootRequest::under_way().is_some();
@@ -211,7 +250,8 @@ impl<'a> Steps<'a> {
             return Ok(());
         }
         self.attempts.begin_playbook(playbook.step);
-        if playbook.replaces_finished && matches!(playbook.decision, Decision::Run(_)) {
+        let is_replaced = playbook.replaces_finished && self.services.purpose != Purpose::Repair;
+        if is_replaced && matches!(playbook.decision, Decision::Run(_)) {
             self.applied.write(Update::Forgotten(id.clone()))?;
             self.applied.sync()?;
         }
@@ -221,6 +261,7 @@ impl<'a> Steps<'a> {
     fn carry_out(
         &mut self,
         planned: &PlannedStep<'a>,
+        watchers: &[&str],
         start_ms: u64,
         output: &mut StepOutput,
     ) -> Result<Applied> {
@@ -231,15 +272,19 @@ impl<'a> Steps<'a> {
             "a shutdown cut it off in each of the last {MOST_REBOOTS} boots, which looks like a reboot loop; \
              if it reboots the machine itself, have it use `reboot: true` or $BOOTPACK_REBOOT_FILE"
         );
-        self.record_start(planned, start_ms)?;
+        let purpose = self.services.purpose;
+        progress::record_start(planned, purpose, start_ms, self.applied, self.recorder)?;
         let is_tree = matches!(step.action.work(), Action::Tree(_) | Action::PackedTree(_));
         let runs_programs =
             !is_tree && !matches!(step.action.work(), Action::File(_) | Action::Absent(_));
         if runs_programs {
             self.held.hold_state();
         }
-        let result = panic::catch(|| self.attempts.make(step, output));
-        if !step.is_runner() || is_tree {
+        let mut on_difference = || progress::record_due(watchers.iter().copied(), self.applied);
+        let result = panic::catch(|| {
+            self.attempts.make(step, output, !watchers.is_empty(), &mut on_difference)
+        });
+        if !step.is_runner() || is_tree || self.services.originals.prunes() {
             self.held.note_state_change();
         }
         if let Some(file) = output.log.file.take() {
@@ -254,61 +299,11 @@ impl<'a> Steps<'a> {
         if step.policy.reboot || script_asked || applied == Applied::NeedsReboot {
             self.pending_reboot.set(&step.id)?;
         }
-        self.record_success(
-            planned,
-            step.policy.reboot || step.is_runner() && script_asked,
-            runs_programs,
-        )?;
-        Ok(applied)
-    }
-
-    /// A `once` step does not start unless its end could be recorded too.
-    fn record_start(&mut self, planned: &PlannedStep, start_ms: u64) -> Result<()> {
-        let id = || planned.step.id.clone();
-        let began = Event::StepBegan { id: id(), start_ms };
-        let is_once = planner::runs_once(planned.step);
-        if is_once {
-            self.recorder.commit(&began)?
-        } else {
-            self.recorder.note(&began)
-        }
-        if is_once || planned.replaces_finished {
-            self.applied.write(Update::Forgotten(id()))?;
-        }
-        if planned.replaces_finished { self.applied.sync() } else { Ok(()) }
-    }
-
-    /// The applied state comes first, so that `status` never calls a step finished that would run
-    /// again. Before it come a program's own writes, which a power cut must not undo after that.
-    fn record_success(
-        &mut self,
-        planned: &PlannedStep,
-        rebooted: bool,
-        ran_programs: bool,
-    ) -> Result<()> {
-        let (id, fingerprint) = (planned.step.id.clone(), planned.fingerprint);
-        let once = rebooted || planner::runs_once(planned.step);
-        let step = AppliedStep {
-            fingerprint,
-            once,
-            rebooted,
-            undo: kinds::undo_records(&planned.step.action),
-        };
-        if once {
-            if ran_programs {
-                self.applied.file.sync_filesystem()?;
-            }
-            self.applied.write(Update::Applied(id.clone(), step))?;
-            self.applied.sync()?;
-            let instance_id = self.applied.state().instance().clone();
-            self.recorder.note(&Event::Done(Done { instance_id, id, fingerprint, rebooted }));
-        } else if self.applied.state().step(&id).is_none_or(|last| last.fingerprint != fingerprint)
-        {
-            let written = self.applied.write(Update::Applied(id, step));
-            self.recorder.tolerate(written);
-        }
+        let rebooted = step.policy.reboot || step.is_runner() && script_asked;
+        let success = Success { purpose, rebooted, ran_programs: runs_programs };
+        success.record(planned, self.applied, self.recorder)?;
         self.note_baked(planned, rebooted);
-        Ok(())
+        Ok(applied)
     }
 
     /// Writes again what the step has mounted over or removed.

@@ -3,9 +3,11 @@
 use std::slice;
 
 use anyhow::Result;
+use bootpack_bundle::Step;
 use bootpack_bundle::errors::WithCode;
 use bootpack_runners::codes::UNDO_FAILED;
 use bootpack_runners::kinds::{self, UndoRecord, Undone};
+use bootpack_runners::originals::{self, Pass};
 use bootpack_runners::{StepContext, repair_package_sources, systemd};
 
 use super::services::{Attempt, Services};
@@ -14,22 +16,27 @@ use crate::journal::{Event, Recorder};
 use crate::planner::{Decision, Plan, SkipReason, Undo};
 use crate::process::{OUTSIDE_STEPS, StepOutput};
 
+const RUNNER_GONE: &str = "its runner is gone";
+
+/// Returns what became of each thing.
 pub fn carry_out(
     plan: &Plan,
     services: &Services,
     applied: &mut StateFile,
     recorder: &mut Recorder,
     output: &mut StepOutput,
-) -> Result<()> {
-    let mut must_sync = false;
+) -> Result<Vec<Undone>> {
+    let (mut must_sync, mut undone) = (false, Vec::new());
     for undo in &plan.undo {
         let (id, records) = match undo {
             Undo::Unset(record) => (OUTSIDE_STEPS, slice::from_ref(record)),
             Undo::Removed { id, records } => (id.as_str(), &records[..]),
         };
-        services.with_context(Attempt::unlimited(id), output, |context| {
-            undo_records(records, "its option is no longer set", context)
-        })?;
+        let is_runner = id.starts_with(Step::RUNNER_PREFIX);
+        let reason = if is_runner { RUNNER_GONE } else { "its option is no longer set" };
+        undone.extend(services.with_context(Attempt::unlimited(id), output, |context| {
+            undo_records(records, reason, context)
+        })?);
         if let Undo::Removed { id, .. } = undo {
             // Losing this line matters only for a step that would then be skipped.
             let was_finished = applied.state().step(id).is_none_or(|step| step.once);
@@ -55,22 +62,48 @@ pub fn carry_out(
         .collect();
     let units: Vec<_> = units.iter().map(String::as_str).collect();
     services.with_context(Attempt::unlimited(OUTSIDE_STEPS), output, |context| {
+        if !plan.pruned.is_empty() {
+            undone.extend(put_back(plan, Pass::BeforeSteps, context)?);
+        }
         // An option's repositories outlast the option, and so can clash with others on any boot.
         if let Err(error) = repair_package_sources(context.machine, context.supervisor) {
             context.supervisor.log(&format!("warning: {error:#}"));
         }
         systemd::restart_after_undo(context, &units)
-    })
+    })?;
+    Ok(undone)
 }
 
-/// Says what became of each. `reason` follows what was put back.
-pub fn undo_records(records: &[UndoRecord], reason: &str, context: &StepContext) -> Result<()> {
-    for record in records {
-        match kinds::undo(record, context).with_code(UNDO_FAILED, || "cannot undo an option")? {
-            Undone::Reverted(what) => context.supervisor.log(&format!("{what}: {reason}")),
-            Undone::Kept(what) => context.supervisor.log(&what),
+/// Puts back the files of the runners that are gone, and says what became of each.
+pub fn put_back(plan: &Plan, pass: Pass, context: &StepContext) -> Result<Vec<Undone>> {
+    let undone = originals::put_back(context, &plan.pruned, pass)
+        .with_code(UNDO_FAILED, || "cannot undo a removed runner")?;
+    for result in &undone {
+        match result {
+            Undone::Reverted(what) => context.supervisor.log(&format!("{what}: {RUNNER_GONE}")),
+            Undone::Kept(what) => context.supervisor.warn(what),
             Undone::NothingToDo => {}
         }
     }
-    Ok(())
+    Ok(undone)
+}
+
+/// Says what became of each. `reason` follows what was put back.
+pub fn undo_records(
+    records: &[UndoRecord],
+    reason: &str,
+    context: &StepContext,
+) -> Result<Vec<Undone>> {
+    let mut results = Vec::new();
+    for record in records {
+        let undone = kinds::undo(record, context)
+            .with_code(UNDO_FAILED, || "cannot undo what the bundle no longer has")?;
+        match &undone {
+            Undone::Reverted(what) => context.supervisor.log(&format!("{what}: {reason}")),
+            Undone::Kept(what) => context.supervisor.log(what),
+            Undone::NothingToDo => {}
+        }
+        results.push(undone);
+    }
+    Ok(results)
 }

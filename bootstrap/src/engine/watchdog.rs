@@ -17,8 +17,8 @@ use super::reboot::{self, RebootRequest};
 use super::request::RunRequest;
 use super::{lineage, notice};
 use crate::journal::records;
-use crate::platform::{self, Reporter};
-use crate::{console, panic, paths, process};
+use crate::platform::{self, Reporter, RunOrigin};
+use crate::{console, panic, paths, process, source};
 
 /// Dropping it tells the watchdog that the run has ended in order.
 pub struct Watchdog {
@@ -28,7 +28,7 @@ pub struct Watchdog {
 
 impl Watchdog {
     /// Call this before any thread has started. The run can do without a watchdog.
-    pub fn start(request: &RunRequest) -> Option<Self> {
+    pub fn start(stub: Option<&RunRequest>) -> Option<Self> {
         let fork_it = || {
             let (executor, (mut reader, pipe)) = (ProcessId::current(), io::pipe()?);
             // SAFETY: this process has one thread, so no lock can be held in the child.
@@ -38,7 +38,11 @@ impl Watchdog {
             drop(pipe);
             let _ = panic::catch(|| {
                 detach()?;
-                if reader.read(&mut [0])? == 0 { report_kill(executor, request) } else { Ok(()) }
+                if reader.read(&mut [0])? == 0 {
+                    report_kill(executor, stub)
+                } else {
+                    Ok(())
+                }
             });
             std::process::exit(0)
         };
@@ -66,7 +70,7 @@ fn detach() -> Result<()> {
     Ok(dup2_stdin(&null).and(dup2_stdout(&null)).and(dup2_stderr(&null))?)
 }
 
-fn report_kill(executor: ProcessId, request: &RunRequest) -> Result<()> {
+fn report_kill(executor: ProcessId, stub: Option<&RunRequest>) -> Result<()> {
     // The pipe closes a moment before the kernel has finished with the process.
     while executor.is_alive() {
         std::thread::sleep(std::time::Duration::from_millis(1));
@@ -91,14 +95,18 @@ fn report_kill(executor: ProcessId, request: &RunRequest) -> Result<()> {
     }
     let running_step = run.running_step().map(|step| lineage::marks(&name, &step.id));
     let run = run.closed();
-    if request.lineage.announces() {
+    if stub.is_none_or(|stub| stub.lineage.announces()) {
         notice::update(Some(&run));
     }
-    let attribute =
-        request.attribute.clone().unwrap_or_else(|| attribute_name(&run.report().bundle));
-    let platform = platform::detect(&request.store, reboot::is_pretended());
-    Reporter::start(platform, attribute, request.origin(&name), move || run.clone().into_report())
-        .finish();
+    let attribute = (stub.and_then(|stub| stub.attribute.clone()))
+        .unwrap_or_else(|| attribute_name(&run.report().bundle));
+    let proxy = match stub {
+        Some(stub) => stub.proxy.clone(),
+        None => source::cached_manifest(&run.report().digest).and_then(|manifest| manifest.proxy),
+    };
+    let platform = platform::detect(&run.began.store, reboot::is_pretended());
+    let origin = RunOrigin { store: run.began.store.clone(), proxy, name };
+    Reporter::start(platform, attribute, origin, move || run.clone().into_report()).finish();
     running_step.inspect(|marks| _ = process::end_leftovers(marks));
     Ok(())
 }

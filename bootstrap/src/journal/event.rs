@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
 use crate::identity::InstanceId;
+use crate::purpose::Purpose;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -39,6 +40,9 @@ pub struct Began {
     /// False for a run of the first release, which had only the journal.
     #[serde(default)]
     pub keeps_applied_state: bool,
+    /// `None` for a run of a release that had no `update`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub purpose: Option<Purpose>,
 }
 
 /// The step that started a nested run.

@@ -1,5 +1,6 @@
 //! What follows from a step alone, whatever has been applied.
 
+use bootpack_bundle::task::Operation;
 use bootpack_bundle::{Action, Arg, Content, Destination, RunPolicy, Step, StepStage};
 use bootpack_runners::Workspace;
 
@@ -8,6 +9,22 @@ use crate::source::is_cacheable;
 pub fn runs_once(step: &Step) -> bool {
     let policy = &step.policy;
     policy.run == RunPolicy::Once || policy.reboot || policy.stage == StepStage::Image
+}
+
+/// Whether the step runs the author's code, whose effects can be neither checked nor undone.
+pub fn is_script(step: &Step) -> bool {
+    let is_command = |operation: &Operation| matches!(operation, Operation::Command(_));
+    step.action.script().is_some() && !is_compiled_playbook(step)
+        || step.action.task().is_some_and(|task| task.operations.iter().any(is_command))
+}
+
+/// Whether this is the step that follows a playbook's tasks. It does nothing itself.
+pub fn is_compiled_playbook(step: &Step) -> bool {
+    matches!(step.action.work(), Action::Playbook(_))
+}
+
+pub fn is_handler(step: &Step) -> bool {
+    step.action.task().is_some_and(|task| task.handler.is_some())
 }
 
 /// Whether the bundle has `prune_removed`.

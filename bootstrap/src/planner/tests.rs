@@ -1,11 +1,16 @@
-use bootpack_bundle::RunPolicy;
+use bootpack_bundle::{Arch, OsFamily, RunPolicy};
+use bootpack_runners::RunName;
+use bootpack_runners::kinds::{self, UndoRecord};
 use serde_json::{Value, json};
 
 use super::Decision::{RebootLoop, Run, Skip};
 use super::RunReason::{Changed, Named, New, Repeats};
 use super::*;
-use crate::applied::{AppliedStep, Update};
-use crate::identity::InstanceId;
+use crate::applied::{AppliedState, AppliedStep, Baked, Receipt, Update};
+use crate::identity::{BootId, InstanceId};
+use crate::purpose::Purpose;
+
+mod live;
 
 const DONE: Decision = Skip(SkipReason::Done { rebooted: false });
 const BAKED: Decision = Skip(SkipReason::Baked { rebooted: false });
@@ -49,6 +54,9 @@ enum Before {
     CutOffInBoot(&'static str),
     Settled,
     InLedger(UndoRecord),
+    Noted(Update),
+    /// With `prune_removed`, these steps changed this path.
+    Wrote(&'static str, &'static [&'static str]),
 }
 
 fn planned<T>(
@@ -61,6 +69,7 @@ fn planned<T>(
         (InstanceId("this".to_owned()), |name: &str| RunName::inherited(name.to_owned()));
     let (mut state, mut receipt, mut ledger) =
         (AppliedState::new(this.clone()), Receipt::default(), Vec::new());
+    let mut written = Vec::new();
     let applied = |step: Step, rebooted| {
         let (fingerprint, once, undo) =
             (step.fingerprint(), rebooted || runs_once(&step), kinds::undo_records(&step.action));
@@ -83,9 +92,19 @@ fn planned<T>(
             }
             Before::Settled => state.update(&this, Update::Settled),
             Before::InLedger(record) => ledger.push(record),
+            Before::Noted(update) => state.update(&this, update),
+            Before::Wrote(path, ids) => {
+                written.push((path.into(), ids.iter().map(|&id| id.to_owned()).collect()))
+            }
         }
     }
-    let past = Past { run: &name("own"), state: &state, receipt: &receipt, ledger: &ledger };
+    let past = Past {
+        run: &name("own"),
+        state: &state,
+        receipt: &receipt,
+        ledger: &ledger,
+        written: &written,
+    };
     let machine = MachineFacts {
         os_family: Some(OsFamily::Debian),
         arch: Arch::Amd64,
@@ -95,7 +114,12 @@ fn planned<T>(
 }
 
 fn boot() -> Intent {
-    Intent { stage: BundleStage::Boot, selection: Selection::All }
+    Intent {
+        stage: BundleStage::Boot,
+        purpose: Purpose::Boot,
+        selection: Selection::All,
+        prunes: false,
+    }
 }
 
 fn decisions(plan: Plan) -> Vec<Decision> {

@@ -108,6 +108,10 @@ impl Platform for ComputeEngine {
         self.get(&format!("instance/attributes/{name}"), deadline)
     }
 
+    fn project_attribute(&self, name: &str, deadline: Deadline) -> Result<Option<String>> {
+        self.get(&format!("project/attributes/{name}"), deadline)
+    }
+
     fn call_api(
         &self,
         api: &Endpoint,

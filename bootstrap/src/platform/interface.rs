@@ -13,6 +13,9 @@ pub trait Platform: Send + Sync {
     /// A custom metadata value of the instance, such as `slurm_instance_role`.
     fn attribute(&self, name: &str, deadline: Deadline) -> Result<Option<String>>;
 
+    /// The same of the project, which holds for an instance that lacks the key.
+    fn project_attribute(&self, name: &str, deadline: Deadline) -> Result<Option<String>>;
+
     /// One try at a GET request to a Google API, as the machine's service account.
     fn call_api(
         &self,

@@ -19,6 +19,10 @@ impl Platform for Standalone {
         Ok(None)
     }
 
+    fn project_attribute(&self, _: &str, _: Deadline) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     fn call_api(&self, _: &Endpoint, _: &str, _: Option<&str>, _: &Cures) -> Result<Reply, Fault> {
         Err(Kind::Forbidden.because("this machine has no metadata server to give a token"))
     }

@@ -61,6 +61,11 @@ impl StepOutput {
         Self { log: StepLog::begin(log_path(run, step)), tail: VecDeque::new() }
     }
 
+    /// For looking at the machine, which must not replace the log of the step's last run.
+    pub fn unlogged() -> Self {
+        Self { log: StepLog::resume(PathBuf::new()), tail: VecDeque::new() }
+    }
+
     /// A line of bootpack's own, for the log alone.
     pub fn note(&mut self, line: &str) {
         self.log.write(format!("bootpack: {}\n", mask::text(line)).as_bytes());
@@ -80,6 +85,7 @@ impl StepOutput {
 
 /// The file is made at the first output. Trouble with it never fails the step.
 pub struct StepLog {
+    /// Empty for output that is not kept.
     pub path: PathBuf,
     pub file: Option<File>,
     size: u64,
@@ -98,6 +104,7 @@ impl StepLog {
 
     pub fn write(&mut self, bytes: &[u8]) {
         if !bytes.is_empty()
+            && !self.path.as_os_str().is_empty()
             && let Err(error) = self.append(bytes)
             && !self.is_broken
         {

@@ -49,6 +49,10 @@ pub fn blob(blob: &Blob) -> Option<Vec<u8>> {
     (Digest::of(&bytes) == blob.sha256).then_some(bytes)
 }
 
+pub fn is_cached(wanted: &Blob) -> bool {
+    blob(wanted).is_some()
+}
+
 /// For looking at, not for running: only its digest is checked.
 pub fn cached_manifest(digest: &Digest) -> Option<Manifest> {
     let bytes = read(&entry(digest, MANIFEST), limits::MANIFEST_BYTES)?;

@@ -11,7 +11,7 @@ mod verified;
 use std::sync::Arc;
 
 use bootpack_bundle::{Location, Proxy};
-pub use cache::{cached_manifest, cached_manifests, is_cacheable, remove_manifest};
+pub use cache::{cached_manifest, cached_manifests, is_cacheable, is_cached, remove_manifest};
 pub use interface::Source;
 pub use prefetch::prefetch;
 pub use verified::VerifiedSource;

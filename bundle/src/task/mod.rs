@@ -116,6 +116,11 @@ impl Task {
         self.operations.iter().find_map(Operation::packed_tree)
     }
 
+    /// The files that the task writes or edits, where the playbook names them.
+    pub fn paths(&self) -> Vec<&str> {
+        self.gather(FileOperation::paths, SystemOperation::paths)
+    }
+
     pub(crate) fn packages(&self) -> Vec<&str> {
         self.gather(|_| Vec::new(), SystemOperation::packages)
     }

@@ -93,6 +93,15 @@ macro_rules! declare_kinds {
 
 bootpack_bundle::with_step_kinds!(declare_kinds);
 
+impl UndoRecord {
+    pub fn is_of_script(&self) -> bool {
+        match self {
+            Self::Watching(inner) | Self::Pinned(inner) => inner.is_of_script(),
+            other => matches!(other, Self::Script(_) | Self::ScriptAs(_)),
+        }
+    }
+}
+
 /// Puts a runner's file or folder in place, and runs nothing.
 pub fn write_only(action: &Action, step: &StepContext) -> Result<()> {
     if let Some(script) = action.script() {

@@ -1,0 +1,135 @@
+//! A verified bundle beside a running machine: to compare them, and to run what differs.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use bootpack_bundle::report::State;
+use bootpack_bundle::{BundleStage, Manifest, Verified, ensure_with};
+use bootpack_runners::codes::INSIDE_A_RUN;
+use bootpack_runners::{ProcessId, StepContext, disk};
+
+use super::lock::Lock;
+use super::reboot::PendingReboot;
+use super::request::RunRequest;
+use super::run::BundleRun;
+use super::services::{Connections, Services};
+use super::session::Exit;
+use super::summary::Summary;
+use super::{fetch_ahead, install, notice, planning, preflight, recovery};
+use crate::applied::AppliedState;
+use crate::identity::{BootId, InstanceId};
+use crate::journal::{Began, records};
+use crate::planner::{Plan, Selection};
+use crate::process::OUTSIDE_STEPS;
+use crate::{paths, source};
+
+/// It holds the bundle's lock. Until [`Self::run`], only the cache is written to.
+pub struct LiveBundle<'a> {
+    bundle: &'a Verified,
+    request: RunRequest,
+    services: Services,
+    state: AppliedState,
+    lock: Lock,
+}
+
+impl<'a> LiveBundle<'a> {
+    pub fn open(
+        bundle: &'a Verified,
+        mut request: RunRequest,
+        connections: Connections,
+        instance: InstanceId,
+    ) -> Result<Self> {
+        let (manifest, parent) = (bundle.manifest(), request.lineage.parent.clone());
+        let lock = Lock::acquire(&manifest.bundle, &mut request.lineage)?;
+        ensure_with!(
+            request.lineage.parent == parent,
+            INSIDE_A_RUN,
+            "{} is running this very command, which would have to wait for it to end",
+            manifest.bundle
+        );
+        let state = recovery::read_state(&lock.name, &request.store, instance)?;
+        let services =
+            Services::new(lock.name.clone(), BundleStage::Boot, manifest, &request, connections);
+        Ok(Self { bundle, request, services, state, lock })
+    }
+
+    pub fn state(&self) -> &AppliedState {
+        &self.state
+    }
+
+    /// The manifest that the machine ran last, while the cache has it.
+    pub fn current_manifest(&self) -> Option<Manifest> {
+        source::cached_manifest(&self.state.history().current()?.manifest)
+    }
+
+    pub fn select(&mut self, selection: Selection) {
+        self.request.selection = selection;
+    }
+
+    pub fn plan(&self) -> Result<Plan<'a>> {
+        planning::plan(self.bundle.manifest(), &self.request, &self.services, &self.state)
+    }
+
+    /// Gives `work` the context of the step `id`. It must change nothing.
+    pub fn look<T>(&self, id: &str, work: impl FnOnce(&StepContext) -> T) -> T {
+        self.services.look(id, work)
+    }
+
+    pub fn check_machine(&self) -> Result<()> {
+        self.look(OUTSIDE_STEPS, |context| preflight::check(self.bundle.manifest(), context))
+    }
+
+    /// The step that needs a reboot which has not happened.
+    pub fn reboot_owed(&self) -> Option<String> {
+        PendingReboot::read(&self.lock.name).step_among(&self.bundle.manifest().steps)
+    }
+
+    /// Whether `status` already says that this very bundle has succeeded in this boot.
+    pub fn is_reported_as_done(&self) -> bool {
+        let last = records::read(&paths::record(&self.lock.name)).ok().flatten();
+        last.as_ref().map(|run| run.report()).is_some_and(|report| {
+            (report.state, report.digest) == (State::Succeeded, self.bundle.digest())
+                && report.boot_id == BootId::current().0
+        })
+    }
+
+    /// `plan` is that of [`Self::plan`]. An error means that nothing has been changed.
+    pub fn run(self, plan: &Plan, on_end: &mut dyn FnMut(Summary)) -> Result<Exit> {
+        let (start, folder) = (Instant::now(), self.services.workspace.fetched_ahead());
+        let has_packs = plan.steps.iter().any(|it| it.step.action.packed_tree().is_some());
+        let current = has_packs.then(|| self.current_manifest()).flatten();
+        let began = self.began();
+        let exit = fetch_ahead::fetch(plan, current.as_ref(), &self.services).and_then(|()| {
+            let run = BundleRun::begin(self.bundle, &self.request, || self.services, began, start)?;
+            if self.request.lineage.announces() {
+                notice::running();
+            }
+            install::install_command();
+            Ok(run.finish(&mut |summary| {
+                // A reboot may follow, which this process does not outlast.
+                let _ = disk::remove_tree(&folder);
+                on_end(summary)
+            }))
+        });
+        let _ = disk::remove_tree(&folder);
+        exit
+    }
+
+    fn began(&self) -> Began {
+        let (manifest, parent) = (self.bundle.manifest(), self.request.lineage.parent.clone());
+        let mut report = records::blank_report(manifest.bundle.clone(), self.bundle.digest());
+        report.instance_id = self.state.instance().0.clone();
+        report.step_count = manifest.steps.len();
+        report.parent = parent.as_ref().map(|parent| parent.step.clone());
+        Began {
+            name: self.lock.name.clone(),
+            report,
+            store: self.request.store.clone(),
+            signer: self.request.pins.key.clone(),
+            executor: ProcessId::current(),
+            parent,
+            keeps_applied_state: true,
+            purpose: Some(self.request.purpose),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! The tasks of a compiled playbook go by the step that follows them and stands for their runner.
+
+use bootpack_bundle::Step;
+
+use super::plan::{Decision, PlannedStep, RunReason, SkipReason};
+use crate::applied::AppliedState;
+
+/// The tasks of a playbook that is finished are skipped with it, and those of one that runs because
+/// of what it watches all run.
+pub fn follow(steps: &mut [PlannedStep], state: &AppliedState) {
+    let mut playbook = None;
+    for planned in steps.iter_mut().rev() {
+        if planned.step.action.task().is_none() {
+            playbook = Some((planned.decision, planned.step));
+            continue;
+        }
+        let Some((decision, step)) = playbook else { continue };
+        planned.decision = match (decision, planned.decision) {
+            (Decision::Run(_), Decision::Skip(SkipReason::Unchanged))
+                if !step.action.watched().is_empty() =>
+            {
+                Decision::Run(RunReason::Changed)
+            }
+            (_, Decision::Skip(_))
+            | (_, Decision::Run(RunReason::Named | RunReason::Affected | RunReason::Handler)) => {
+                continue;
+            }
+            (Decision::Skip(SkipReason::Done { .. }), _) => {
+                Decision::Skip(SkipReason::Done { rebooted: false })
+            }
+            (Decision::Skip(SkipReason::Baked { .. }), _) => {
+                Decision::Skip(SkipReason::Baked { rebooted: false })
+            }
+            // Ansible ran the same playbook, before it was compiled.
+            (Decision::Skip(SkipReason::Unchanged), _) if !state.knows(&planned.step.id) => {
+                decision
+            }
+            _ => continue,
+        };
+    }
+}
+
+/// Where the work of the step at `at` starts: for a compiled playbook, at its first task.
+pub fn start_of(steps: &[Step], at: usize) -> usize {
+    let is_its_task =
+        |step: &&Step| step.action.task().is_some_and(|it| it.playbook_step() == steps[at].id);
+    at - steps[..at].iter().rev().take_while(is_its_task).count()
+}
