@@ -72,7 +72,7 @@ fn steps_to_write<'a>(plan: &Plan<'a>) -> Vec<&'a Step> {
         Some(task) => task.handler.is_some() && playbooks.contains(&task.playbook_step()),
         None => playbooks.contains(&step.id),
     };
-    let (mut steps, mut scripts) = (Vec::new(), Vec::new());
+    let (mut steps, mut scripts) = (Vec::new(), Vec::<&Step>::new());
     for (planned, may_run) in plan.steps.iter().zip(may_run).rev() {
         let may_run = may_run || goes_with_tasks(planned.step);
         let is_needed = || scripts.iter().any(|script| planner::may_need(script, planned.step));
