@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::lab::{CURL, Contender, FORGET_BOOTPACK, Lab, STORE, header, medians, row, time};
 use crate::rivals;
 
-const LATENCIES: [u64; 2] = [0, 20];
+pub const LATENCIES: [u64; 2] = [0, 20];
 
 pub fn scripts(count: usize) -> Vec<(String, String)> {
     (1..=count).map(|n| (format!("{n:04}.sh"), format!("#!/bin/bash\necho runner {n}\n"))).collect()
@@ -33,7 +33,7 @@ fn floor(lab: &Lab, scripts: &[(String, String)]) -> Contender {
     floor
 }
 
-fn set_latency(lab: &Lab, ms: u64) {
+pub fn set_latency(lab: &Lab, ms: u64) {
     lab.cloud.clear_faults();
     if ms > 0 {
         lab.cloud.inject(Fault::new(Effect::Latency(Duration::from_millis(ms))));

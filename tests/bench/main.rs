@@ -1,6 +1,7 @@
 //! The benchmark. Start it with `tests/bench/run`, which gives it a network with no way out.
 
 mod boot;
+mod day_two;
 mod host;
 mod lab;
 mod large;
@@ -18,6 +19,9 @@ fn main() {
     }
     if wanted("playbooks") {
         playbooks::run();
+    }
+    if wanted("day-two") {
+        day_two::run();
     }
     if wanted("large") {
         large::run();

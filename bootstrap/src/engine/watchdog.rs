@@ -38,11 +38,7 @@ impl Watchdog {
             drop(pipe);
             let _ = panic::catch(|| {
                 detach()?;
-                if reader.read(&mut [0])? == 0 {
-                    report_kill(executor, stub)
-                } else {
-                    Ok(())
-                }
+                if reader.read(&mut [0])? == 0 { report_kill(executor, stub) } else { Ok(()) }
             });
             std::process::exit(0)
         };

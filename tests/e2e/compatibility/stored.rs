@@ -77,3 +77,23 @@ fn an_old_stub_boots_on_a_machine_that_only_todays_release_has_set_up() {
     machine.boot(&old).success();
     assert_eq!(machine.read("/ran"), "always\nalways\n");
 }
+
+#[test]
+fn a_machine_that_it_booted_can_be_updated_and_rolled_back_and_its_stub_serves_for_an_update() {
+    let Some(site) = Site::new() else { return };
+    let machine = site.machine();
+    machine.write("/old.sh", site.old.publish(SPEC, &[]));
+    machine
+        .write("/new.sh", site.new.publish(&SPEC.replace("content: placed", "content: new"), &[]));
+    machine.sh("bash /old.sh && rm /ran").success();
+    for (command, content) in [
+        ("bash /new.sh update", "new"),
+        ("bootpack-vm rollback", "placed"),
+        ("bootpack-vm update --stub /new.sh", "new"),
+        ("bootpack-vm update --stub /old.sh", "placed"),
+    ] {
+        machine.sh(&format!("{command} && bootpack-vm drift")).success().never_says("warning");
+        assert_eq!(machine.read("/etc/placed"), content, "{command}");
+    }
+    machine.sh("bash /old.sh && ! grep -v always /ran").success();
+}

@@ -2,6 +2,7 @@
 
 mod cache;
 mod commands;
+mod drift;
 mod faults;
 mod files;
 mod images;
@@ -11,6 +12,7 @@ mod own_folders;
 mod platform;
 mod policy;
 mod preflight;
+mod pruning;
 mod reboots;
 mod reports;
 mod routes;
@@ -19,4 +21,6 @@ mod secrets;
 mod sequences;
 mod site;
 mod truthfulness;
+mod update_kills;
+mod updates;
 mod versions;

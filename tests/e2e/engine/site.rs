@@ -67,6 +67,12 @@ impl Site {
         self.machine.sh(&format!("bootpack-vm {args}"))
     }
 
+    /// Leaves the stub in /run/stub.
+    pub fn update(&self, stub: &str, flags: &str) -> Finished {
+        self.machine.write("/run/stub", stub);
+        self.vm(&format!("update --stub /run/stub {flags}"))
+    }
+
     pub fn status(&self) -> Status {
         serde_json::from_value(self.vm("status --json").json()).unwrap()
     }

@@ -1,0 +1,120 @@
+//! `prune_removed`.
+
+use serde_json::{Value, json};
+
+use crate::site::*;
+
+const WORLD: &str =
+    "cd /srv; find . -mindepth 1 -printf '%p %y %m %u %l\n' | sort; grep -r . | sort";
+
+fn publish(site: &Site, runners: &[Value]) -> String {
+    let spec = json!({"prune_removed": true, "compile_playbooks": true, "install_ansible": false});
+    site.publish_spec(&with(spec, json!({ "runners": runners })), &[])
+}
+
+fn playbook(tasks: &[&str]) -> Value {
+    let content = format!("- hosts: localhost\n  tasks:\n  - {}\n", tasks.join("\n  - "));
+    json!({"type": "ansible-local", "destination": "site.yml", "content": content})
+}
+
+#[test]
+fn an_update_a_boot_and_a_rollback_each_leave_the_machine_as_it_was_before_the_runners() {
+    let site = Site::new();
+    let before =
+        "cd /srv; mkdir app; for f in conf app/theirs edited gone; do echo theirs >$f; done
+        chown 4000 conf; chmod 600 conf; ln -s conf link";
+    site.machine.sh(before).success();
+    site.author.write("tree/theirs", "ours");
+    site.author.write("tree/deep/file", "ours");
+    (0..1500).for_each(|n| _ = site.author.write(&format!("many/{}/{n}", n % 3), n.to_string()));
+    let full = publish(
+        &site,
+        &[
+            with(data("/srv/conf", "ours"), json!({"mode": "0644", "owner": "root"})),
+            once(data("/srv/new/deep/file", "ours")),
+            data("/srv/link", "ours"),
+            json!({"type": "data", "destination": "/srv/app", "source": "tree"}),
+            json!({"type": "data", "destination": "/srv/many", "source": "many"}),
+            json!({"type": "data", "destination": "/srv/gone", "state": "absent"}),
+            shell("/srv/script.sh", "true"),
+            playbook(&["lineinfile: {path: /srv/edited, line: ours}"]),
+        ],
+    );
+    let (empty, world) = (publish(&site, &[]), || site.machine.sh(WORLD).success().stdout);
+    let original = world();
+    site.machine.boot(&full).success();
+    let applied = world();
+
+    let plan = site.update(&empty, "--dry-run").success();
+    plan.says("put back /srv/conf").says("remove /srv/new/deep/file");
+    assert_eq!(world(), applied);
+    site.update(&empty, "").success().says("what the script /srv/script.sh did stays");
+    assert_eq!(world(), original);
+    site.vm("rollback").success();
+    assert_eq!(world(), applied);
+    site.machine.boot(&empty).success().never_says("warning");
+    assert_eq!(world(), original);
+}
+
+#[test]
+fn a_changed_file_stays_and_other_runners_keep_their_part_of_a_shared_one() {
+    let site = Site::new();
+    site.author.write("tree/conf", "from the tree\n");
+    site.machine.write("/srv/lines", "theirs\n");
+    let tree = || json!({"type": "data", "destination": "/srv/app", "source": "tree"});
+    let [one, two] = ["one", "two"]
+        .map(|it| format!("{{name: {it}, lineinfile: {{path: /srv/lines, line: {it}}}}}"));
+    let first = [
+        tree(),
+        data("/srv/app/conf", "override"),
+        data("/srv/mine", "ours"),
+        playbook(&[&one, &two]),
+    ];
+    site.machine.boot(&publish(&site, &first)).success();
+    site.vm("drift").success();
+    site.machine.write("/srv/mine", "someone's work");
+    let update = site.update(&publish(&site, &[tree(), playbook(&[&two])]), "").success();
+    update.says("warning: /srv/mine stays: something else has changed it");
+    let files = site.machine.sh("cat /srv/{app/conf,lines,mine}").stdout;
+    assert_eq!(files, "from the tree\ntheirs\ntwo\nsomeone's work");
+}
+
+#[test]
+fn a_file_on_a_filesystem_that_a_step_mounts_goes_once_that_is_mounted() {
+    let mut site = Site::new();
+    let mount = || shell("mount", "mkdir -p /var/disk /srv/disk; mount --bind /var/disk /srv/disk");
+    site.machine.boot(&publish(&site, &[mount(), data("/srv/disk/file", "ours")])).success();
+    site.machine.reboot();
+    site.machine.boot(&publish(&site, &[mount()])).success().says("removed /srv/disk/file");
+    assert!(!site.machine.exists("/var/disk/file"));
+}
+
+#[test]
+fn a_unit_is_disabled_before_its_file_goes() {
+    let site = Site::new();
+    let systemctl = "#!/bin/sh\n[ -e /etc/systemd/system/x.service ] && echo \"$*\" >>/var/trace";
+    site.machine.write("/usr/local/sbin/systemctl", systemctl);
+    site.machine
+        .boot(&publish(&site, &[data("/etc/systemd/system/x.service", "[Unit]")]))
+        .success();
+    let enable =
+        "cd /etc/systemd/system; mkdir -p a.target.wants; ln -s ../x.service a.target.wants";
+    site.machine.sh(&format!("chmod +x /usr/local/sbin/systemctl; {enable}")).success();
+    site.update(&publish(&site, &[]), "").success();
+    assert_eq!(site.trace(), "disable --no-reload -- x.service");
+    assert!(!site.machine.exists("/etc/systemd/system/x.service"));
+}
+
+#[test]
+fn what_was_written_without_the_setting_stays() {
+    let site = Site::new();
+    site.boot(&[data("/srv/same", "1"), data("/srv/changed", "1")]).success();
+    assert!(!site.machine.exists("/var/lib/bootpack/originals"));
+    site.update(&publish(&site, &[data("/srv/same", "1"), data("/srv/changed", "2")]), "")
+        .success();
+    site.update(&publish(&site, &[]), "")
+        .success()
+        .says("/srv/same stays")
+        .says("/srv/changed stays");
+    assert_eq!(site.machine.sh("cat /srv/{same,changed}").stdout, "12");
+}
