@@ -89,7 +89,9 @@ impl Api {
                     && schema["enum"].as_array().is_none_or(|choices| choices.contains(value))
             }
             (kind, _) => {
-                (kind == "integer" && value.is_u64()) || (kind == "boolean" && value.is_boolean())
+                kind == "any"
+                    || (kind == "integer" && value.is_u64())
+                    || (kind == "boolean" && value.is_boolean())
             }
         };
         assert!(fits, "{place}: {value} does not fit {schema}");
@@ -128,7 +130,7 @@ fn exercise(site: &Site) {
         site.boots(&site.publish("", settings), "hi");
     }
     site.run("wait", &["--timeout", "0"]).failure().says("3 silent");
-    for command in ["history", "lock", "unlock"] {
+    for command in ["history", "nodes", "logs", "lock", "unlock"] {
         site.run(command, &[]).success();
     }
     site.run("destroy", &["--yes"]).success();
@@ -141,12 +143,13 @@ fn requests_and_replies_match_the_discovery_documents() {
     exercise(&site);
     let mut called = BTreeSet::new();
     for (service, name) in [
-        (Service::Storage, "storage"),
-        (Service::Compute, "compute"),
-        (Service::Kms, "cloudkms"),
-        (Service::SecretManager, "secretmanager"),
+        (Service::Storage, "storage.v1"),
+        (Service::Compute, "compute.v1"),
+        (Service::Kms, "cloudkms.v1"),
+        (Service::SecretManager, "secretmanager.v1"),
+        (Service::Logging, "logging.v2"),
     ] {
-        let document = fs::read(folder.join(format!("{name}.v1.json"))).unwrap();
+        let document = fs::read(folder.join(format!("{name}.json"))).unwrap();
         let api = Api::new(serde_json::from_slice(&document).unwrap());
         let mut calls = site.cloud.requests_to(service);
         // An upload session's URL is the server's to choose, and no document describes it.
@@ -158,6 +161,7 @@ fn requests_and_replies_match_the_discovery_documents() {
         cloudkms.projects.locations.keyRings.cryptoKeys.cryptoKeyVersions.getPublicKey
         compute.instances.aggregatedList compute.instances.getGuestAttributes
         compute.instances.setDeletionProtection compute.projects.get compute.zoneOperations.wait
+        logging.entries.list logging.entries.write
         secretmanager.projects.secrets.versions.access
         storage.buckets.delete storage.buckets.get storage.buckets.getIamPolicy
         storage.buckets.insert storage.buckets.list storage.buckets.patch

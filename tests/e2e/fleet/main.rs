@@ -1,6 +1,8 @@
-//! `bootpack wait`, over VMs whose reports the tests write.
+//! `bootpack wait`, `nodes` and `logs`, mostly over VMs whose reports the tests write.
 
 mod large;
+mod logs;
+mod nodes;
 mod output;
 mod states;
 
