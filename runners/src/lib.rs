@@ -23,6 +23,7 @@ mod program;
 mod replaced;
 mod run_as;
 mod run_name;
+mod step_kind;
 mod supervisor;
 pub mod systemd;
 mod tasks;

@@ -11,7 +11,6 @@ pub mod history;
 pub mod html;
 pub mod inspect;
 mod step_kinds;
-mod tasks;
 pub mod verify;
 
 use std::io::{self, Read, Write};

@@ -4,6 +4,8 @@
 //! until `plan` and `inspect` can show it. `diff` needs nothing more: it compares every field of
 //! a step, and the files that [`Action::contents`] lists.
 
+mod tasks;
+
 use bootpack_bundle::{
     Absent, Action, Arg, Attributes, Config, Content, Destination, Digest, Ensure, File,
     Interpreter, LocalSsd, Mode, OsFamily, PackageSet, Packages, PackedTree, Pinned, Repository,
@@ -52,8 +54,8 @@ impl StepFacts {
                 let summary = "undo the runners that this bundle no longer has".to_owned();
                 Self { summary, ..Self::default() }
             }
-            Action::Task(it) => super::tasks::facts(it),
-            Action::Playbook(it) => super::tasks::playbook(it),
+            Action::Task(it) => tasks::facts(it),
+            Action::Playbook(it) => tasks::playbook(it),
         }
     }
 }

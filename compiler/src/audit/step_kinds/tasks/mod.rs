@@ -6,7 +6,7 @@ mod system;
 use bootpack_bundle::task::{Command, Operation};
 use bootpack_bundle::{Playbook, Task};
 
-use super::step_kinds::StepFacts;
+use super::StepFacts;
 use crate::text::{count, shell_word};
 
 pub fn playbook(playbook: &Playbook) -> StepFacts {
