@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 
 use bootpack_bundle::task::System;
-use bootpack_bundle::{Action, Pinned, Policy, Step, Task};
+use bootpack_bundle::{Action, Condition, Pinned, Policy, Step, Task};
 
+use super::facts;
 use super::plays::{Placed, Position};
 
 /// Of the part of a step's id that comes from the task's name.
@@ -39,14 +40,25 @@ pub fn merge(systems: Vec<(System, Vec<Placed>)>, runner: &Policy) -> Vec<Step> 
             let on = if has_several { format!(" on {}", systems[0]) } else { String::new() };
             let id = unused(format!("{}#{name}{on}", task.playbook_step()), &mut ids);
             let only_on = if systems.len() == system_count { Vec::new() } else { systems };
+            let when = condition(&only_on);
             let mut action = Action::Task(Task { only_on, ..task });
             if !origins.is_empty() {
                 action = Action::Pinned(Pinned { origins, action: Box::new(action) });
             }
-            steps.push(Step { policy: policy.clone(), ..Step::new(id, action) });
+            steps.push(Step { when, policy: policy.clone(), ..Step::new(id, action) });
         }
     }
     steps
+}
+
+/// What the systems have in common. A VM that differs in that does not fetch the task's files.
+fn condition(systems: &[System]) -> Condition {
+    fn shared<T: PartialEq>(mut values: impl Iterator<Item = Option<T>>) -> Option<T> {
+        let first = values.next()?;
+        values.all(|value| value == first).then_some(first)?
+    }
+    let families = systems.iter().map(|system| system.base.as_ref().and_then(facts::os_family));
+    Condition { os_family: shared(families), arch: shared(systems.iter().map(|it| it.arch)) }
 }
 
 fn unused(id: String, taken: &mut HashSet<String>) -> String {

@@ -95,7 +95,7 @@
         dest: /t/copied
         mode: "{{ file_mode | default(omit) }}"
       notify: topic
-- hosts: localhost
+- hosts: 127.0.0.1
   connection: local
   gather_facts: no
   handlers:

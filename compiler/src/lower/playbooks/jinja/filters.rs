@@ -1,11 +1,11 @@
-//! The list of the filters that are compiled. Those that minijinja has as Jinja does are its own.
+//! The list of the filters that are compiled. Those for any kind of value are here too.
 
-use minijinja::value::Rest;
-use minijinja::{Environment, Value as Jinja, filters};
+use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
+use minijinja::{Environment, Value as Jinja};
 
 use super::guards::is_among;
 use super::values::{self, Result, from_jinja, refusal};
-use super::{list_filters, regex_filters, text_filters};
+use super::{borrowed, list_filters, regex_filters, text_filters};
 use crate::lower::playbooks::needs_ansible::leave;
 use crate::lower::playbooks::value::Value;
 
@@ -50,15 +50,6 @@ pub fn find(name: &str) -> anyhow::Result<(&str, Input)> {
 }
 
 pub fn add_to(environment: &mut Environment) {
-    macro_rules! add_from_minijinja {
-        ($($name:ident)*) => { $(environment.add_filter(stringify!($name), filters::$name);)* };
-    }
-    add_from_minijinja!(
-        abs capitalize dictsort first format indent last length list lower map max min
-        reject rejectattr replace round select selectattr sort split sum trim unique upper zip
-    );
-    environment.add_filter("count", filters::length);
-    environment.add_filter("reverse", filters::reverse);
     environment.add_filter("d", default);
     environment.add_filter("default", default);
     environment.add_filter("string", values::text_of);
@@ -69,12 +60,20 @@ pub fn add_to(environment: &mut Environment) {
     );
     environment.add_filter("to_json", |value: Jinja| json(&from_jinja(&value)?, None));
     environment.add_filter("to_nice_json", |value: Jinja| json(&from_jinja(&value)?, Some(0)));
+    borrowed::add_to(environment);
     list_filters::add_to(environment);
     regex_filters::add_to(environment);
     text_filters::add_to(environment);
 }
 
-fn default(value: Jinja, arguments: Rest<Jinja>) -> Result<Jinja> {
+fn default(value: Jinja, arguments: Rest<ValueOrKwargs>) -> Result<Jinja> {
+    let mut arguments = arguments.into_values();
+    if let Some(named) = arguments.pop_if(|last| last.is_kwargs()) {
+        let named = Kwargs::try_from(named)?;
+        arguments.resize(arguments.len().max(1), "".into());
+        arguments.push(named.get("boolean")?);
+        named.assert_all_used()?;
+    }
     let (fallback, also_if_false) = match &arguments[..] {
         [] => ("".into(), false),
         [fallback] => (fallback.clone(), false),

@@ -1,6 +1,6 @@
 //! What `rewrite` puts around each operation, so that it has Python's result or none.
 
-use minijinja::value::{Rest, ValueKind};
+use minijinja::value::ValueKind;
 use minijinja::{Environment, State, Value as Jinja};
 
 use super::values::{self, Result, refusal};
@@ -8,11 +8,8 @@ use crate::lower::playbooks::value::Value;
 
 /// Of the loops in one template.
 const MOST_ROUNDS: usize = 100_000;
-/// The methods that minijinja-contrib has as Python does.
-pub const METHODS: &str = "endswith find get items join keys lower lstrip replace rstrip split \
-    splitlines startswith strip upper values";
 /// To Python, `mapping.items` is a method even if the mapping has that key.
-const MAPPING_ATTRIBUTES: &str =
+pub const MAPPING_ATTRIBUTES: &str =
     "clear copy fromkeys get items keys pop popitem setdefault update values";
 /// Names that Python is sure not to find on a text, a number or a list.
 const USUAL_KEYS: &str = "comment content dest enabled gid group groups key line mode name owner \
@@ -29,7 +26,6 @@ pub fn add_to(environment: &mut Environment) {
     environment.add_filter("_emit", emit);
     environment.add_filter("_round", count_round);
     environment.add_function("range", minijinja::functions::range);
-    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
 }
 
 pub fn is_among(name: &str, names: &str) -> bool {
@@ -80,11 +76,10 @@ fn item(value: Jinja, key: Jinja) -> Result<Jinja> {
 }
 
 /// Passes `left` on if Python could compare it with `right` by this operator.
-fn comparable(left: Jinja, operands: Rest<Jinja>) -> Result<Jinja> {
-    let [operator, right] = &operands[..] else { return Err(refusal("a comparison lacks a side")) };
-    let is_allowed = match (operator.as_str(), left.kind(), right.kind()) {
+pub fn comparable(left: Jinja, operator: &str, right: &Jinja) -> Result<Jinja> {
+    let is_allowed = match (operator, left.kind(), right.kind()) {
         (_, ValueKind::String, ValueKind::String) => true,
-        (Some("in" | "not in"), _, of) => {
+        ("in" | "not in", _, of) => {
             matches!(of, ValueKind::Seq | ValueKind::Iterable | ValueKind::Map)
         }
         (_, left, right) => left == ValueKind::Number && right == left,

@@ -3,6 +3,7 @@
 //! minijinja does the evaluating. It differs from Python in places, and a node fact is only a
 //! placeholder here, so `rewrite` first puts the checks of `guards` around each operation.
 
+mod borrowed;
 mod filters;
 mod guards;
 mod list_filters;

@@ -10,7 +10,8 @@ use minijinja::machinery::ast::{self, BinOpKind, CallArg, CompareOpKind, Expr, S
 use minijinja::machinery::{parse, parse_expr};
 use minijinja::syntax::SyntaxConfig;
 
-use super::guards::{METHODS, is_among};
+use super::borrowed::METHODS;
+use super::guards::is_among;
 use super::{filters, tests_of_values};
 use crate::lower::playbooks::needs_ansible::{leave, needs_ansible};
 use crate::lower::playbooks::short_form::unescape;
@@ -94,6 +95,9 @@ impl Rewritten {
                         let (value, test) =
                             (self.value(&it.true_expr)?, self.known(&it.test_expr)?);
                         format!("({value} if {test} else '')")
+                    }
+                    Expr::Call(it) if matches!(it.expr, Expr::Var(ref it) if it.id == "range") => {
+                        leave!("`range` is no list to Ansible: add `| list`")
                     }
                     other => self.value(other)?,
                 })

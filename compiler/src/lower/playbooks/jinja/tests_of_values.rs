@@ -6,7 +6,7 @@ use bootpack_bundle::task::NodeFact;
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Environment, State, Value as Jinja, tests};
 
-use super::guards::is_among;
+use super::guards::{comparable, is_among};
 use super::values::{Result, refusal, text_of};
 use crate::lower::playbooks::needs_ansible::leave;
 
@@ -19,7 +19,8 @@ const TESTS: [(&str, &str); 2] = [
     (
         "|_known",
         "boolean contains divisibleby eq equalto even false falsy float ge gt in integer iterable \
-         le lt mapping match ne none number odd regex search sequence string subset superset true truthy",
+         le lt mapping match ne none number odd regex search sequence string subset superset \
+         true truthy",
     ),
 ];
 
@@ -43,7 +44,9 @@ pub fn add_to(environment: &mut Environment) {
     environment.add_test("float", tests::is_float);
     environment.add_test("string", tests::is_string);
     environment.add_test("mapping", tests::is_mapping);
-    environment.add_test("in", tests::is_in);
+    environment.add_test("in", |state: &State, part: Jinja, whole: &Jinja| {
+        tests::is_in(state, &comparable(part, "in", whole)?, whole)
+    });
     environment.add_test("truthy", |value: Jinja| value.is_true());
     environment.add_test("falsy", |value: Jinja| !value.is_true());
     environment.add_test("number", |value: Jinja| {
@@ -65,20 +68,14 @@ pub fn add_to(environment: &mut Environment) {
     environment.add_test("contains", |state: &mut State, whole: Jinja, part: Jinja| {
         state.perform_test("in", &[part, whole])
     });
-    for operator in "== eq equalto != ne < lt <= le > gt >= ge".split(' ') {
-        environment.add_test(operator, move |left: Jinja, right: Jinja| {
-            let is_ordering = !is_among(operator, "== eq equalto != ne");
-            if left.is_undefined() || is_ordering && left.kind() != right.kind() {
-                return Err(refusal(format!(
-                    "a template compares a {} with a {}",
-                    left.kind(),
-                    right.kind()
-                )));
-            }
-            holds(
-                operator.replace("equalto", "eq").as_str(),
-                if left == right { Ordering::Equal } else { left.cmp(&right) },
-            )
+    for (names, wanted) in [(["==", "eq", "equalto"].as_slice(), true), (&["!=", "ne"], false)] {
+        for &name in names {
+            environment.add_test(name, move |left: Jinja, right: Jinja| (left == right) == wanted);
+        }
+    }
+    for name in ["<", "lt", "<=", "le", ">", "gt", ">=", "ge"] {
+        environment.add_test(name, move |left: Jinja, right: &Jinja| {
+            holds(name, comparable(left, name, right)?.cmp(right))
         });
     }
     environment.add_test("version", version);

@@ -2,9 +2,10 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use minijinja::value::ValueKind;
+use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Environment, Value as Jinja};
 
+use super::borrowed::is_unusual_line_break;
 use super::values::{self, Result, refusal};
 
 pub fn add_to(environment: &mut Environment) {
@@ -14,6 +15,7 @@ pub fn add_to(environment: &mut Environment) {
         Result::Ok(number(&value)?.map_or(default.unwrap_or(0.0.into()), Jinja::from))
     });
     environment.add_filter("title", title);
+    environment.add_filter("indent", indent);
     environment.add_filter("comment", comment);
     environment.add_filter("basename", |path: &str| split_path(path).1.to_owned());
     environment.add_filter("dirname", dirname);
@@ -63,6 +65,22 @@ fn title(text: &str) -> String {
         first.to_uppercase() + &rest.to_lowercase()
     };
     words.map(capitalised).collect()
+}
+
+fn indent(text: Jinja, width: Option<u8>, first: Option<bool>, named: Kwargs) -> Result<String> {
+    let margin = " ".repeat(width.or(named.get("width")?).unwrap_or(4).into());
+    let indents_first = first.or(named.get("first")?) == Some(true);
+    let indents_blank = named.get::<Option<bool>>("blank")? == Some(true);
+    named.assert_all_used()?;
+    let text = text.as_str().filter(|text| !text.contains(is_unusual_line_break));
+    let text =
+        text.ok_or_else(|| refusal("`indent` is compiled only for text with LF line ends"))?;
+    let lines = text.split('\n').enumerate().map(|(number, line)| {
+        let is_indented =
+            if number == 0 { indents_first } else { indents_blank || !line.is_empty() };
+        if is_indented { format!("{margin}{line}") } else { line.to_owned() }
+    });
+    Ok(lines.collect::<Vec<_>>().join("\n"))
 }
 
 fn comment(text: &str) -> String {
