@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use crate::change::Change;
 use crate::context::StepContext;
+use crate::undone::Undone;
 
 pub trait StepKind {
     /// What undoing a step needs to know once its bundle no longer has it.

@@ -6,7 +6,7 @@ use bootpack_bundle::Action;
 use serde::{Deserialize, Serialize};
 
 use crate::context::StepContext;
-pub use crate::step_kind::{Applied, Check, StepKind, Undone};
+pub use crate::step_kind::{Applied, Check, StepKind};
 pub use crate::undone::Undone;
 
 /// Declares each kind's module, and leads from each variant of [`Action`] to its [`StepKind`].

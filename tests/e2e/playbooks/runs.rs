@@ -66,6 +66,33 @@ fn the_runners_policy_holds_for_the_playbook_as_a_whole() {
 }
 
 #[test]
+fn a_baked_playbook_is_skipped_and_one_for_the_boot_finds_the_baked_files() {
+    let (author, mut machine) = (author!(), Machine::offline());
+    let mut spec = spec("  - shell: echo baked >>/log", json!({"stage": "image"}));
+    let at_boot = "- {hosts: all, tasks: [shell: cat note >>/log]}";
+    spec["runners"][1] =
+        json!({"type": "data", "destination": "note", "content": "note", "stage": "image"});
+    spec["runners"].as_array_mut().unwrap().push(
+        json!({"type": "ansible-local", "destination": "b.yml", "content": at_boot, "stage": "boot"}),
+    );
+    for (stage, expected) in [("image", "baked"), ("boot", "note")] {
+        spec["bundle_stage"] = stage.into();
+        machine.boot(&publish(&author, &spec)).success().never_says("ansible.install");
+        assert_eq!(logged(&machine), expected);
+        machine.reboot();
+    }
+}
+
+#[test]
+fn a_download_needs_a_pin_only_if_its_playbook_compiles() {
+    let author = author!();
+    let download = "  - get_url: {url: 'http://127.0.0.1:9/a', dest: /a}";
+    author.write("whole.json", spec(download, json!({})).to_string());
+    author.run(&["publish", "whole.json", "--store", "store"]).failure().says("bootpack pin");
+    publish(&author, &spec(&format!("{download}\n  - command: '{{{{ 1 | random }}}}'"), json!({})));
+}
+
+#[test]
 fn ignore_errors_does_not_cover_a_timeout() {
     let (author, machine) = (author!(), Machine::offline());
     let spec = spec("  - {command: sleep 60, ignore_errors: true}", json!({"timeout": "1s"}));

@@ -1,6 +1,6 @@
 //! Makes one list of steps from the tasks that a playbook has on each system.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use bootpack_bundle::task::System;
 use bootpack_bundle::{Action, Condition, Pinned, Policy, Step, Task};
@@ -27,7 +27,7 @@ pub fn merge(systems: Vec<(System, Vec<Placed>)>, runner: &Policy) -> Vec<Step> 
     // Whether the runner is finished, baked or followed by a reboot is up to its closing step.
     let Policy { timeout_seconds, retries, on_failure, .. } = *runner;
     let policy = Policy { timeout_seconds, retries, on_failure, ..Policy::default() };
-    let (mut steps, mut ids) = (Vec::new(), HashSet::new());
+    let (mut steps, mut ids) = (Vec::new(), HashMap::new());
     for mut forms in places.into_values() {
         let does_something = |task: &Task| !task.operations.is_empty() || task.handler.is_some();
         if forms.iter().any(|(form, _)| does_something(&form.task)) {
@@ -61,8 +61,10 @@ fn condition(systems: &[System]) -> Condition {
     Condition { os_family: shared(families), arch: shared(systems.iter().map(|it| it.arch)) }
 }
 
-fn unused(id: String, taken: &mut HashSet<String>) -> String {
-    let numbered = (2..).map(|number| format!("{id} ({number})"));
-    let mut candidates = [id.clone()].into_iter().chain(numbered);
-    candidates.find(|id| taken.insert(id.clone())).expect("the numbers do not end")
+/// `taken` holds each id so far, with the number of tasks that wanted it.
+fn unused(id: String, taken: &mut HashMap<String, usize>) -> String {
+    match *taken.entry(id.clone()).and_modify(|count| *count += 1).or_insert(1) {
+        1 => id,
+        number => unused(format!("{id} ({number})"), taken),
+    }
 }
