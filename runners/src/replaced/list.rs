@@ -109,7 +109,8 @@ impl Originals {
     /// Returns once the entries are on the disk.
     pub(crate) fn append(&self, entries: Vec<Entry>) -> Result<()> {
         if !self.exists() {
-            self.rewrite()?;
+            self.make_folder()?;
+            disk::write_bytes(&self.file(), b"", &with_mode(0o600))?;
         }
         let bytes = to_lines(entries.iter().cloned().map(Line::Entry))?;
         let append = || {

@@ -89,6 +89,15 @@ fn a_watcher_runs_when_a_boot_puts_its_file_back_and_is_owed_until_it_succeeds()
 }
 
 #[test]
+fn a_machine_without_local_ssds_has_not_drifted_from_the_option() {
+    let site = Site::new();
+    let spec = json!({"local_ssd_filesystem": {"mountpoint": "/mnt/ssd"}});
+    site.machine.sh("rm -f /usr/bin/systemctl").success();
+    site.machine.boot(&site.publish_spec(&spec, &[])).success();
+    site.vm("drift").success().says("this machine has no local SSD");
+}
+
+#[test]
 fn a_repair_does_not_finish_a_failed_boot_or_hide_it() {
     let site = Site::new();
     site.boot(&[data("/srv/early", "ours"), shell("mount", "false"), data("/srv/late", "ours")])

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use bootpack_bundle::{Action, Step};
 use bootpack_runners::kinds::{self, Check};
-use bootpack_runners::{StepContext, Workspace};
+use bootpack_runners::{StepContext, Workspace, local_ssd};
 use serde::Serialize;
 
 use crate::deadline::Deadline;
@@ -87,10 +87,19 @@ fn examine(
         Ok(Check::Differs(_)) if is_overwritten(step, written_later) => {
             found(State::NotCheckable, "a later step changes the same file")
         }
+        Ok(Check::Differs(_)) if lacks_local_ssds(step, context) => {
+            found(State::NotCheckable, "this machine has no local SSD")
+        }
         Ok(Check::Differs(how)) => found(State::Differs, &how),
         Ok(Check::CannotTell(why)) => found(State::NotCheckable, why),
         Err(error) => found(State::CheckFailed, &format!("{error:#}")),
     }
+}
+
+/// The option is no error on such a machine, and mounts nothing.
+fn lacks_local_ssds(step: &Step, context: &StepContext) -> bool {
+    matches!(step.action, Action::LocalSsd(_))
+        && local_ssd::count_local_ssds(context.supervisor).is_ok_and(|count| count == 0)
 }
 
 /// A tree's action without the entries that later steps replace.
