@@ -49,6 +49,21 @@ fn a_run_goes_on_after_each_reboot() {
 }
 
 #[test]
+fn a_compiled_playbook_goes_on_after_a_reboot_and_still_owes_its_handler() {
+    let mut site = site();
+    let playbook = "- hosts: all
+  tasks:
+  - {copy: {dest: /var/conf, content: a}, notify: restart}
+  - shell: echo task >>/var/trace; touch $BOOTPACK_REBOOT_FILE
+  handlers: [{name: restart, shell: echo handler >>/var/trace}]";
+    let runner = json!({"type": "ansible-local", "destination": "a.yml", "content": playbook});
+    let stub = site.publish_spec(&json!({"compile_playbooks": true, "runners": [runner]}), &[]);
+    boot_to_reboot(&mut site, &stub).says("rebooting for runner:a.yml#shell");
+    site.machine.boot(&stub).success();
+    assert_eq!(site.trace(), "task handler");
+}
+
+#[test]
 fn no_stub_returns_from_a_nested_reboot() {
     let mut site = site();
     let inner = site.publish(&[rebooting("a"), tracer("b")]);

@@ -1,5 +1,6 @@
 //! Keywords, variables, handlers and the modules that run commands.
 
+use bootpack_tests::tools;
 use serde_json::json;
 
 use crate::comparison::Comparison;
@@ -41,7 +42,7 @@ fn keywords_variables_and_handlers_work_as_in_ansible() {
     };
     comparison.add_data("more.yml", "from_file: '{{ level }}-file'\nfrom_args: file\n");
     comparison.runner["args"] =
-        r#"-e @more.yml --extra-vars='{"from_json": {"a": 1}}' -e "from_args='a b'""#.into();
+        r#"-b -v -e @more.yml --extra-vars='{"from_json": {"a": 1}}' -e "from_args='a b'""#.into();
     comparison.runner["env"] = json!({"FROM_RUNNER": "runner"});
     let [first, second] = comparison.run_twice();
     assert!(first.succeeded && second.succeeded);
@@ -54,8 +55,7 @@ fn commands_get_the_same_words_folders_and_variables() {
     let Some(mut comparison) = Comparison::new(include_str!("language/commands.yml")) else {
         return;
     };
-    let has_sudo = comparison.with_ansible.sh("sudo -u daemon true").code == Some(0);
-    comparison.runner["argv"] = json!(["-e", json!({"has_sudo": has_sudo}).to_string()]);
+    let Some(_) = tools::find("sudo") else { return };
     comparison.add_data("beside.txt", "");
     comparison.on_both(
         r#"cd /t; mkdir folder; mkdir -m 777 open; touch old-1 folder/.rc; ln -s none dangling
@@ -64,6 +64,7 @@ printf '%s\n' '#!/bin/sh' 'case $PWD in /t*) echo "in $PWD" ;; esac >>/t/log' \
     );
     let [first, _] = comparison.run_twice();
     assert!(first.files.contains("<two wordsx>"), "{}", first.files);
+    assert!(first.files.contains("daemon daemon /usr/sbin two words /t/open"), "{}", first.files);
     assert_eq!(first.results.iter().filter(|result| result.ends_with("ignored")).count(), 3);
 }
 

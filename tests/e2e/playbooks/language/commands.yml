@@ -42,6 +42,7 @@
       become: true
       become_user: daemon
       args: {chdir: /t/open, creates: user}
-      when: has_sudo
+      become_method: sudo
+      check_mode: no
     - shell: id -un >>/t/log
       become_user: daemon

@@ -41,6 +41,7 @@
     - set_fact:
         overridden: fact
         from_args: fact
+        cacheable: true
     - set_fact:
         seen: "{{ seen + [item] }}"
       with_items: [x, "{{ packages }}"]
@@ -81,13 +82,15 @@
       loop: []
     - debug: {var: packages}
     - debug: {var: missing}
+    - debug: {msg: shown, verbosity: 1}
     - debug: {msg: hidden, verbosity: 2}
     - assert:
         that: [level == 'play', "{{ packages is contains 'a' }}"]
         success_msg: fine
         quiet: true
-    - assert: {that: level == 'other', fail_msg: no}
+    - assert: {that: level == 'other', fail_msg: it is not}
       ignore_errors: true
+    - ansible.builtin.assert: that="1 < 2" msg=unused
     - fail: msg="not this time"
       ignore_errors: true
     - copy:

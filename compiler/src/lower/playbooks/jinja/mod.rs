@@ -9,6 +9,7 @@ mod guards;
 mod list_filters;
 mod regex_filters;
 mod rewrite;
+mod spelling;
 mod tests_of_values;
 mod text_filters;
 mod values;

@@ -6,20 +6,19 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use minijinja::machinery::ast::{self, BinOpKind, CallArg, CompareOpKind, Expr, Stmt, UnaryOpKind};
+use minijinja::machinery::ast::{self, CallArg, Expr, Stmt, UnaryOpKind};
 use minijinja::machinery::{parse, parse_expr};
 use minijinja::syntax::SyntaxConfig;
 
 use super::borrowed::METHODS;
 use super::guards::is_among;
+use super::spelling::{comparison, operator, with_stand_ins, without_stand_ins};
 use super::{filters, tests_of_values};
 use crate::lower::playbooks::needs_ansible::{leave, needs_ansible};
 use crate::lower::playbooks::short_form::unescape;
 
 /// The variable that holds [`Rewritten::texts`].
 pub const TEXTS: &str = "__texts";
-/// These stand in for `\`, and for a `'` or `"` after one, so that the parser undoes no escape.
-const STAND_INS: [(char, char); 3] = [('\u{f0001}', '\\'), ('\u{f0002}', '\''), ('\u{f0003}', '"')];
 
 /// What a backslash does in a string between `{{` and `}}`.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -59,22 +58,6 @@ pub fn expression(text: &str) -> Result<Rewritten> {
 
 fn unreadable(error: minijinja::Error) -> anyhow::Error {
     needs_ansible(format!("a template cannot be read: {}", error.detail().unwrap_or("bad syntax")))
-}
-
-fn with_stand_ins(text: &str) -> Result<String> {
-    let [backslash, single, double] = STAND_INS.map(|(stand_in, _)| stand_in);
-    if text.contains([backslash, single, double]) {
-        leave!("a template has a character for private use");
-    }
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let text = text.replace(r"\\", &format!("{backslash}{backslash}"));
-    let text = text.replace(r"\'", &format!("\\{single}")).replace("\\\"", &format!("\\{double}"));
-    Ok(text.replace('\\', &backslash.to_string()))
-}
-
-fn without_stand_ins(text: &str) -> String {
-    let original = |c| STAND_INS.iter().find(|(stand_in, _)| *stand_in == c).map_or(c, |it| it.1);
-    text.chars().map(original).collect()
 }
 
 impl Rewritten {
@@ -284,41 +267,4 @@ type Writer = fn(&mut Rewritten, &Expr) -> Result<String>;
 
 fn is_facts(expression: &Expr) -> bool {
     matches!(expression, Expr::Var(it) if it.id == "ansible_facts")
-}
-
-fn operator(kind: BinOpKind) -> &'static str {
-    use BinOpKind::*;
-    match kind {
-        Eq => "==",
-        Ne => "!=",
-        Lt => "<",
-        Lte => "<=",
-        Gt => ">",
-        Gte => ">=",
-        In => "in",
-        ScAnd => "and",
-        ScOr => "or",
-        Add => "+",
-        Sub => "-",
-        Mul => "*",
-        Div => "/",
-        FloorDiv => "//",
-        Rem => "%",
-        Pow => "**",
-        Concat => "~",
-    }
-}
-
-fn comparison(kind: CompareOpKind) -> &'static str {
-    use CompareOpKind::*;
-    match kind {
-        Eq => "==",
-        Ne => "!=",
-        Lt => "<",
-        Lte => "<=",
-        Gt => ">",
-        Gte => ">=",
-        In => "in",
-        NotIn => "not in",
-    }
 }
