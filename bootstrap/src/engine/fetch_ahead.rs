@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Blob, Content, Manifest, Step, Task};
+use bootpack_bundle::{Blob, Content, Step, Task};
 use bootpack_runners::codes::STATE_UNUSABLE;
 use bootpack_runners::{StepContext, disk};
 use nix::sys::statvfs::statvfs;
@@ -20,11 +20,10 @@ use crate::{console, files, source};
 /// Left free beside a fetched file and the copy of it that its step makes.
 const SPARE_BYTES: u64 = 256 << 20;
 
-/// `current` is the bundle that the machine has now.
-pub fn fetch(plan: &Plan, current: Option<&Manifest>, services: &Services) -> Result<()> {
+/// `earlier` are the steps of the bundle that the machine is leaving.
+pub fn fetch(plan: &Plan, earlier: &[Step], services: &Services) -> Result<()> {
     let steps = steps_to_write(plan);
-    let earlier = current.into_iter().flat_map(|manifest| &manifest.steps);
-    let unpacked: HashSet<_> = (earlier.filter_map(|step| step.action.packed_tree()))
+    let unpacked: HashSet<_> = (earlier.iter().filter_map(|step| step.action.packed_tree()))
         .flat_map(|tree| tree.packs.iter().chain(&tree.large_files))
         .map(|blob| blob.sha256)
         .collect();

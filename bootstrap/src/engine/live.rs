@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use bootpack_bundle::report::State;
-use bootpack_bundle::{BundleStage, Manifest, Verified, ensure_with};
+use bootpack_bundle::{BundleStage, Manifest, Step, Verified, ensure_with};
 use bootpack_runners::codes::INSIDE_A_RUN;
 use bootpack_runners::{ProcessId, StepContext, disk};
 
@@ -16,12 +16,12 @@ use super::services::{Connections, Services};
 use super::session::Exit;
 use super::summary::Summary;
 use super::{fetch_ahead, install, notice, planning, preflight, recovery};
-use crate::applied::AppliedState;
+use crate::applied::{AppliedState, Update};
 use crate::identity::{BootId, InstanceId};
 use crate::journal::{Began, records};
-use crate::planner::{Plan, Selection};
+use crate::planner::{self, Plan, Selection};
 use crate::process::OUTSIDE_STEPS;
-use crate::{paths, source};
+use crate::{mask, paths, source};
 
 /// It holds the bundle's lock. Until [`Self::run`], only the cache is written to.
 pub struct LiveBundle<'a> {
@@ -29,6 +29,10 @@ pub struct LiveBundle<'a> {
     request: RunRequest,
     services: Services,
     state: AppliedState,
+    /// The manifest that the machine ran last, if that is another one and the cache has it.
+    earlier: Option<Manifest>,
+    /// The steps that [`planner::uncovered`] makes due. `state` has them, and the disk not yet.
+    due: Vec<String>,
     lock: Lock,
 }
 
@@ -47,19 +51,28 @@ impl<'a> LiveBundle<'a> {
             "{} is running this very command, which would have to wait for it to end",
             manifest.bundle
         );
-        let state = recovery::read_state(&lock.name, &request.store, instance)?;
+        let mut state = recovery::read_state(&lock.name, &request.store, instance.clone())?;
+        let last = state.history().current().map(|version| version.manifest);
+        let earlier =
+            last.filter(|it| *it != bundle.digest()).and_then(|it| source::cached_manifest(&it));
+        let uncovered =
+            earlier.iter().flat_map(|it| planner::uncovered(&it.steps, &manifest.steps));
+        let due: Vec<_> = uncovered.map(|step| step.id.clone()).collect();
+        due.iter().for_each(|id| state.update(&instance, Update::Due(id.clone())));
+        let proxy = earlier.iter().flat_map(|it| &it.proxy);
+        proxy.for_each(|proxy| mask::hide_password_in(&proxy.url));
         let services =
             Services::new(lock.name.clone(), BundleStage::Boot, manifest, &request, connections);
-        Ok(Self { bundle, request, services, state, lock })
+        Ok(Self { bundle, request, services, state, earlier, due, lock })
     }
 
     pub fn state(&self) -> &AppliedState {
         &self.state
     }
 
-    /// The manifest that the machine ran last, while the cache has it.
-    pub fn current_manifest(&self) -> Option<Manifest> {
-        source::cached_manifest(&self.state.history().current()?.manifest)
+    /// Those of the bundle that the machine is leaving.
+    pub fn earlier_steps(&self) -> &[Step] {
+        self.earlier.as_ref().map_or(&[], |manifest| &manifest.steps)
     }
 
     pub fn select(&mut self, selection: Selection) {
@@ -96,11 +109,16 @@ impl<'a> LiveBundle<'a> {
     /// `plan` is that of [`Self::plan`]. An error means that nothing has been changed.
     pub fn run(self, plan: &Plan, on_end: &mut dyn FnMut(Summary)) -> Result<Exit> {
         let (start, folder) = (Instant::now(), self.services.workspace.fetched_ahead());
-        let has_packs = plan.steps.iter().any(|it| it.step.action.packed_tree().is_some());
-        let current = has_packs.then(|| self.current_manifest()).flatten();
         let began = self.began();
-        let exit = fetch_ahead::fetch(plan, current.as_ref(), &self.services).and_then(|()| {
-            let run = BundleRun::begin(self.bundle, &self.request, || self.services, began, start)?;
+        let exit = fetch_ahead::fetch(plan, self.earlier_steps(), &self.services).and_then(|()| {
+            let run = BundleRun::begin(
+                self.bundle,
+                &self.request,
+                || self.services,
+                &self.due,
+                began,
+                start,
+            )?;
             if self.request.lineage.announces() {
                 notice::running();
             }

@@ -127,7 +127,7 @@ fn run_verified(
     began.report.step_count = manifest.steps.len();
     let (name, stage) = (began.name.clone(), began.report.stage);
     let services = || Services::new(name, stage, manifest, request, connections.clone());
-    match panic::catch(|| BundleRun::begin(bundle, request, services, began, start)) {
+    match panic::catch(|| BundleRun::begin(bundle, request, services, &[], began, start)) {
         Ok(run) => {
             early.remove_record();
             Ok(run.finish(&mut |_| {}))

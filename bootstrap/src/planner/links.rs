@@ -56,6 +56,27 @@ impl Touched {
     }
 }
 
+/// The steps of `new` that write a path which a step of `old` has stopped writing. That step may
+/// have had the last word, and nothing else would make them put their own content back.
+pub fn uncovered<'a>(old: &[Step], new: &'a [Step]) -> Vec<&'a Step> {
+    let now: HashMap<_, _> = new.iter().map(|step| (&step.id, step)).collect();
+    let mut given_up = Touched::default();
+    for step in old {
+        match now.get(&step.id) {
+            Some(now) if now.action == step.action => {}
+            Some(now) => {
+                let kept: BTreeSet<_> = written_paths(now).into_iter().collect();
+                given_up
+                    .paths
+                    .extend(written_paths(step).into_iter().filter(|it| !kept.contains(it)));
+            }
+            None => given_up.add(step),
+        }
+    }
+    let is_any = !given_up.paths.is_empty() || !given_up.folders.is_empty();
+    new.iter().filter(|step| is_any && given_up.overlaps(step)).collect()
+}
+
 fn packed_folder(step: &Step) -> Option<&Path> {
     let destination = &step.action.packed_tree()?.destination;
     (!destination.is_temporary()).then(|| Path::new(destination.as_str()))

@@ -13,8 +13,8 @@ use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::{Action, BundleStage, Step, StepStage};
 use bootpack_runners::codes::NO_SUCH_STEP;
-pub use links::written_paths;
 use links::{Touched, Watchers};
+pub use links::{uncovered, written_paths};
 pub use past::Past;
 pub use plan::{
     Decision, Intent, MOST_REBOOTS, MachineFacts, Plan, PlannedStep, RunReason, Selection,

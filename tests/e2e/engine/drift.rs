@@ -10,6 +10,7 @@ const PLAYBOOK: &str = "
   - {name: line, lineinfile: {path: /srv/lines, line: ours, create: true}, notify: reload}
   - {name: build, shell: 'echo build >>/var/trace; touch /srv/built', args: {creates: /srv/built}}
   - {name: always, shell: 'echo command >>/var/trace'}
+  - {name: mount, ansible.posix.mount: {path: /srv/scratch, src: tmpfs, fstype: tmpfs, state: mounted}}
   handlers:
   - {name: reload, shell: 'echo handler >>/var/trace'}
 ";
@@ -48,10 +49,11 @@ fn drift_names_what_differs_and_a_repair_runs_only_handlers_and_watchers() {
     assert_eq!(site.cloud.requests().len(), 0);
 
     let damage = "cd /srv; echo x >content; chmod 644 mode; chown 0 owner; : >lines
-        rm tree/file built /etc/profile.d/set_ofi*";
+        umount scratch; rm tree/file built /etc/profile.d/set_ofi*";
     site.machine.sh(damage).success();
     let found = with_state(&site.vm("drift --json").failure().json(), "differs");
-    let runners = "/srv/content /srv/mode /srv/owner /srv/tree site.yml#line site.yml#build";
+    let runners =
+        "/srv/content /srv/mode /srv/owner /srv/tree site.yml#line site.yml#build site.yml#mount";
     assert_eq!(found.split_once(' ').unwrap().1, runners);
     site.vm("drift").failure().says("/srv/mode has another mode or owner");
     assert_eq!(

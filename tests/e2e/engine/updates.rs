@@ -237,6 +237,17 @@ fn the_executable_that_the_new_stub_pins_does_the_work_under_a_new_key() {
 }
 
 #[test]
+fn a_file_goes_back_to_its_folder_s_content_when_the_runner_that_overrode_it_is_gone() {
+    let site = Site::new();
+    site.author.write("tree/conf", "from the folder");
+    let tree = || json!({"type": "data", "destination": "/srv/app", "source": "tree"});
+    site.boot(&[tree()]).success();
+    site.update(&site.publish(&[tree(), data("/srv/app/conf", "override")]), "").success();
+    assert_eq!(steps(&site.vm("rollback --json").success().json()), "/srv/app:affected");
+    assert_eq!(site.machine.read("/srv/app/conf"), "from the folder");
+}
+
+#[test]
 fn a_step_cannot_update_the_bundle_that_runs_it() {
     let site = Site::new();
     site.machine.write("/run/other", site.publish(&[]));

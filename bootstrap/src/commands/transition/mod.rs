@@ -80,10 +80,10 @@ pub fn carry_out(
 /// unless they are known not to have started.
 fn scripts_left_behind(live: &LiveBundle, plan: &Plan) -> Vec<String> {
     let wanted: HashMap<_, _> = plan.steps.iter().map(|it| (&it.step.id, it)).collect();
-    let steps = live.current_manifest().into_iter().flat_map(|manifest| manifest.steps);
-    let left = steps.filter(planner::is_script).filter(|step| {
+    let steps = live.earlier_steps().iter();
+    let left = steps.filter(|step| planner::is_script(step)).filter(|step| {
         let planned = wanted.get(&step.id);
         planned.is_none_or(|it| it.fingerprint != step.fingerprint() && !it.decision.is_finished())
     });
-    left.map(|step| step.id).collect()
+    left.map(|step| step.id.clone()).collect()
 }

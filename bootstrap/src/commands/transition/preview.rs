@@ -16,9 +16,9 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::outcome::{Outcome, StepOutcome, reason_word};
 use crate::engine::LiveBundle;
-use crate::mask;
 use crate::planner::{Plan, Undo};
 use crate::process::OUTSIDE_STEPS;
+use crate::{mask, source};
 
 /// A larger file is only said to differ.
 const MOST_DIFF_BYTES: u64 = 1 << 20;
@@ -26,8 +26,13 @@ const MOST_DIFF_BYTES: u64 = 1 << 20;
 pub fn fill(outcome: &mut Outcome, live: &LiveBundle, plan: &Plan) -> Result<()> {
     outcome.add_undone(live.look(OUTSIDE_STEPS, |it| originals::preview(it, &plan.pruned))?);
     outcome.add_undone(plan.undo.iter().map(|undo| describe(undo, plan)).collect());
-    let current = live.current_manifest().map(|manifest| manifest.steps).unwrap_or_default();
-    let earlier: HashMap<_, _> = current.iter().flat_map(|step| step.action.contents()).collect();
+    // The file of a secret may outlast the bundle that named it, so every cached one is asked.
+    let cached = source::cached_manifests();
+    let all = cached.iter().flat_map(|it| &it.steps).flat_map(|step| step.action.contents());
+    let secrets = all.filter(|(_, content)| matches!(content, Content::Secret(_)));
+    let current = live.earlier_steps();
+    let earlier: HashMap<_, _> =
+        current.iter().flat_map(|step| step.action.contents()).chain(secrets).collect();
     let mut triggered = BTreeSet::new();
     for (at, planned) in plan.steps.iter().enumerate() {
         if !planned.decision.has_work() && !triggered.contains(&at) {

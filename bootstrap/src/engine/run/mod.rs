@@ -42,17 +42,19 @@ pub struct BundleRun<'a> {
 }
 
 impl<'a> BundleRun<'a> {
-    /// The caller holds the lock of `began.name`.
+    /// The caller holds the lock of `began.name`. The steps in `due` are noted as that first of all.
     pub fn begin(
         bundle: &'a Verified,
         request: &'a RunRequest,
         services: impl FnOnce() -> Services,
+        due: &[String],
         began: Began,
         start: Instant,
     ) -> Result<Self> {
         let (manifest, name) = (bundle.manifest(), began.name.clone());
         let previous = recovery::end_killed_run(&name)?;
         let (mut applied, journal) = recovery::open_state(&began, manifest)?;
+        progress::record_due(due.iter().map(String::as_str), &mut applied)?;
         if began.report.stage == BundleStage::Boot {
             let noted = progress::record_version(request, Progress::Begun, &mut applied);
             // A boot goes on without it, since the step that frees the disk may be yet to come.
