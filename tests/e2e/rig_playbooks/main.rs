@@ -1,5 +1,6 @@
 //! The tasks for packages, services and accounts, under a real systemd and with the real apt and dnf.
 
+mod day_two;
 mod differential;
 mod node;
 mod pair;
