@@ -1,6 +1,7 @@
 //! A large tree, whose list of entries and small files are stored compressed outside the manifest.
 
 use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Read};
 
 use serde::{Deserialize, Serialize};
 
@@ -90,13 +91,12 @@ impl PackedTree {
     }
 
     /// `lines` is the index, verified and decompressed.
-    pub fn read_index(&self, lines: impl std::io::Read) -> Result<TreeIndex, IndexError> {
+    pub fn read_index(&self, lines: impl Read) -> Result<TreeIndex, IndexError> {
         let large: HashMap<_, _> = self.large_files.iter().map(|it| (it.sha256, it)).collect();
         let (mut entries, mut packs) = (Vec::new(), vec![Vec::new(); self.packs.len()]);
         let mut current = usize::MAX;
-        let lines = std::io::BufReader::new(lines.take(crate::limits::INDEX_BYTES));
-        for line in serde_json::Deserializer::from_reader(lines).into_iter() {
-            let (path, node) = match line? {
+        for line in BufReader::new(lines.take(crate::limits::INDEX_BYTES)).lines() {
+            let (path, node) = match serde_json::from_str(&line.map_err(serde_json::Error::io)?)? {
                 IndexLine::Pack(number) => {
                     current = number;
                     continue;
@@ -126,6 +126,13 @@ impl PackedTree {
             Some(path) => Err(IndexError::MisplacedEntry(path.to_owned())),
             None => Ok(TreeIndex { tree, packs }),
         }
+    }
+}
+
+impl TreeIndex {
+    /// The files of one pack, in order, each with its position in `tree.entries`.
+    pub fn files_in(&self, pack: usize) -> impl Iterator<Item = (usize, &Blob)> {
+        self.packs[pack].iter().filter_map(|&at| Some((at, self.tree.entries[at].blob()?)))
     }
 }
 

@@ -28,6 +28,9 @@ pub trait Downloads {
     /// A verified blob in memory, for what is known to be small.
     fn small_blob(&self, blob: &Blob) -> Result<Vec<u8>>;
 
+    /// Says that these blobs will be asked for soon, in this order, to fill `bytes` of files.
+    fn expect(&self, _blobs: &[&Blob], _bytes: u64) {}
+
     /// The value of a Secret Manager version.
     fn secret(&self, version: &str) -> Result<Vec<u8>>;
 

@@ -16,6 +16,7 @@ mod marked_block;
 pub mod mounts;
 pub mod originals;
 mod packages;
+pub mod packs;
 mod pending;
 mod probe;
 mod process_id;

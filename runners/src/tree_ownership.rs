@@ -100,13 +100,16 @@ impl<'a> TreeOwnership<'a> {
                 && found.created().is_ok_and(is_new)
                 && disk::entries(&self.top).all(|entry| entry.ends_with("lost+found"))
         };
-        if self.top.metadata().map_or(true, is_waiting) {
+        let top = self.top.metadata().ok();
+        let is_top_new = top.is_none();
+        if top.is_none_or(is_waiting) {
             self.record.folders.insert(String::new());
         }
         let mut new_folders = Vec::<&str>::new();
         for TreeEntry { path, node } in &self.tree.entries {
-            let is_new = new_folders.iter().any(|folder| Path::new(path).starts_with(folder));
-            let found = self.top.join(path).symlink_metadata().ok().filter(|_| !is_new);
+            let is_new =
+                is_top_new || new_folders.iter().any(|folder| Path::new(path).starts_with(folder));
+            let found = (!is_new).then(|| self.top.join(path).symlink_metadata().ok()).flatten();
             match node {
                 TreeNode::Link { target } => {
                     _ = self.record.links.insert(path.clone(), target.clone())

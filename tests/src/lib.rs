@@ -7,8 +7,10 @@ mod mirror;
 pub mod rig;
 pub mod runner;
 pub mod tools;
+mod upstream;
 
 pub use author::Author;
 pub use finished::Finished;
 pub use machine::Machine;
 pub use mirror::Mirror;
+pub use upstream::Upstream;

@@ -189,6 +189,10 @@ impl Downloads for StepTools<'_> {
         Ok(bytes)
     }
 
+    fn expect(&self, blobs: &[&Blob], bytes: u64) {
+        source::prefetch_blobs(&self.services.connections.source, blobs, bytes);
+    }
+
     fn secret(&self, version: &str) -> Result<Vec<u8>> {
         let Services { secrets, connections, proxy, .. } = self.services;
         if let Some(value) = secrets.borrow().get(version) {

@@ -112,12 +112,11 @@ fn run_verified(
         }
         Err(error) => return Ok(fail_early(early, request, &connections, error)),
     };
-    if let Some(proxy) =
-        manifest.proxy.as_ref().filter(|&proxy| Some(proxy) != request.proxy.as_ref())
+    manifest.proxy.iter().for_each(|proxy| mask::hide_password_in(&proxy.url));
+    if let Some(source) =
+        source::reopen_for(manifest, &request.store, request.proxy.as_ref(), &connections.platform)
     {
-        mask::hide_password_in(&proxy.url);
-        connections.source =
-            source::open(&request.store, connections.platform.clone(), Some(proxy));
+        connections.source = source;
     }
     let mut began = early.run().began.clone();
     (began.name, began.parent) = (lock.name.clone(), request.lineage.parent.clone());

@@ -20,7 +20,6 @@ use crate::net::{CONNECTIONS, Effort, Fault, Kind, Retry, broken_off};
 const BUFFER_BYTES: u64 = 128 << 10;
 /// A transfer that breaks after this many bytes gets its whole patience again.
 const PROGRESS_BYTES: u64 = 1 << 20;
-const REPUBLISH: &str = "publish the bundle again, and find out who changed it";
 
 /// How much of a chunk is in the file.
 #[derive(Default)]
@@ -35,8 +34,11 @@ pub fn explain(source: &dyn Source, object: &str, fault: Fault) -> anyhow::Error
         Kind::Halted(halt) => return halt.into(),
         Kind::Local => return fault.into(),
         Kind::Damaged => {
-            return NOT_SIGNED_BYTES
-                .error(format!("{} was refused: {fault}; {REPUBLISH}", source.url(object)));
+            return NOT_SIGNED_BYTES.error(format!(
+                "{} was refused: {fault}; {}",
+                source.url(object),
+                source.cure_for_change(object)
+            ));
         }
         Kind::Denied | Kind::Forbidden => STORE_DENIED,
         Kind::Missing => STORE_MISSING,
@@ -55,8 +57,11 @@ pub fn read(source: &dyn Source, object: &str, limit: u64, effort: Effort) -> Re
         }
         match size.unwrap_or(bytes.len() as u64) <= limit {
             true => Ok(bytes),
-            false => Err(Kind::Final
-                .because(format!("it is over the limit of {} KiB; {REPUBLISH}", limit >> 10))),
+            false => Err(Kind::Final.because(format!(
+                "it is over the limit of {} KiB; {}",
+                limit >> 10,
+                source.cure_for_change(object)
+            ))),
         }
     };
     Retry::new(&source.url(object), effort)

@@ -15,6 +15,11 @@ pub trait Source: Send + Sync {
 
     /// The start of an error's message, such as "cannot read URL".
     fn cannot_read(&self, object: &str) -> String;
+
+    /// What to do about an object that is not as it was signed.
+    fn cure_for_change(&self, _object: &str) -> &'static str {
+        "publish the bundle again, and find out who changed it"
+    }
 }
 
 pub struct Opened {

@@ -14,21 +14,46 @@ use crate::net::{CONNECTIONS, Effort};
 
 /// Starts on the blobs of `steps`, in order. Any trouble is left for the step that needs the blob.
 pub fn prefetch<'a>(source: &Arc<VerifiedSource>, steps: impl Iterator<Item = &'a Step>) {
-    let (mut all, mut to_write) = (Vec::new(), Vec::new());
-    for (path, content) in steps.flat_map(|step| step.action.contents()) {
-        let Content::Blob(blob) = content else { continue };
-        all.push(blob);
-        let seems_in_place = path.starts_with('/')
-            && Path::new(&path).metadata().is_ok_and(|it| it.len() == blob.size);
-        to_write.extend((!seems_in_place).then_some(blob));
+    let (mut all, mut to_write) = (Vec::new(), HashSet::new());
+    let mut needed = 0;
+    for step in steps {
+        for (path, content) in step.action.contents() {
+            let Content::Blob(blob) = content else { continue };
+            all.push(blob);
+            let seems_in_place = path.starts_with('/')
+                && Path::new(&path).metadata().is_ok_and(|it| it.len() == blob.size);
+            if !seems_in_place {
+                needed += blob.size;
+                to_write.insert(blob.sha256);
+            }
+        }
+        if let Some(tree) = step.action.packed_tree() {
+            all.extend(tree.blobs());
+            to_write.insert(tree.index.sha256);
+            // Where the folder is there, only the step can tell which packs it needs.
+            if tree.destination.is_temporary() || !Path::new(tree.destination.as_str()).exists() {
+                needed += tree.bytes;
+                to_write.extend(tree.blobs().map(|blob| blob.sha256));
+            }
+        }
     }
-    let needed = to_write.iter().map(|blob| blob.size).sum();
-    let to_write: HashSet<_> = to_write.iter().map(|blob| blob.sha256).collect();
+    start(source, &all, needed, |blob| to_write.contains(&blob.sha256));
+}
+
+/// The same for blobs that a step is about to ask for. `needed` is the room that its files take.
+pub fn prefetch_blobs(source: &Arc<VerifiedSource>, blobs: &[&Blob], needed: u64) {
+    start(source, blobs, needed, |_| true);
+}
+
+fn start(
+    source: &Arc<VerifiedSource>,
+    all: &[&Blob],
+    needed: u64,
+    is_wanted: impl Fn(&Blob) -> bool,
+) {
     let is_cached = |blob: &Blob| cache::entry(&blob.sha256, BLOB).exists();
-    let wanted = source
-        .admit(&all, needed)
-        .into_iter()
-        .filter(|blob| to_write.contains(&blob.sha256) && !is_cached(blob));
+    let wanted =
+        source.admit(all, needed).into_iter().filter(|blob| is_wanted(blob) && !is_cached(blob));
     let (queue, next): (Arc<[Blob]>, _) =
         (wanted.cloned().collect(), Arc::new(AtomicUsize::new(0)));
     for _ in 0..queue.len().min(CONNECTIONS) {

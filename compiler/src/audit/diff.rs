@@ -10,8 +10,12 @@ use serde::Serialize;
 use serde_json::Value;
 use similar::{Algorithm, DiffTag, TextDiff, capture_diff_slices};
 
+use super::packed::ListedStep;
 use super::{Bundle, NO_SIGNER_CHECKED, as_text, step_kinds};
 use crate::text::{printable, printable_lines};
+
+/// When more files of a packed tree differ, each is shown by its digest.
+const MOST_FILES_AS_TEXT: usize = 200;
 
 #[derive(Serialize)]
 pub struct Diff {
@@ -117,31 +121,50 @@ fn settings(bundle: &Bundle) -> Result<String> {
 }
 
 fn step_diff(old: Side, new: Side) -> Result<String> {
-    let definition = |side: Side| side.map(|(_, step)| serde_json::to_value(step)).transpose();
-    let [before, after] = [definition(old)?, definition(new)?].map(|it| it.as_ref().map(flattened));
-    let mut diff = unified("step", &before.unwrap_or_default(), &after.unwrap_or_default());
+    if old.map(|(_, step)| step) == new.map(|(_, step)| step) {
+        return Ok(String::new());
+    }
+    let [old, new] = [old, new]
+        .map(|side| side.map(|(bundle, step)| anyhow::Ok((bundle, bundle.listed(step)?))));
+    let (old, new) = (old.transpose()?, new.transpose()?);
+    let mut diff = unified("step", &definition(&old)?, &definition(&new)?);
 
-    let (old_files, new_files) = (files(old), files(new));
-    for path in old_files.keys().chain(new_files.keys()).collect::<BTreeSet<_>>() {
-        let (before, after) = (old_files.get(path), new_files.get(path));
-        let measure =
-            |file: Option<&(&Bundle, &Content)>| file.map(|(_, content)| content.measure());
-        if measure(before) != measure(after) {
-            diff += &unified(path, &comparable(before)?, &comparable(after)?);
-        }
+    let (old_files, new_files) = (files(&old), files(&new));
+    let measure = |file: Option<&(&Bundle, &Content)>| file.map(|(_, content)| content.measure());
+    let paths = old_files.keys().chain(new_files.keys());
+    let differing: BTreeSet<_> = paths
+        .filter(|path| measure(old_files.get(*path)) != measure(new_files.get(*path)))
+        .collect();
+    let is_packed = old.iter().chain(&new).any(|(_, listed)| listed.is_packed);
+    let shows_text = !is_packed || differing.len() <= MOST_FILES_AS_TEXT;
+    for path in differing {
+        let [before, after] =
+            [&old_files, &new_files].map(|it| comparable(it.get(path), shows_text));
+        diff += &unified(path, &before?, &after?);
     }
     Ok(diff)
 }
 
-fn files<'a>(side: Side<'a>) -> BTreeMap<String, (&'a Bundle<'a>, &'a Content)> {
-    let Some((bundle, step)) = side else { return BTreeMap::new() };
-    step.action.contents().into_iter().map(|(path, content)| (path, (bundle, content))).collect()
+fn definition(side: &Option<(&Bundle, ListedStep)>) -> Result<String> {
+    let Some((_, listed)) = side else { return Ok(String::new()) };
+    let mut lines = flattened(&serde_json::to_value(&listed.step)?);
+    for unpacked in listed.actions().skip(1) {
+        lines += &flattened(&serde_json::to_value(unpacked)?);
+    }
+    Ok(lines)
 }
 
-/// A file's text, or a line that stands for what is not text.
-fn comparable(file: Option<&(&Bundle, &Content)>) -> Result<String> {
+fn files<'a>(
+    side: &'a Option<(&Bundle, ListedStep)>,
+) -> BTreeMap<String, (&'a Bundle<'a>, &'a Content)> {
+    let Some((bundle, listed)) = side else { return BTreeMap::new() };
+    listed.contents().into_iter().map(|(path, content)| (path, (*bundle, content))).collect()
+}
+
+/// A file's text, or a line that stands for it.
+fn comparable(file: Option<&(&Bundle, &Content)>, shows_text: bool) -> Result<String> {
     let Some(&(bundle, content)) = file else { return Ok(String::new()) };
-    if let Some(text) = bundle.bytes(content)?.as_deref().and_then(as_text) {
+    if shows_text && let Some(text) = bundle.bytes(content)?.as_deref().and_then(as_text) {
         return Ok(text.to_owned());
     }
     let digest = content.measure().map(|(digest, _)| format!(", SHA-256 {digest}"));

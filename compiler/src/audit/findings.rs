@@ -46,6 +46,14 @@ pub struct Finding {
 }
 
 impl Finding {
+    pub fn place(&self) -> String {
+        let mut place = self.step.clone().unwrap_or("http_proxy".to_owned());
+        if let Some(file) = self.file.as_ref().filter(|file| !place.ends_with(*file)) {
+            place += &format!(", {file}");
+        }
+        place + &self.line.map(|line| format!(", line {line}")).unwrap_or_default()
+    }
+
     pub fn new(kind: Kind, step: Option<&str>, file: Option<&str>, line: Option<usize>) -> Self {
         let (title, why) = match kind {
             Kind::Credential => (
@@ -98,9 +106,10 @@ impl Finding {
             Kind::NestedBundle => {
                 ("Runs another bundle", "Its stub pins it, but its steps are not in this report.")
             }
-            Kind::NotSearched => {
-                ("File not searched", "It is too large, or a program that is not text.")
-            }
+            Kind::NotSearched => (
+                "File not searched",
+                "It is too large, a program that is not text, or in a bucket that you may not read.",
+            ),
         };
         Self { kind, title, why, step: step.map(Into::into), file: file.map(Into::into), line }
     }

@@ -38,6 +38,8 @@ pub fn page(inspection: &Inspection) -> Result<String> {
         "findings": Value::from_iter(findings),
         "steps": Value::from_iter(steps),
         "packages": printable_all(&inspection.packages),
+        "pinned": printable_all(&Vec::from_iter(inspection.pinned.iter().map(|it| it.line()))),
+        "unpinned": printable_all(&Vec::from_iter(inspection.unpinned.iter().map(|it| it.line()))),
         "urls": printable_all(&inspection.urls),
     });
     render(template!("inspect.html.tera"), &values)

@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::describe::{self, Description};
+use super::downloads::{PinnedDownload, UnpinnedDownload};
 use super::findings::{self, Finding, Kind, Matches};
 use super::step_kinds::{self, StepFacts};
 use super::{Bundle, NO_SIGNER_CHECKED, SignerInfo, as_text};
@@ -44,6 +45,10 @@ pub struct Inspection {
     pub packages: BTreeSet<String>,
     /// Those that built-in steps fetch from, and those that appear in scripts and files.
     pub urls: BTreeSet<String>,
+    /// The downloads that the signature covers.
+    pub pinned: Vec<PinnedDownload>,
+    /// The commands in scripts and files that download by themselves.
+    pub unpinned: Vec<UnpinnedDownload>,
 }
 
 #[derive(Serialize)]
@@ -67,23 +72,28 @@ struct Searched {
     findings: Vec<Finding>,
     urls: Vec<String>,
     packages: Vec<String>,
+    unpinned: Vec<UnpinnedDownload>,
 }
 
 pub fn inspect(bundle: &Bundle) -> Result<Inspection> {
     let manifest = bundle.manifest();
-    let contents = manifest.steps.iter().flat_map(|step| {
-        let is_script = StepFacts::of(&step.action).argv.is_some();
-        let contents = step.action.contents().into_iter();
-        contents.map(move |(path, content)| (step, is_script, path, content))
+    let listed = parallel::try_map(&manifest.steps, THREADS, |step| bundle.listed(step))?;
+    let contents = listed.iter().flat_map(|listed| {
+        let is_script = StepFacts::of(&listed.step.action).argv.is_some();
+        listed.contents().into_iter().map(move |(path, content)| (listed, is_script, path, content))
     });
     let contents: Vec<_> = contents.collect();
-    let read = parallel::try_map(&contents, THREADS, |(step, is_script, path, content)| {
-        read_file(bundle, step, *is_script, path, content)
+    let read = parallel::try_map(&contents, THREADS, |(listed, is_script, path, content)| {
+        let (mut file, searched) = read_file(bundle, &listed.step, *is_script, path, content)?;
+        // Thousands of files would bury the rest of the page.
+        file.text.take_if(|_| listed.is_packed && searched.findings.is_empty());
+        Ok((file, searched))
     })?;
     let (files, mut searched): (Vec<_>, Vec<_>) = read.into_iter().unzip();
-    for step in &manifest.steps {
-        searched.push(search(&definition(&serde_json::to_value(&step.action)?), step, None));
-        let modes = StepFacts::of(&step.action).modes;
+    for (step, listed) in manifest.steps.iter().zip(&listed) {
+        searched.push(search(&definition(&serde_json::to_value(step.action.work())?), step, None));
+        let modes: Vec<_> =
+            listed.actions().flat_map(|action| StepFacts::of(action).modes).collect();
         let risky_modes = modes.iter().flat_map(|given| {
             findings::of_mode(given)
                 .map(|kind| Finding::new(kind, Some(&step.id), Some(&given.path), None))
@@ -97,7 +107,9 @@ pub fn inspect(bundle: &Bundle) -> Result<Inspection> {
     let actions = || manifest.steps.iter().map(|step| &step.action);
     let mut urls: BTreeSet<_> = actions().flat_map(Action::urls).flat_map(findings::urls).collect();
     let mut packages: BTreeSet<_> = actions().flat_map(Action::packages).map(Into::into).collect();
+    let mut unpinned = Vec::new();
     for found in searched {
+        unpinned.extend(found.unpinned);
         packages.extend(found.packages);
         findings.extend(found.findings);
         urls.extend(found.urls);
@@ -121,6 +133,8 @@ pub fn inspect(bundle: &Bundle) -> Result<Inspection> {
         files,
         packages,
         urls,
+        pinned: manifest.steps.iter().flat_map(PinnedDownload::of).collect(),
+        unpinned,
     })
 }
 
@@ -162,7 +176,12 @@ fn read_file(
 fn search(text: &str, step: &Step, file: Option<&str>) -> Searched {
     let finding = |(kind, line)| Finding::new(kind, Some(&step.id), file, file.and(Some(line)));
     let Matches { found, packages } = findings::search(text);
+    let is_download =
+        |(kind, _): &&(Kind, usize)| matches!(kind, Kind::Download | Kind::PipedDownload);
+    let unpinned =
+        found.iter().filter(is_download).map(|&it| UnpinnedDownload::new(&finding(it), text, it.1));
     Searched {
+        unpinned: unpinned.collect(),
         findings: found.into_iter().map(finding).collect(),
         urls: findings::urls(text).collect(),
         packages: packages.into_iter().map(Into::into).collect(),
@@ -188,13 +207,13 @@ fn definition(value: &Value) -> String {
 }
 
 /// The content that is written to `path`. `STEP:PATH` picks among steps that write the same one.
-pub fn file<'a>(bundle: &'a Bundle, wanted: &str) -> Result<&'a Content> {
+pub fn file(bundle: &Bundle, wanted: &str) -> Result<Content> {
     let mut found = Vec::new();
     for step in &bundle.manifest().steps {
-        for (path, content) in step.action.contents() {
+        for (path, content) in bundle.listed(step)?.contents() {
             let exact = format!("{}:{path}", step.id);
             if [&path, &exact].contains(&&wanted.to_owned()) {
-                found.push((exact, content));
+                found.push((exact, content.clone()));
             }
         }
     }
@@ -204,22 +223,12 @@ pub fn file<'a>(bundle: &'a Bundle, wanted: &str) -> Result<&'a Content> {
             "the bundle has no file {wanted:?}: `bootpack inspect` lists its files"
         ),
         [(_, content), others @ ..] if others.iter().all(|(_, other)| other == content) => {
-            Ok(content)
+            Ok(content.clone())
         }
         _ => {
             let names: Vec<_> = found.iter().map(|(name, _)| name).collect();
             bail_with!(codes::NO_SUCH_FILE, "several steps write {wanted:?}: pass one of {names:?}")
         }
-    }
-}
-
-impl Finding {
-    pub fn place(&self) -> String {
-        let mut place = self.step.clone().unwrap_or("http_proxy".to_owned());
-        if let Some(file) = self.file.as_ref().filter(|file| !place.ends_with(*file)) {
-            place += &format!(", {file}");
-        }
-        place + &self.line.map(|line| format!(", line {line}")).unwrap_or_default()
     }
 }
 
@@ -270,6 +279,16 @@ impl Inspection {
             );
         }
         section(&mut text, "Packages", self.packages.iter().cloned());
+        section(
+            &mut text,
+            "Pinned downloads, which the signature covers",
+            self.pinned.iter().map(PinnedDownload::line),
+        );
+        section(
+            &mut text,
+            "Downloads by scripts, which it does not cover",
+            self.unpinned.iter().map(UnpinnedDownload::line),
+        );
         section(&mut text, "Outside URLs", self.urls.iter().cloned());
         text
     }

@@ -6,20 +6,24 @@
 mod commands;
 pub mod describe;
 pub mod diff;
+mod downloads;
 mod findings;
 pub mod history;
 pub mod html;
 pub mod inspect;
+mod packed;
 mod step_kinds;
 pub mod verify;
 
+use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::sync::LazyLock;
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::{
-    Blob, Content, Digest, Hasher, Manifest, Pins, Proxy, PublicKey, Verified, bail_with,
+    Blob, Content, Digest, Hasher, Location, Manifest, Pins, Proxy, PublicKey, Verified, bail_with,
     ensure_with, layout, limits,
 };
 use percent_encoding::percent_decode_str;
@@ -28,6 +32,7 @@ use serde::Serialize;
 
 use crate::codes;
 use crate::codes::BUNDLE_NOT_VERIFIED as NOT_VERIFIED;
+use crate::gcp::status_of;
 use crate::store::Store;
 use crate::store::target::Target;
 use crate::text::printable;
@@ -42,6 +47,8 @@ const NO_SIGNER_CHECKED: &str =
 pub struct Bundle<'a> {
     store: &'a Store,
     verified: Verified,
+    in_place: BTreeMap<Digest, Location>,
+    packed_files: packed::PackedFiles,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -84,7 +91,8 @@ impl<'a> Bundle<'a> {
         let pins = Pins { manifest: digest, key };
         let verified =
             bootpack_bundle::verify(&manifest, &signature, &pins).map_err(name_object)?;
-        Ok(Self { store, verified })
+        let in_place = verified.manifest().blobs_in_place();
+        Ok(Self { store, verified, in_place, packed_files: Default::default() })
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -111,10 +119,18 @@ impl<'a> Bundle<'a> {
     /// Writes a blob to `out`, which must be thrown away unless this succeeds. Checks the chunks
     /// too, since those are what a VM goes by.
     fn copy_blob(&self, blob: &Blob, out: &mut dyn Write) -> Result<()> {
-        let name = layout::blob(&blob.sha256);
-        let shown = self.store.show(&name);
+        let in_place;
+        let (store, name) = match self.in_place.get(&blob.sha256) {
+            Some(Location::Bucket { bucket, path }) => {
+                in_place =
+                    Store::open(&Location::Bucket { bucket: bucket.clone(), path: String::new() })?;
+                (&in_place, path.clone())
+            }
+            Some(Location::Folder(_)) | None => (self.store, layout::blob(&blob.sha256)),
+        };
+        let shown = store.show(&name);
         let mut reader =
-            self.store.read(&name)?.with_code(NOT_VERIFIED, || format!("{shown} is missing"))?;
+            store.read(&name)?.with_code(NOT_VERIFIED, || format!("{shown} is missing"))?;
         let (mut whole, mut buffer) = (Hasher::default(), vec![0; 256 << 10]);
         let mut read = |buffer: &mut [u8]| {
             reader.read(buffer).with_code(codes::STORE_ACCESS, || format!("cannot read {shown}"))
@@ -149,16 +165,21 @@ impl<'a> Bundle<'a> {
         Ok(())
     }
 
+    fn stored_copy(&self, blob: &Blob) -> Result<File> {
+        let mut copy = tempfile::tempfile()?;
+        self.copy_blob(blob, &mut copy)?;
+        io::Seek::rewind(&mut copy)?;
+        Ok(copy)
+    }
+
     /// A file's verified bytes, of any size.
     pub fn reader(&self, content: &Content) -> Result<Box<dyn Read>> {
         match content {
             Content::Text(text) => Ok(Box::new(io::Cursor::new(text.clone()))),
-            Content::Blob(blob) => {
-                let mut copy = tempfile::tempfile()?;
-                self.copy_blob(blob, &mut copy)?;
-                io::Seek::rewind(&mut copy)?;
-                Ok(Box::new(copy))
-            }
+            Content::Blob(blob) => Ok(match self.packed_file(blob)? {
+                Some(bytes) => Box::new(io::Cursor::new(bytes)),
+                None => Box::new(self.stored_copy(blob)?),
+            }),
             Content::Secret(version) => {
                 bail_with!(
                     codes::NO_SUCH_FILE,
@@ -169,14 +190,25 @@ impl<'a> Bundle<'a> {
         }
     }
 
-    /// A file's verified bytes. None for a secret, and for what is too large to hold.
+    /// A file's verified bytes. None for a secret, and for what is too large to hold or may not be read.
     fn bytes(&self, content: &Content) -> Result<Option<Vec<u8>>> {
         match content {
             Content::Text(text) => Ok(Some(text.clone().into())),
             Content::Blob(blob) if blob.size <= READABLE_BYTES => {
+                if let Some(bytes) = self.packed_file(blob)? {
+                    return Ok(Some(bytes));
+                }
                 let mut bytes = Vec::new();
-                self.copy_blob(blob, &mut bytes)?;
-                Ok(Some(bytes))
+                match self.copy_blob(blob, &mut bytes) {
+                    // A viewer of the store need not be one of the bucket that VMs read in place.
+                    Err(error)
+                        if self.in_place.contains_key(&blob.sha256)
+                            && status_of(&error) == Some(403) =>
+                    {
+                        Ok(None)
+                    }
+                    copied => copied.map(|()| Some(bytes)),
+                }
             }
             Content::Blob(_) | Content::Secret(_) => Ok(None),
         }

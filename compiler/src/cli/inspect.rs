@@ -32,7 +32,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let store = Store::open(&target.folder)?;
     let bundle = Bundle::of(&target, &store)?;
     if let Some(path) = &args.file {
-        let reader = bundle.reader(inspect::file(&bundle, path)?);
+        let reader = bundle.reader(&inspect::file(&bundle, path)?);
         print_file(reader.with_context(|| format!("cannot show {path:?}"))?)?;
     } else {
         let inspection = inspect::inspect(&bundle)?;

@@ -15,7 +15,10 @@ use super::validate::{Dialect, Purpose, Validator};
 
 /// An `Err` lists the errors, so the report holds only warnings.
 pub fn check_module_settings(settings: &str) -> Result<Report> {
-    Ok(read(settings, Purpose::Check)?.0)
+    let (mut report, _) = read(settings, Purpose::Check)?;
+    // This is advice, which would otherwise come back at every plan.
+    report.drop_warnings(codes::UNPINNED_DOWNLOAD);
+    Ok(report)
 }
 
 pub fn load_module_settings(settings: &str) -> Result<Spec> {

@@ -2,17 +2,24 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::sync::{LazyLock, Mutex};
 
 use bootpack_bundle::Digest;
 use nix::dir::Dir;
 use nix::fcntl::OFlag;
 use nix::sys::stat::Mode;
-use nix::unistd::{UnlinkatFlags, gethostname, unlinkat};
+use nix::unistd::{UnlinkatFlags, geteuid, gethostname, unlinkat};
 
 use super::folder::Folder;
+use super::remove;
 use crate::ProcessId;
+
+/// The sticky bit means nothing on a private folder, and so marks it as a draft.
+pub const FOLDER_MODE: Mode = Mode::S_IRWXU.union(Mode::S_ISVTX);
 
 /// Names the machine, since on a shared filesystem only it knows whether the writer is alive.
 static PREFIX: LazyLock<String> = LazyLock::new(|| {
@@ -48,8 +55,27 @@ impl<'a> Draft<'a> {
 impl Drop for Draft<'_> {
     fn drop(&mut self) {
         if !self.committed {
-            let _ = unlinkat(self.folder, self.name.as_str(), UnlinkatFlags::NoRemoveDir);
+            discard(self.folder, self.name.as_ref());
         }
+    }
+}
+
+pub fn is_private_folder(folder: &File) -> bool {
+    folder.metadata().is_ok_and(|status| {
+        status.uid() == geteuid().as_raw() && status.mode() & 0o1777 == FOLDER_MODE.bits()
+    })
+}
+
+/// Whoever can write to `folder` can give any folder in it a draft's name, so the name is not
+/// enough to empty one.
+fn discard(folder: &Folder, name: &OsStr) {
+    if unlinkat(folder, name, UnlinkatFlags::NoRemoveDir).is_err()
+        && unlinkat(folder, name, UnlinkatFlags::RemoveDir).is_err()
+        && let Ok(inside) = folder.open(name, OFlag::O_RDONLY | OFlag::O_DIRECTORY)
+        && is_private_folder(&inside)
+    {
+        let _ = remove::empty(inside);
+        let _ = unlinkat(folder, name, UnlinkatFlags::RemoveDir);
     }
 }
 
@@ -62,7 +88,7 @@ fn sweep(folder: &Folder) {
     for entry in listing.iter().map_while(Result::ok) {
         let name = entry.file_name();
         if name.to_str().ok().and_then(writer).is_some_and(|id| id != *WRITER && !id.is_alive()) {
-            let _ = unlinkat(folder, name, UnlinkatFlags::NoRemoveDir);
+            discard(folder, OsStr::from_bytes(name.to_bytes()));
         }
     }
 }

@@ -10,6 +10,7 @@ mod place;
 mod read;
 mod remove;
 pub mod selinux;
+mod staging;
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -20,12 +21,13 @@ use bootpack_bundle::{Attributes, Blob, Mode};
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
 use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
 
-pub(crate) use folder::Folder;
+pub(crate) use folder::{Folder, MODE as FOLDER_MODE};
 pub use look::{Found, Held, look};
 pub(crate) use metadata::Metadata;
 pub(crate) use place::{Batch, Source, file_difference, has_link, place_link};
 pub use read::{entries, is_at, read_if_present, read_text};
 pub use remove::remove_tree;
+pub(crate) use staging::Staging;
 
 use crate::Change;
 use crate::codes::FILE_NOT_WRITTEN;

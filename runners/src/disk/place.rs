@@ -10,8 +10,8 @@ use std::thread;
 
 use anyhow::{Context, Result, bail};
 use bootpack_bundle::{Blob, Digest};
-use nix::fcntl::{AtFlags, OFlag, readlinkat};
-use nix::unistd::{Gid, Uid, fchownat, symlinkat};
+use nix::fcntl::{OFlag, readlinkat};
+use nix::unistd::symlinkat;
 
 use super::compare::{holds_blob, holds_bytes};
 use super::draft::Draft;
@@ -204,11 +204,7 @@ pub fn place_link(folder: &Folder, name: &OsStr, target: &Path, meta: &Metadata)
     }
     let draft = Draft::new(folder);
     symlinkat(target, folder, draft.name.as_str()).map_err(io::Error::from)?;
-    if meta.owner.is_some() || meta.group.is_some() {
-        let (owner, group) = (meta.owner.map(Uid::from_raw), meta.group.map(Gid::from_raw));
-        fchownat(folder, draft.name.as_str(), owner, group, AtFlags::AT_SYMLINK_NOFOLLOW)
-            .context("cannot set its owner")?;
-    }
+    meta.apply_to_entry(folder, draft.name.as_ref()).context("cannot set its owner")?;
     selinux::label_entries(
         folder.as_fd(),
         FileType::Link,

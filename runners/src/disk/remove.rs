@@ -3,13 +3,13 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use nix::dir::Dir;
 use nix::errno::Errno;
-use nix::fcntl::OFlag;
+use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
@@ -35,16 +35,22 @@ fn remove(parent: BorrowedFd, name: &OsStr) -> nix::Result<()> {
         result => return result,
     }
     let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-    let mut folder = Dir::openat(parent, name, flags, Mode::empty())?;
+    empty(openat(parent, name, flags, Mode::empty())?)?;
+    unlinkat(parent, name, UnlinkatFlags::RemoveDir)
+}
+
+/// Removes as much as it can of what an open folder holds.
+pub(super) fn empty(folder: impl Into<OwnedFd>) -> nix::Result<()> {
+    let mut folder = Dir::from_fd(folder.into())?;
     let names =
         folder.iter().map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned()));
     for name in names.collect::<nix::Result<Vec<_>>>()? {
         if name != "." && name != ".." {
-            // Whatever stays makes the last call fail.
+            // Whatever stays keeps the folder itself from being removed.
             let _ = remove(folder.as_fd(), &name);
         }
     }
-    unlinkat(parent, name, UnlinkatFlags::RemoveDir)
+    Ok(())
 }
 
 #[cfg(test)]

@@ -23,7 +23,7 @@ static MATCHPATHCON: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
     is_enabled().then(|| places.find(|path| path.is_file()))?
 });
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum FileType {
     File,
     Folder,

@@ -1,24 +1,44 @@
-use anyhow::{Result, bail};
+//! The step that merges a large tree or an archive into its destination. It is a tree in all but
+//! where its bytes come from.
 
-use super::{Applied, Check, StepKind, Undone};
+use anyhow::Result;
+use bootpack_bundle::{Destination, PackedTree, Tree};
+
+use super::{Applied, Check, StepKind, Undone, file, tree};
 use crate::StepContext;
+use crate::packs::{self, FromPacks};
 
-impl StepKind for bootpack_bundle::PackedTree {
-    type UndoRecord = ();
+impl StepKind for PackedTree {
+    type UndoRecord = Destination;
 
-    fn check(&self, _: &StepContext) -> Result<Check> {
-        bail!("this bootpack-vm cannot run this kind of step")
+    fn check(&self, step: &StepContext) -> Result<Check> {
+        let top = &self.destination;
+        if top.is_temporary() {
+            Ok(Check::CannotTell("each run writes its temporary files again"))
+        } else if !std::path::Path::new(top.as_str()).exists() {
+            Ok(Check::Differs(format!("{top} is missing")))
+        } else {
+            packs::read_index(self, step)?.tree.check(step)
+        }
     }
 
-    fn apply(&self, _: &StepContext) -> Result<Applied> {
-        bail!("this bootpack-vm cannot run this kind of step")
+    fn apply(&self, step: &StepContext) -> Result<Applied> {
+        let index = packs::read_index(self, step)?;
+        let from_packs = FromPacks::new(self, &index, step.downloads);
+        let with_packs = StepContext { downloads: &from_packs, ..*step };
+        tree::merge(&index.tree, &with_packs, |top, metadata| {
+            packs::place_new_entries(self, &index, top, metadata, step)
+        })
     }
 
-    fn undo_records(&self) -> Vec<()> {
-        Vec::new()
+    fn undo_records(&self) -> Vec<Destination> {
+        file::lasting(&self.destination)
     }
 
-    fn undo((): &(), _: &StepContext) -> Result<Undone> {
-        Ok(Undone::NothingToDo)
+    fn undo(destination: &Destination, step: &StepContext) -> Result<Undone> {
+        Tree::undo(destination, step)
     }
 }
+
+#[cfg(test)]
+mod tests;

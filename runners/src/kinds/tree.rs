@@ -26,12 +26,7 @@ impl StepKind for Tree {
     }
 
     fn apply(&self, step: &StepContext) -> Result<Applied> {
-        let mut merge = Merge::new(self, step)?;
-        originals::keep_tree(step, self)?;
-        merge.ours.save()?;
-        let change = merge.write()?;
-        merge.ours.forget_replaced_entries()?;
-        Ok(change.into())
+        merge(self, step, |_, _| Ok(Vec::new()))
     }
 
     fn undo_records(&self) -> Vec<Destination> {
@@ -44,6 +39,21 @@ impl StepKind for Tree {
         }
         file::undo(destination, step)
     }
+}
+
+/// `place_first` gets the top folder and its metadata, and says which entries it has put in place.
+pub(super) fn merge(
+    tree: &Tree,
+    step: &StepContext,
+    place_first: impl FnOnce(&Path, &Metadata) -> Result<Vec<bool>>,
+) -> Result<Applied> {
+    let mut merge = Merge::new(tree, step)?;
+    originals::keep_tree(step, tree)?;
+    merge.ours.save()?;
+    let placed = place_first(&merge.top, &merge.ours.top_metadata())?;
+    let change = merge.write(&placed)?;
+    merge.ours.forget_replaced_entries()?;
+    Ok(if placed.contains(&true) { Applied::Changed } else { change.into() })
 }
 
 pub(super) fn top_folder(tree: &Tree, step: &StepContext) -> Result<PathBuf> {
@@ -74,8 +84,12 @@ impl<'a> Merge<'a> {
 
     /// The entries of each folder together. A folder's path sorts before those inside it, so each
     /// is made before it is filled.
-    fn by_folder(&self) -> Vec<(PathBuf, Vec<&'a TreeEntry>)> {
-        let mut entries: Vec<_> = self.tree.entries.iter().collect();
+    fn by_folder(&self, left_out: &[bool]) -> Vec<(PathBuf, Vec<&'a TreeEntry>)> {
+        let entries = self.tree.entries.iter().enumerate();
+        let mut entries: Vec<_> = entries
+            .filter(|(at, _)| left_out.get(*at) != Some(&true))
+            .map(|(_, entry)| entry)
+            .collect();
         entries.sort_by_key(|entry| split(entry).0);
         let groups = entries.chunk_by(|a, b| split(a).0 == split(b).0);
         groups.map(|group| (self.top.join(split(group[0]).0), group.to_vec())).collect()
@@ -86,7 +100,7 @@ impl<'a> Merge<'a> {
         if let Some(how) = folder_difference(&self.top, &self.ours.top_metadata()) {
             return describe(&self.top, how);
         }
-        for (path, entries) in self.by_folder() {
+        for (path, entries) in self.by_folder(&[]) {
             let Ok(folder) = Folder::find(&path) else { return describe(&path, "is missing") };
             for entry in entries {
                 if let Some(how) = self.difference(&folder, entry)? {
@@ -119,7 +133,7 @@ impl<'a> Merge<'a> {
         })
     }
 
-    fn write(&self) -> Result<Change> {
+    fn write(&self, placed: &[bool]) -> Result<Change> {
         let failed = |path: &Path| format!("cannot write {}", path.display());
         let create_top = || {
             let top = Folder::create(&self.top, &self.metadata)?;
@@ -132,7 +146,7 @@ impl<'a> Merge<'a> {
                 self.top.display()
             ));
         }
-        for (path, entries) in self.by_folder() {
+        for (path, entries) in self.by_folder(placed) {
             let folder = Folder::create(&path, &self.metadata)
                 .with_code(FILE_NOT_WRITTEN, || failed(&path))?;
             let mut here = Change::Unchanged;

@@ -14,6 +14,7 @@ const MOST_IN_MEMORY: usize = 16 << 20;
 pub(super) enum Bytes {
     Memory(Arc<Vec<u8>>),
     File(Arc<File>),
+    Joined(Arc<[Content]>),
 }
 
 impl Bytes {
@@ -21,6 +22,16 @@ impl Bytes {
         match self {
             Self::Memory(bytes) => (&bytes[offset as usize..]).read_exact(buffer),
             Self::File(file) => file.read_exact_at(buffer, offset),
+            Self::Joined(parts) => {
+                let (mut buffer, mut offset) = (buffer, offset);
+                for part in parts.iter() {
+                    let wanted = part.size.saturating_sub(offset).min(buffer.len() as u64);
+                    let (now, later) = buffer.split_at_mut(wanted as usize);
+                    part.bytes.read_at(now, offset.min(part.size))?;
+                    (buffer, offset) = (later, offset.saturating_sub(part.size));
+                }
+                Ok(())
+            }
         }
     }
 }
@@ -30,7 +41,8 @@ pub(super) struct Content {
     pub bytes: Bytes,
     pub size: u64,
     pub crc32c: String,
-    pub md5: String,
+    /// A composed object has none.
+    pub md5: Option<String>,
 }
 
 impl Content {
@@ -44,6 +56,16 @@ impl Content {
         let mut sums = Sums::default();
         io::copy(&mut BufReader::with_capacity(256 << 10, &file), &mut sums)?;
         Ok(sums.describe(Bytes::File(Arc::new(file))))
+    }
+
+    pub fn join(parts: Vec<Self>) -> Self {
+        let crc32c = parts.iter().fold(0, |so_far, part| {
+            let own = BASE64_STANDARD.decode(&part.crc32c).unwrap().try_into().unwrap();
+            crc32c::crc32c_combine(so_far, u32::from_be_bytes(own), part.size as usize)
+        });
+        let (size, crc32c) =
+            (parts.iter().map(|it| it.size).sum(), BASE64_STANDARD.encode(crc32c.to_be_bytes()));
+        Self { bytes: Bytes::Joined(parts.into()), size, crc32c, md5: None }
     }
 
     pub fn to_vec(&self) -> Vec<u8> {
@@ -63,7 +85,12 @@ struct Sums {
 impl Sums {
     fn describe(self, bytes: Bytes) -> Content {
         let crc32c = BASE64_STANDARD.encode(self.crc32c.to_be_bytes());
-        Content { bytes, size: self.size, crc32c, md5: BASE64_STANDARD.encode(self.md5.finalize()) }
+        Content {
+            bytes,
+            size: self.size,
+            crc32c,
+            md5: Some(BASE64_STANDARD.encode(self.md5.finalize())),
+        }
     }
 }
 

@@ -30,7 +30,7 @@ pub(super) struct Object {
 
 impl Object {
     pub fn new(bucket: &str, settings: &Value, generation: u64, content: Content) -> Self {
-        let resource = json!({
+        let mut resource = json!({
             "kind": "storage#object",
             "id": format!("{bucket}/{}/{generation}", text(&settings["name"])),
             "bucket": bucket,
@@ -41,11 +41,11 @@ impl Object {
             "storageClass": "STANDARD",
             "size": content.size.to_string(),
             "crc32c": content.crc32c,
-            "md5Hash": content.md5,
             "etag": BASE64_STANDARD.encode(generation.to_be_bytes()),
             "timeCreated": now(),
             "updated": now(),
         });
+        content.md5.iter().for_each(|md5| resource["md5Hash"] = md5.as_str().into());
         let mut object = Self { resource, content };
         object.apply(settings);
         object
@@ -102,7 +102,13 @@ impl Object {
             .with("x-goog-metageneration", text(&self.resource["metageneration"]))
             .with("x-goog-stored-content-length", size.to_string())
             .with("x-goog-stored-content-encoding", "identity")
-            .with("x-goog-hash", format!("crc32c={crc32c},md5={md5}")))
+            .with(
+                "x-goog-hash",
+                format!(
+                    "crc32c={crc32c}{}",
+                    md5.map(|it| format!(",md5={it}")).unwrap_or_default()
+                ),
+            ))
     }
 }
 
@@ -137,6 +143,7 @@ pub(super) fn serve(world: &mut World, request: &Request, bucket: &str, path: &[
             world.allow_in(request, "storage.objects.list", bucket, None)?;
             return list(&world.buckets[bucket].objects, request, world.page_size(request, 1000));
         }
+        ("POST", [name, "compose"]) => return compose(world, request, bucket, name),
         ("GET", [name]) => ("storage.objects.get", *name),
         ("PATCH", [name]) => ("storage.objects.update", *name),
         ("DELETE", [name]) => ("storage.objects.delete", *name),
@@ -163,6 +170,37 @@ pub(super) fn serve(world: &mut World, request: &Request, bucket: &str, path: &[
             Ok(Reply::text(204, ""))
         }
     }
+}
+
+fn compose(world: &mut World, request: &Request, bucket: &str, name: &str) -> Outcome {
+    let body = request.json()?;
+    let sources = body["sourceObjects"].as_array().filter(|it| (1..=32).contains(&it.len()));
+    let sources = sources.ok_or_else(|| Reply::invalid("Give from 1 to 32 source objects."))?;
+    world.allow_in(request, "storage.objects.create", bucket, Some(name))?;
+    let part = |source: &Value| {
+        let name = text(&source["name"]);
+        world.allow_in(request, "storage.objects.get", bucket, Some(name))?;
+        let object = world.buckets[bucket].objects.get(name);
+        object.map(|it| it.content.clone()).ok_or_else(|| Reply::not_found(name))
+    };
+    let content = Content::join(sources.iter().map(part).collect::<Result<_, _>>()?);
+    let old = world.buckets[bucket].objects.get(name);
+    check_preconditions(&request.query, old)?;
+    if let Some(old) = old {
+        world.allow_in(request, "storage.objects.delete", bucket, Some(name))?;
+        old.check_not_held()?;
+    }
+    let mut settings = body["destination"].clone();
+    if settings["crc32c"].as_str().is_some_and(|given| given != content.crc32c) {
+        return Err(Reply::invalid("The provided CRC32C does not match the composed object's."));
+    }
+    settings["name"] = name.into();
+    let mut object = Object::new(bucket, &settings, world.next_number(), content);
+    object.resource["componentCount"] = sources.len().into();
+    let reply = Reply::json(&object.shown_at(request.server));
+    let objects = &mut world.buckets.get_mut(bucket).expect("access was given to it").objects;
+    objects.insert(name.to_owned(), object);
+    Ok(reply)
 }
 
 fn list(objects: &BTreeMap<String, Object>, request: &Request, page_size: usize) -> Outcome {

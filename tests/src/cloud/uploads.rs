@@ -78,7 +78,9 @@ impl Upload {
     }
 
     fn finish(&self, world: &Shared, content: Content) -> Result<Value, Reply> {
-        for (key, actual) in [("crc32c", &content.crc32c), ("md5Hash", &content.md5)] {
+        for (key, actual) in
+            [("crc32c", &content.crc32c), ("md5Hash", &content.md5.clone().unwrap_or_default())]
+        {
             if let Some(given) = self.settings[key].as_str().filter(|given| given != actual) {
                 let message = format!("Provided {key} {given:?} doesn't match {actual:?}.");
                 return Err(Reply::invalid(message));

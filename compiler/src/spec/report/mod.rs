@@ -112,6 +112,13 @@ impl Report {
         self.diagnostics.last_mut().expect("one was just added")
     }
 
+    /// Drops the warnings of one kind.
+    pub(super) fn drop_warnings(&mut self, code: &ErrorCode) {
+        let before = self.diagnostics.len();
+        self.diagnostics.retain(|it| it.severity == Severity::Error || it.code.name != code.name);
+        self.added[Severity::Warning as usize] -= before - self.diagnostics.len();
+    }
+
     pub(super) fn error(
         &mut self,
         code: &'static ErrorCode,

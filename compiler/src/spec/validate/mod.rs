@@ -11,6 +11,7 @@ mod invocation;
 mod local_files;
 mod mirrors;
 mod options;
+mod plain_downloads;
 mod playbook;
 mod proxy;
 mod publishing;

@@ -61,6 +61,7 @@ impl Validator<'_> {
         if self.purpose != Purpose::Check || !matches!(interpreter, "bash" | "sh") {
             return;
         }
+        self.suggest_runners_for_downloads(field, script);
         let Some(found) = bash_syntax::check(script) else { return };
         let problem = format!("is not valid bash, on line {} of it: {}", found.line, found.reason);
         if found.is_certain && interpreter == "bash" {

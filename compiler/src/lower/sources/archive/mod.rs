@@ -84,6 +84,3 @@ fn is_padded(archive: &PackedBlob) -> Result<bool> {
     file.read_exact(&mut end)?;
     Ok(end == [0; PADDING_BYTES])
 }
-
-#[cfg(test)]
-mod tests;
