@@ -278,3 +278,33 @@ fn a_playbook_needs_plays_for_this_host() {
         has_no_problem(&playbook(text));
     }
 }
+
+#[test]
+fn the_keys_of_sources_and_of_who_and_when_have_rules() {
+    let data = |keys: &str| format!("runners:\n- {{type: data, destination: /a, content: x}}\n- {{<<: {{type: data, destination: /b}}, {keys}}}");
+    let errors = [
+        ("source: 'ftp://x.test/a'", "not one of https://"),
+        ("source: 'https://'", "not a well-formed URL"),
+        ("source: 'gs://bucket/folder/'", "does not name one object"),
+        ("source: 'https://x.test/a', sha256: abc", "64 hexadecimal digits"),
+        ("source: 'https://x.test/a', mirror: false", "only for a gs://"),
+        ("source: 'gs://bucket/a', mirror: false, unpack: true", "cannot be combined"),
+        ("source: 'gs://bucket/a', strip: 1", "needs `unpack`"),
+        ("source: 'gs://bucket/a', unpack: true, strip: -1", "whole number"),
+        ("source: 'gs://bucket/a', unpack: true, type: shell", "only for data runners"),
+        ("source: /usr, unpack: true", "is a folder"),
+        ("state: absent, content: x", "with `content`"),
+        ("state: absent, type: shell", "only in a data runner"),
+        ("state: absent, destination: b", "temporary file"),
+        ("state: gone, content: x", "present"),
+        ("content: x, watch: /b", "no earlier runner"),
+        ("content: x, watch: '/a, /a/inside'", "did you mean \"/a\""),
+        ("content: x, type: shell, cwd: relative", "absolute path"),
+        ("content: x, type: shell, user: 'a:b'", "one name or number"),
+    ];
+    each_has_one(Error, errors.map(|(keys, text)| (data(keys), text)));
+    let unused = ["content: x, unpack: true", "content: x, user: app", "state: absent, mode: '0644'"];
+    each_has_one(Warning, unused.map(|keys| (data(keys), "has no effect")));
+    // Terraform's runners hold only strings, and often empty ones.
+    has_no_problem(&data("source: 'gs://bucket/a', unpack: 'true', strip: '1', sha256: '', mirror: '', state: '', watch: '', user: ''"));
+}
