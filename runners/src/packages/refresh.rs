@@ -1,7 +1,7 @@
 //! Putting off the refresh of apt's package lists that a task asks for, until something needs them.
 //!
-//! A request is kept in memory. A run that resumes after a reboot does not see the task again, so
-//! a file also records that the bundle has such a task.
+//! A request is kept in memory. An update, or a run that resumes after a reboot, may not take the
+//! task again, so a file also records that the bundle has such a task.
 
 use std::fs;
 use std::path::PathBuf;
@@ -43,8 +43,8 @@ fn this_run() -> MutexGuard<'static, ThisRun> {
     THIS_RUN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Asks, in memory, for lists that are at most this old. Returns whether [`save_request`] is needed.
-pub fn request(step: &StepContext, oldest_seconds: u64, must_succeed: bool) -> bool {
+/// Asks for lists that are at most this old.
+pub fn request(step: &StepContext, oldest_seconds: u64, must_succeed: bool) -> Result<()> {
     let changed_at = |path| step.machine.path(path).metadata()?.modified();
     let age = changed_at(SUCCESS_STAMP).or_else(|_| changed_at(LISTS_FOLDER)).ok();
     let age = age.and_then(|time| time.elapsed().ok());
@@ -54,10 +54,6 @@ pub fn request(step: &StepContext, oldest_seconds: u64, must_succeed: bool) -> b
         let earlier = run.request.take().is_some_and(|it| it.must_succeed && it.sources == sources);
         run.request = Some(Request { sources, must_succeed: must_succeed || earlier });
     }
-    !request_file(step).exists()
-}
-
-pub fn save_request(step: &StepContext) -> Result<()> {
     disk::write_bytes(&request_file(step), b"", &Default::default()).map(drop)
 }
 

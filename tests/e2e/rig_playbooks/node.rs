@@ -41,6 +41,7 @@ impl Site {
             System::Debian => guest::list_main_suite(&guest)?,
             System::Rocky => {
                 Mirror::pose_as_el(&guest, "rocky", "9.4");
+                guest.write("/etc/redhat-release", "Rocky Linux release 9.4\n");
                 let main =
                     format!("[main-packages]\nbaseurl={URL}/dnf/main\ngpgkey={URL}/main.asc\n");
                 guest.write("/etc/yum.repos.d/base.repo", main);

@@ -16,7 +16,6 @@ use crate::{Change, Program, StepContext, disk};
 const AUTOMATIC_MARKS: &str = "/var/lib/apt/extended_states";
 
 pub fn check(task: &Apt, step: &StepContext) -> Result<Check> {
-    let must_save = request_refresh(task, !task.refresh_may_fail, step);
     let list = |names: Vec<String>, how| (!names.is_empty()).then(|| names.join(", ") + how);
     let difference = match (&task.deb, task.state) {
         (Some(file), _) => match deb::is_installed(file, step)? {
@@ -34,15 +33,12 @@ pub fn check(task: &Apt, step: &StepContext) -> Result<Check> {
         None if task.command.is_some() || wants_newest(task) => {
             Check::CannotTell("only apt knows what it would upgrade or remove")
         }
-        None if must_save => Check::CannotTell("package lists are refreshed when they are needed"),
         None => Check::InPlace,
     })
 }
 
 pub fn apply(task: &Apt, step: &StepContext) -> Result<Change> {
-    if request_refresh(task, !task.refresh_may_fail, step) {
-        refresh::save_request(step)?;
-    }
+    request_refresh(task, !task.refresh_may_fail, step)?;
     if let Some(command) = &task.command {
         let before = Status::read(step.machine)?;
         let program = apt::changing(command).args(&task.options);
@@ -57,9 +53,8 @@ pub fn apply(task: &Apt, step: &StepContext) -> Result<Change> {
     }
 }
 
-/// Returns whether the request has yet to be saved.
-fn request_refresh(task: &Apt, must_succeed: bool, step: &StepContext) -> bool {
-    task.refresh_after.is_some_and(|seconds| refresh::request(step, seconds, must_succeed))
+fn request_refresh(task: &Apt, must_succeed: bool, step: &StepContext) -> Result<()> {
+    task.refresh_after.map_or(Ok(()), |seconds| refresh::request(step, seconds, must_succeed))
 }
 
 fn wants_newest(task: &Apt) -> bool {
@@ -131,7 +126,7 @@ fn with_lists(
     choose: impl Fn(bool) -> Result<Option<Program>>,
 ) -> Result<Change> {
     let mut change = Change::Unchanged;
-    request_refresh(task, true, step);
+    request_refresh(task, true, step)?;
     retry(step, |is_retry| {
         let is_repairing = apt::take_turn(step)?;
         let failed_refresh = refresh::before_installing(step, is_retry)?;

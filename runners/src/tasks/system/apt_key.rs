@@ -26,6 +26,9 @@ pub fn check(wanted: &AptKey, step: &StepContext) -> Result<Check> {
 }
 
 pub fn apply(wanted: &AptKey, step: &StepContext) -> Result<Change> {
+    if check(wanted, step)? == Check::InPlace {
+        return Ok(Change::Unchanged);
+    }
     let file = || wanted.file.as_ref().context("the task names no key");
     let id = known_id(wanted, step).map_or_else(|| read_id(file()?, step), Ok)?;
     let (unconfirmed, mut change) = (unconfirmed(&id, step), Change::Unchanged);

@@ -39,6 +39,9 @@ pub fn check(task: &Dnf, step: &StepContext) -> Result<Check> {
 }
 
 pub fn apply(task: &Dnf, step: &StepContext) -> Result<Change> {
+    if check(task, step)? == Check::InPlace {
+        return Ok(Change::Unchanged);
+    }
     let before = rpm::installed(step)?;
     let names = open_names(task, &before, step);
     let dnf = program(task, step);
