@@ -191,6 +191,7 @@ impl<'a> BundleRun<'a> {
         );
         let reboot = steps.take_all(&plan.steps);
         let (baked, held, is_waiting) = (steps.baked, steps.held, steps.waits_for_reboot);
+        self.outside_steps(bootpack_runners::keep_notes);
         let reboot = self.unless_put_off(reboot, is_waiting);
         let has_succeeded =
             self.failures.is_empty() && unfinished(self.recorder.run().report()).is_none();
