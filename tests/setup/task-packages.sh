@@ -66,7 +66,7 @@ build_tasks() {
     gpg --quiet --batch --passphrase '' --quick-gen-key "$name" rsa2048 sign never
     gpg --armor --export "$name" >"$out/$name.asc"
     gpg --export "$name" >"$out/$name.gpg"
-    gpg --no-auto-check-trustdb --list-keys --with-colons "$name" | awk -F: '$1 == "fpr" { printf "%s", $10 }' >"$out/$name.id"
+    gpg --quiet --list-keys --with-colons "$name" | awk -F: '$1 == "fpr" { printf "%s", $10 }' >"$out/$name.id"
   done
   each_row debs.txt deb
   for folder in "$out"/apt/*; do apt_index "${folder##*/}"; done

@@ -169,3 +169,23 @@ fn enablement(name: &str, step: &StepContext) -> Result<(bool, String)> {
         step.supervisor.run(&Program::new("systemctl").args(["is-enabled", name]).captured())?;
     Ok((asked.succeeded(), asked.stdout_text().trim().to_owned()))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{TestMachine, parse};
+
+    #[test]
+    fn without_a_running_systemd_a_unit_is_enabled_and_not_said_to_be_started() {
+        let machine = TestMachine::new();
+        let systemctl = "case $1 in enable) touch $ROOT/on ;; *) [[ -e $ROOT/on ]] && echo enabled || ! echo disabled ;; esac";
+        machine.program("systemctl", systemctl);
+        let unit = parse(json!({"name": "a", "enabled": true, "state": "started"}));
+        assert_eq!(apply(&unit, &machine.step()).unwrap(), Applied::Changed);
+        assert!(machine.logged.take()[0].contains("neither started nor stopped"));
+        assert!(matches!(apply(&unit, &machine.step()).unwrap(), Applied::Skipped(_)));
+        assert!(machine.commands().iter().all(|command| !command.contains("start")));
+    }
+}
