@@ -12,7 +12,9 @@ use bootpack_runners::local_ssd::{self, Goal};
 use clap::{Parser, Subcommand};
 use serde_json::json;
 
-use crate::commands::{self, blame, collect, drift, logs, rerun, rollback, status, update};
+use crate::commands::{
+    self, blame, collect, drift, logs, rerun, rollback, rollout, status, update,
+};
 use crate::engine::{self, Lineage, RunRequest};
 use crate::failure::Failure;
 use crate::planner::Selection;
@@ -37,6 +39,8 @@ enum Command {
     Rollback(rollback::Args),
     /// Compare this machine with its bundle; exit 1 if they differ
     Drift(drift::Args),
+    /// On a Slurm controller: update the cluster's nodes in waves, between jobs
+    Rollout(rollout::Args),
     /// Write an archive for a bug report, without secrets or the bundle's files
     Collect(collect::Args),
     /// Fetch, verify and run a bundle; this is what the start-up script calls
@@ -78,6 +82,7 @@ pub fn main() -> ExitCode {
             | Command::Update(update::Args { options: update::Options { json: true, .. }, .. })
             | Command::Rollback(rollback::Args { options: update::Options { json: true, .. }, .. })
             | Command::Drift(drift::Args { json: true, .. })
+            | Command::Rollout(rollout::Args { json: true, .. })
     );
     panic::catch(|| run(command)).unwrap_or_else(|error| {
         let failure = Failure::from(error);
@@ -111,6 +116,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Update(args) => return update::run(&args),
         Command::Rollback(args) => return rollback::run(&args),
         Command::Drift(args) => return drift::run(&args),
+        Command::Rollout(args) => return rollout::run(&args),
         Command::Logs(args) => logs::run(&args)?,
         Command::Blame(args) => blame::run(&args)?,
         Command::Collect(args) => collect::run(&args)?,

@@ -52,6 +52,11 @@ pub fn print(lines: &[String]) {
     }
 }
 
+/// Text that cannot drive a terminal.
+pub fn plain(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\t', " ")
+}
+
 fn own_lines(label: &str, message: impl Display) -> Vec<String> {
     let text = format!("bootpack: {label}{}", mask::text(&message.to_string()));
     Lines::default().feed(text.as_bytes(), true)

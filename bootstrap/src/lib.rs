@@ -27,5 +27,6 @@ pub mod planner;
 pub mod platform;
 mod process;
 pub mod purpose;
+mod rollout;
 mod signals;
 pub mod source;

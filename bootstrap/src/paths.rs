@@ -14,6 +14,8 @@ pub const CACHE: &str = "/var/lib/bootpack/cache";
 pub const JOURNALS: &str = "/var/lib/bootpack/journals";
 pub const RECEIPT: &str = "/var/lib/bootpack/receipt.json";
 pub const BAKE_UNFINISHED: &str = "/var/lib/bootpack/baking";
+/// On a Slurm controller: a file for each node that an unfinished rollout has updated.
+pub const ROLLOUT: &str = "/var/lib/bootpack/rollout";
 /// Holds the files that /run had no room for. Links under /run lead here.
 pub const OVERFLOW: &str = "/var/lib/bootpack/overflow";
 

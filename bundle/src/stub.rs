@@ -34,6 +34,11 @@ impl Stub {
         Some(Self { store, pins, proxy, text })
     }
 
+    /// `DEPLOYMENT/NAME[@ROLE]`, as its title gives it. Nothing has verified that yet.
+    pub fn bundle(&self) -> &str {
+        after(&self.text, TITLE).and_then(|rest| rest.strip_suffix('.')).unwrap_or_default()
+    }
+
     /// The `bootpack-vm` that the stub would fetch and run on this architecture.
     pub fn executable(&self, arch: Arch) -> Option<Blob> {
         let line = after(&self.text, &format!("{}*) sha256=", arch.machine()))?;

@@ -6,6 +6,7 @@ pub mod drift;
 pub mod logs;
 pub mod rerun;
 pub mod rollback;
+pub mod rollout;
 pub mod status;
 pub mod update;
 
@@ -21,6 +22,7 @@ use bootpack_bundle::report::{Outcome, Report, State};
 use bootpack_bundle::{Step, bail_with, ensure_with};
 use bootpack_runners::codes::{NO_SUCH_STEP, NOT_ROOT, OUTPUT_FAILED};
 
+use crate::console::plain;
 use crate::journal::{self, Run, records};
 use crate::source::cached_manifest;
 
@@ -130,11 +132,6 @@ fn emit(bytes: impl AsRef<[u8]>) -> Result<()> {
 
 pub fn emit_json(value: &impl serde::Serialize) -> Result<()> {
     emit(serde_json::to_string_pretty(value)? + "\n")
-}
-
-/// Text that cannot drive a terminal.
-fn plain(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\t', " ")
 }
 
 fn title(report: &Report) -> String {

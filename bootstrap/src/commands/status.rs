@@ -82,7 +82,7 @@ fn describe(CodedReport { report, error_code }: &CodedReport, all: bool) -> Vec<
 }
 
 /// A number with no unit after it is seconds.
-fn parse_duration(text: &str) -> Result<Duration, String> {
+pub(super) fn parse_duration(text: &str) -> Result<Duration, String> {
     let unit = if text.ends_with(|c: char| c.is_ascii_digit()) { "s" } else { "" };
     humantime::parse_duration(&format!("{text}{unit}"))
         .map_err(|_| "expected a time such as 90s, 10m or 1h30m".to_owned())

@@ -73,7 +73,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(session.end(exit))
 }
 
-fn read_stub(path: &Path) -> Result<Stub> {
+pub(super) fn read_stub(path: &Path) -> Result<Stub> {
     let is_input = path == Path::new("-");
     let name = if is_input { "standard input".to_owned() } else { path.display().to_string() };
     let mut bytes = Vec::new();

@@ -1,0 +1,27 @@
+//! What a rollout is asked to do.
+
+use std::time::Duration;
+
+use bootpack_bundle::stub::Stub;
+
+pub struct Settings {
+    /// No two are for the same bundle key.
+    pub stubs: Vec<RoleStub>,
+    /// Empty for all.
+    pub partitions: Vec<String>,
+    /// In Slurm's notation, such as `gpu-[1-8]`.
+    pub nodes: Option<String>,
+    /// How many nodes may be held at a time. `None` for a tenth of them.
+    pub max_nodes: Option<usize>,
+    pub max_failures: usize,
+    /// For the update of one node.
+    pub timeout: Duration,
+    /// Whether to pass over the nodes that an unfinished rollout has updated.
+    pub resumes: bool,
+}
+
+pub struct RoleStub {
+    /// `DEPLOYMENT/NAME[@ROLE]`.
+    pub bundle: String,
+    pub stub: Stub,
+}
