@@ -12,6 +12,17 @@ if [[ ! -x $cache/venv/bin/ansible-playbook || ! -x $cache/venv/bin/ruff ]]; the
   "$cache/venv/bin/pip" install -q ansible-core ruff
 fi
 
+# The modules sysctl and mount. The package has a hundred other collections, which are left out.
+collections=$(echo "$cache"/venv/lib/python3*/site-packages)/ansible_collections
+if [[ ! -d $collections/ansible/posix ]]; then
+  scratch=$(mktemp -d "$cache/unpack.XXXXXX")
+  "$cache/venv/bin/pip" download -q --no-deps --dest "$scratch" ansible
+  unzip -q "$scratch"/ansible-*.whl 'ansible_collections/ansible/posix/*' -d "$scratch"
+  mkdir -p "$collections/ansible"
+  mv "$scratch/ansible_collections/ansible/posix" "$collections/ansible"
+  rm -rf "$scratch"
+fi
+
 # Unpacked and not installed, since installing them would edit this machine's nsswitch.conf.
 if [[ ! -d $cache/nss-modules ]]; then
   scratch=$(mktemp -d "$cache/unpack.XXXXXX")

@@ -54,6 +54,12 @@ impl Machine {
         self.power = Power::on(self.disk.path(), has_cloud(&self.env));
     }
 
+    /// Lets an offline machine reach servers of its own, until its next reboot.
+    pub fn enable_loopback(&self) {
+        let enter = ["--target", &self.power.init_pid, "-n", "ip", "link", "set", "lo", "up"];
+        Finished::of(Command::new("nsenter").args(enter).env("PATH", PATH)).success();
+    }
+
     /// For every later command.
     pub fn set_env(&mut self, name: &str, value: &str) {
         self.env.push((name.to_owned(), value.to_owned()));

@@ -188,15 +188,17 @@ impl Parser {
     }
 
     fn repetition(&mut self, atom_is_empty: bool, is_group: bool) -> Result<bool> {
-        let (least, most) = match self.rest.pop() {
-            Some('*') => (0, None),
-            Some('+') => (1, None),
-            Some('?') => (0, Some(1)),
-            Some('{') if let Some(bounds) = self.bounds() => bounds,
-            other => {
-                self.rest.extend(other);
-                return Ok(atom_is_empty);
-            }
+        let next = self.rest.pop();
+        let bounds = match next {
+            Some('*') => Some((0, None)),
+            Some('+') => Some((1, None)),
+            Some('?') => Some((0, Some(1))),
+            Some('{') => self.bounds(),
+            _ => None,
+        };
+        let Some((least, most)) = bounds else {
+            self.rest.extend(next);
+            return Ok(atom_is_empty);
         };
         // The engines end a loop over an empty match at different points.
         if atom_is_empty && !(is_group && most == Some(1)) {
@@ -277,16 +279,16 @@ impl Parser {
                 };
                 Escape::Character(char::from((high * 16 + low) as u8))
             }
-            _ if let Some(control) = control_character(letter) => Escape::Character(control),
-            _ if letter.is_ascii_alphanumeric() => return Err(format!(r"`\{letter}`")),
+            _ if letter.is_ascii_alphanumeric() => Escape::Character(control_character(letter)?),
             _ => Escape::Character(letter),
         })
     }
 }
 
 /// What a backslash and this letter stand for, in a pattern and in a replacement.
-pub fn control_character(letter: char) -> Option<char> {
-    "afnrtv".find(letter).map(|index| ['\x07', '\x0c', '\n', '\r', '\t', '\x0b'][index])
+pub fn control_character(letter: char) -> Result<char> {
+    let index = "afnrtv".find(letter).ok_or_else(|| format!(r"`\{letter}`"))?;
+    Ok(['\x07', '\x0c', '\n', '\r', '\t', '\x0b'][index])
 }
 
 fn ranges(ranges: impl Iterator<Item = (u32, u32)>) -> String {

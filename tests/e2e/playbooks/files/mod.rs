@@ -1,0 +1,11 @@
+//! The modules for files, archives, mounts and kernel settings.
+
+mod archives;
+mod copying;
+mod editing;
+mod kernel;
+mod paths;
+mod random;
+mod refusals;
+mod table;
+mod web;
