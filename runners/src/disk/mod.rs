@@ -19,6 +19,8 @@ use anyhow::{Context, Result};
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::{Attributes, Blob, Mode};
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
+use nix::sys::stat::{UtimensatFlags, utimensat};
+use nix::sys::time::TimeSpec;
 use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
 
 pub(crate) use folder::{Folder, MODE as FOLDER_MODE};
@@ -108,6 +110,13 @@ pub(crate) fn set_metadata(path: &Path, metadata: &Metadata) -> Result<()> {
     set().with_code(FILE_NOT_WRITTEN, || {
         format!("cannot set the owner or mode of {}", path.display())
     })
+}
+
+/// The time is in seconds and nanoseconds since 1970. A link is not followed.
+pub(crate) fn set_modified(path: &Path, (seconds, nanos): (i64, u32)) -> Result<()> {
+    let (time, flags) = (TimeSpec::new(seconds, nanos.into()), UtimensatFlags::NoFollowSymlink);
+    utimensat(AT_FDCWD, path, &TimeSpec::UTIME_OMIT, &time, flags)
+        .with_code(FILE_NOT_WRITTEN, || format!("cannot set the time of {}", path.display()))
 }
 
 /// Removes a file or link if it is there.

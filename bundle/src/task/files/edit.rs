@@ -5,7 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Safeguards};
+use super::access::Access;
+use super::copy::Safeguards;
 use crate::is_default;
 
 /// In a class of a pattern, this stands for all letters and digits outside ASCII.

@@ -1,17 +1,23 @@
 //! What the tasks of a compiled playbook do to files, mounts and kernel settings.
 
 mod access;
+mod archive;
+mod copy;
 mod edit;
+mod kernel;
 
 use serde::{Deserialize, Serialize};
 
 pub use access::Access;
+pub use archive::{Member, Members, Unpack, Unpacked};
+pub use copy::{CopyFile, CopyRules, Origin, Safeguards};
 pub use edit::{
     Block, Edit, IfMissing, Line, LineTest, OTHER_LETTERS, Piece, Position, Replace, RewriteLine,
     TextChange,
 };
+pub use kernel::{Mount, MountState, Sysctl};
 
-use crate::{Content, Digest, PackedTree, TreeEntry, TreeNode, is_default};
+use crate::{Content, PackedTree, TreeEntry, TreeNode, is_default};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -20,70 +26,9 @@ pub enum FileOperation {
     Path(PathState),
     Edit(Edit),
     Unpack(Unpack),
+    Unpacked(Unpacked),
     Sysctl(Sysctl),
     Mount(Mount),
-}
-
-/// Where the bytes of a file or archive are.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Origin {
-    Bundle(Content),
-    /// The folders and files of a folder from the bundle.
-    Folder(Vec<TreeEntry>),
-    /// A folder with a slash at its end stands for what it holds.
-    Node(String),
-}
-
-/// What happens before a file gets new content.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Safeguards {
-    /// A command that must accept the new content, whose path takes the place of `%s`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub validate: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub backup: bool,
-}
-
-/// `copy`, `template` and `get_url`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct CopyFile {
-    pub origin: Origin,
-    /// With a slash at its end, a folder that is made if it is missing.
-    pub path: String,
-    /// The name that a file from the bundle gets if `path` is a folder.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub name: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub rules: CopyRules,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub access: Access,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub folder_mode: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub keeps_existing: bool,
-    /// Whether a link at `path` is followed, and not replaced.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub follow: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub safeguards: Safeguards,
-}
-
-/// Ansible's ways to copy differ in how they treat links, folders and unset modes.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub enum CopyRules {
-    #[default]
-    Copy,
-    RemoteSource,
-    Download,
-    /// The file at `path` must still be the template that was rendered.
-    Template {
-        path: String,
-        sha256: Digest,
-    },
 }
 
 /// `file`.
@@ -123,63 +68,6 @@ pub enum PathKind {
     },
 }
 
-/// `unarchive`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Unpack {
-    pub origin: Origin,
-    pub folder: String,
-    /// Nothing is done if this path exists.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub creates: Option<String>,
-    /// For `tar`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub options: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub include: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub access: Access,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Sysctl {
-    pub name: String,
-    /// Without one, the setting is removed from the file.
-    pub value: Option<String>,
-    pub file: String,
-    /// Whether the kernel is given the whole file after a change.
-    pub reload: bool,
-    /// Whether the kernel is given this one value.
-    pub set: bool,
-    pub ignores_unknown: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Mount {
-    pub path: String,
-    pub state: MountState,
-    pub source: Option<String>,
-    /// The last four fields of the line in fstab: type, options, dump and pass.
-    pub fields: Vec<String>,
-    pub fstab: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub backup: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum MountState {
-    /// In fstab, and mounted.
-    Mounted,
-    InFstab,
-    Unmounted,
-    NotInFstab,
-    /// Not in fstab, not mounted, and without its folder.
-    Absent,
-}
-
 impl FileOperation {
     /// The file or folder that the operation is about.
     pub fn path(&self) -> &str {
@@ -190,6 +78,7 @@ impl FileOperation {
             | Self::Unpack(Unpack { folder: path, .. })
             | Self::Sysctl(Sysctl { file: path, .. })
             | Self::Mount(Mount { path, .. }) => path,
+            Self::Unpacked(it) => it.tree.destination.as_str(),
         }
     }
 
@@ -203,6 +92,9 @@ impl FileOperation {
 
     /// Every file that the operation carries, with the path it is written to.
     pub(crate) fn contents(&self) -> Vec<(String, &Content)> {
+        if let Self::Unpacked(it) = self {
+            return vec![(format!("the owners and times in {}", it.tree.destination), &it.members)];
+        }
         let (Self::Copy(CopyFile { origin, path, .. })
         | Self::Unpack(Unpack { origin, folder: path, .. })) = self
         else {
@@ -223,6 +115,9 @@ impl FileOperation {
 
     /// The same files as [`Self::contents`].
     pub(crate) fn contents_mut(&mut self) -> Vec<&mut Content> {
+        if let Self::Unpacked(it) = self {
+            return vec![&mut it.members];
+        }
         let (Self::Copy(CopyFile { origin, .. }) | Self::Unpack(Unpack { origin, .. })) = self
         else {
             return Vec::new();
@@ -240,7 +135,7 @@ impl FileOperation {
     }
 
     pub(crate) fn packed_tree(&self) -> Option<&PackedTree> {
-        None
+        if let Self::Unpacked(it) = self { Some(&it.tree) } else { None }
     }
 
     /// Downloads are made on the author's machine, so a node asks for none.

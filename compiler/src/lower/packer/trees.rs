@@ -6,8 +6,9 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use bootpack_bundle::errors::WithCode;
+use bootpack_bundle::task::files::Members;
 use bootpack_bundle::{
-    Action, Attributes, Destination, Mode, PackedTree, Tree, TreeEntry, TreeNode,
+    Action, Attributes, Content, Destination, Mode, PackedTree, Tree, TreeEntry, TreeNode,
 };
 use walkdir::DirEntry;
 
@@ -73,8 +74,41 @@ impl Packer {
             }
         };
         let Some(bytes) = bytes else { return Ok(PackedTree::unknown(destination, attributes)) };
-        let name = printable(&name).into_owned();
-        let unpacked = archive::unpack(&bytes, &name, strip, self.cache()?)?;
+        self.unpack(&bytes, &name, strip, destination, attributes)
+    }
+
+    /// For a playbook's `unarchive`, whose archive this packer has been given as `content`. Only a
+    /// plan can lack its bytes. `None` if `strip` does not apply to its format.
+    pub fn archive_with_members(
+        &mut self,
+        content: &Content,
+        name: &str,
+        strip: usize,
+        destination: Destination,
+    ) -> Result<Option<(PackedTree, Members)>> {
+        let bytes = match content {
+            Content::Blob(blob) => self.blobs.get(&blob.sha256).cloned(),
+            Content::Text(text) => Some(PackedBlob::of_bytes(text.clone().into())),
+            Content::Secret(_) => None,
+        };
+        let attributes = Attributes::default();
+        let Some(bytes) = bytes else {
+            return Ok(Some((PackedTree::unknown(destination, attributes), Members::default())));
+        };
+        let tree = self.unpack(&bytes, name, strip, destination, attributes)?;
+        Ok(archive::members(&bytes, strip, self.cache()?)?.map(|members| (tree, members)))
+    }
+
+    fn unpack(
+        &mut self,
+        bytes: &PackedBlob,
+        name: &str,
+        strip: usize,
+        destination: Destination,
+        attributes: Attributes,
+    ) -> Result<PackedTree> {
+        let name = printable(name).into_owned();
+        let unpacked = archive::unpack(bytes, &name, strip, self.cache()?)?;
         let carried = |public_key| CarriedKey { public_key, place: name.clone() };
         self.carried_keys.extend(unpacked.signing_keys.into_iter().map(carried));
         self.packed_tree(unpacked.packs, destination, attributes)

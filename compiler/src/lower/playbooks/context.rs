@@ -17,6 +17,8 @@ pub struct ModuleContext<'a> {
     pub base: Option<&'a Base>,
     /// The playbook's operations so far, in order.
     pub earlier: &'a [Operation],
+    /// Whether an earlier item of the task's loop has unpacked an archive. A task holds only one.
+    pub task_has_tree: bool,
     pub ignores_errors: bool,
     /// Whether the module's result decides if a handler runs.
     pub notifies: bool,

@@ -27,7 +27,9 @@ pub fn pieces(python: &str, pattern: &Pattern) -> Result<Vec<Piece>, String> {
                 pieces.push(group(&String::from_iter([first].into_iter().chain(second)), pattern)?);
             }
             'b' => push(&mut pieces, '\x08'),
-            letter if letter.is_ascii_alphanumeric() => push(&mut pieces, control_character(letter)?),
+            letter if letter.is_ascii_alphanumeric() => {
+                push(&mut pieces, control_character(letter)?)
+            }
             other => ['\\', other].into_iter().for_each(|kept| push(&mut pieces, kept)),
         }
     }

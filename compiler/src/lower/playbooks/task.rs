@@ -68,16 +68,13 @@ impl<'a> TaskCompiler<'a> {
             .unwrap_or(name);
         let (first, mut shared) = (self.operations.len(), None);
         for round in self.rounds(written)? {
-            if let Some(keywords) = self.compile_round(written, round)?
+            if let Some(keywords) = self.compile_round(written, round, first)?
                 && shared.replace(keywords.clone()).is_some_and(|earlier| earlier != keywords)
             {
                 leave!("keywords that differ between the items of a loop are not compiled");
             }
         }
         let operations = self.operations[first..].to_vec();
-        if operations.iter().filter_map(Operation::packed_tree).count() > 1 {
-            leave!("a loop over several archives or folders is not compiled");
-        }
         let Keywords { environment, ignore_errors, changed_when, notify, .. } =
             shared.unwrap_or_default();
         let texts = serde_json::to_string(&(&operations, &environment))?;
@@ -128,8 +125,13 @@ impl<'a> TaskCompiler<'a> {
             .collect())
     }
 
-    /// Adds the round's operation, unless it is skipped.
-    fn compile_round(&mut self, written: &syntax::Task, round: Round) -> Result<Option<Keywords>> {
+    /// Adds the round's operation, unless it is skipped. The task's operations start at `first`.
+    fn compile_round(
+        &mut self,
+        written: &syntax::Task,
+        round: Round,
+        first: usize,
+    ) -> Result<Option<Keywords>> {
         let mut variables = visible(self.facts, self.invocation, &self.set_facts, &written.scopes);
         variables.of_loop = round;
         if !variables.hold(conditions(written))? {
@@ -147,6 +149,7 @@ impl<'a> TaskCompiler<'a> {
             packer: self.packer,
             base: self.facts.base,
             earlier: &self.operations,
+            task_has_tree: self.operations[first..].iter().any(|it| it.packed_tree().is_some()),
             ignores_errors: keywords.ignore_errors,
             notifies: !keywords.notify.is_empty() && keywords.changed_when.is_none(),
             variables: &variables,

@@ -55,14 +55,23 @@ impl Wanted {
 
     /// For what exists already, or takes the place of that.
     pub fn over(&self, found: &fs::Metadata) -> Result<Metadata> {
-        let changes_hands = self.owner.is_some_and(|id| id != found.uid())
-            || self.group.is_some_and(|id| id != found.gid());
-        // The kernel then clears the bits that make a program run as its owner or group.
-        let set_id = if found.mode() & 0o010 == 0 { 0o4000 } else { 0o6000 };
-        let lost = if changes_hands && !found.is_dir() { set_id } else { 0 };
-        let mut metadata = self.over_mode(found.mode() & !lost, found.is_dir())?;
+        let mut metadata =
+            self.over_parts(found.mode(), (found.uid(), found.gid()), found.is_dir())?;
         metadata.mode.take_if(|_| found.is_symlink());
         Ok(metadata)
+    }
+
+    pub fn over_parts(
+        &self,
+        mode: u32,
+        (owner, group): (u32, u32),
+        is_folder: bool,
+    ) -> Result<Metadata> {
+        let changes_hands =
+            self.owner.is_some_and(|id| id != owner) || self.group.is_some_and(|id| id != group);
+        // The kernel then clears the bits that make a program run as its owner or group.
+        let set_id = if mode & 0o010 == 0 { 0o4000 } else { 0o6000 };
+        self.over_mode(if changes_hands && !is_folder { mode & !set_id } else { mode }, is_folder)
     }
 
     /// A link is not followed.

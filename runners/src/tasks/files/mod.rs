@@ -16,6 +16,7 @@ mod path;
 mod replace;
 mod sysctl;
 mod tar;
+mod unpacked;
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -23,7 +24,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::task::FileOperation;
-use bootpack_bundle::task::files::{CopyFile, CopyRules, MountState, Origin};
+use bootpack_bundle::task::files::{CopyFile, CopyRules, MountState, Origin, Unpack, Unpacked};
 
 use self::pass::Pass;
 use crate::StepContext;
@@ -57,9 +58,12 @@ impl StepKind for FileOperation {
             Self::Path(it) if it.recurse => {
                 Some(format!("what is in {} keeps its owners and modes", it.path))
             }
-            Self::Copy(_) | Self::Path(_) | Self::Edit(_) | Self::Sysctl(_) | Self::Mount(_) => {
-                None
-            }
+            Self::Copy(_)
+            | Self::Unpacked(_)
+            | Self::Path(_)
+            | Self::Edit(_)
+            | Self::Sysctl(_)
+            | Self::Mount(_) => None,
         })
     }
 
@@ -69,8 +73,12 @@ impl StepKind for FileOperation {
 }
 
 fn guard_that_exists(operation: &FileOperation) -> Option<&str> {
-    let FileOperation::Unpack(unpack) = operation else { return None };
-    unpack.creates.as_deref().filter(|path| Path::new(path).exists())
+    let (FileOperation::Unpack(Unpack { creates, .. })
+    | FileOperation::Unpacked(Unpacked { creates, .. })) = operation
+    else {
+        return None;
+    };
+    creates.as_deref().filter(|path| Path::new(path).exists())
 }
 
 fn carry_out(operation: &FileOperation, pass: &Pass) -> Result<()> {
@@ -78,7 +86,8 @@ fn carry_out(operation: &FileOperation, pass: &Pass) -> Result<()> {
         FileOperation::Copy(it) => copy_from_origin(it, pass),
         FileOperation::Path(it) => path::reach(it, pass),
         FileOperation::Edit(it) => edit::edit(it, pass),
-        FileOperation::Unpack(_) if guard_that_exists(operation).is_some() => Ok(()),
+        _ if guard_that_exists(operation).is_some() => Ok(()),
+        FileOperation::Unpacked(it) => unpacked::place(it, pass),
         FileOperation::Unpack(it) => tar::unpack(it, pass),
         FileOperation::Sysctl(it) => sysctl::set(it, pass),
         FileOperation::Mount(it) => mount::reach(it, pass),
@@ -110,3 +119,6 @@ fn copy_from_origin(copy: &CopyFile, pass: &Pass) -> Result<()> {
         Origin::Node(source) => copy_folder::from_node(copy, source, pass),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -13,7 +13,8 @@ const ARCHIVES: &str = "rm -rf pack; mkdir -p pack/top/{sub,empty}; cd pack
     find top -exec touch -hd @1000000000 {} +; touch -d @1200000000 top/notes.md
     tar czf ../a.tar.gz top; tar cJf ../dot.tar.xz -C top .; tar cf ../files.tar top/sub/inner top/tool
     zip -qry ../a.zip top";
-const TIMES: &str = r#"changed changed | shell: "find /t/*/ -type f -printf '%p %T@\n' | sort >/t/times""#;
+const TIMES: &str =
+    r#"changed changed | shell: "find /t/*/ -type f -printf '%p %T@\n' | sort >/t/times""#;
 
 #[test]
 fn the_compiler_unpacks_what_it_has() {
@@ -35,7 +36,9 @@ fn the_compiler_unpacks_what_it_has() {
     };
     let make = format!("set -e; mkdir web; cd web; {ARCHIVES}");
     assert!(table.author.program("bash").args(["-c", &make]).status().unwrap().success());
-    table.earlier_runners.push(json!({"type": "data", "destination": "a.tar.gz", "source": "web/a.tar.gz"}));
+    table
+        .earlier_runners
+        .push(json!({"type": "data", "destination": "a.tar.gz", "source": "web/a.tar.gz"}));
     table.on_both("mkdir /t/{1..6} /t/1/top; echo mine | tee /t/1/top/mine >/t/1/top/tool");
     let _web = Web::start(&table, &address);
     table.compiled.sh("rm /usr/bin/{tar,unzip}").success();
@@ -48,8 +51,9 @@ fn the_node_unpacks_what_only_it_has() {
         r#"
         changed ok | unarchive: {{src: /srv/a.tar.gz, dest: /t/1, remote_src: yes, exclude: ["*.md", top/empty/]}}
         changed ok | unarchive: {{src: /srv/a.tar.gz, dest: /t/2, remote_src: yes, extra_opts: [--strip-components, 1], owner: bin, mode: "0750"}}
-        changed ok | unarchive: {{src: /srv/files.tar, dest: /t/3, remote_src: yes, include: [top/tool], group: bin}}
-        changed ok | unarchive: {{src: a.tar.gz, dest: /t/4, extra_opts: [--transform, s/top/new/, --exclude=twin]}}
+        changed ok | unarchive: {{src: /srv/files.tar, dest: /t/3, remote_src: yes, include: ["*/tool"], extra_opts: [--wildcards, --no-same-owner], group: bin, owner: bin}}
+        changed ok | unarchive: {{src: a.tar.gz, dest: /t/4, extra_opts: [--transform, s/top/new/, --exclude=twin, --overwrite]}}
+        changed ok | unarchive: {{src: a.tar.gz, dest: "/t/{{{{ item }}}}"}}, loop: [5, 6]
         fails fails | unarchive: {{src: /srv/broken.tgz, dest: /t/1, remote_src: yes}}
         {TIMES}
         "#
@@ -57,7 +61,9 @@ fn the_node_unpacks_what_only_it_has() {
         return;
     };
     assert!(table.author.program("bash").args(["-ec", ARCHIVES]).status().unwrap().success());
-    table.earlier_runners.push(json!({"type": "data", "destination": "a.tar.gz", "source": "a.tar.gz"}));
-    table.on_both(&format!("mkdir /t/{{1..4}}; cd /srv; echo no >broken.tgz; {ARCHIVES}"));
+    table
+        .earlier_runners
+        .push(json!({"type": "data", "destination": "a.tar.gz", "source": "a.tar.gz"}));
+    table.on_both(&format!("mkdir /t/{{1..6}}; cd /srv; echo no >broken.tgz; {ARCHIVES}"));
     table.compare();
 }

@@ -85,6 +85,8 @@ fn folders_are_copied() {
     };
     table.author.write("bare/sub/file", "file\n");
     table.earlier_runners.push(json!({"type": "data", "destination": "bare", "source": "bare"}));
-    table.on_both(&format!("{TREE}; mkdir /t/merged; echo old | tee /t/merged/inner >/t/merged/other"));
+    table.on_both(&format!(
+        "{TREE}; mkdir /t/merged; echo old | tee /t/merged/inner >/t/merged/other"
+    ));
     table.compare();
 }

@@ -56,5 +56,8 @@ fn mounts_are_listed_made_and_removed() {
     );
     table.compare();
     let mounts = table.compiled.read("/t/mounts");
-    assert!(mounts.contains("/t/bound rw,relatime,size=2048k") && !mounts.contains("down"), "{mounts}");
+    assert!(
+        mounts.contains("/t/bound rw,relatime,size=2048k") && !mounts.contains("down"),
+        "{mounts}"
+    );
 }

@@ -74,7 +74,8 @@ impl Dice {
         text.pop_if(|_| self.one_in(4));
         let mut given = json!({"path": format!("/t/{number}")});
         if module == "replace" {
-            (given["regexp"], given["replace"]) = (self.pattern().into(), self.replacement().into());
+            (given["regexp"], given["replace"]) =
+                (self.pattern().into(), self.replacement().into());
             for name in ["after", "before"] {
                 if self.one_in(4) {
                     given[name] = self.sequence(1).into();
@@ -106,7 +107,8 @@ impl Dice {
             given["append_newline"] = self.one_in(3).into();
             if self.one_in(2) {
                 given["marker"] = self.pick(&["<{mark}>", "<{mark}>", "<END>"]).into();
-                given[self.pick(&["marker_begin", "marker_end"])] = self.pick(&["BEGIN", "END"]).into();
+                given[self.pick(&["marker_begin", "marker_end"])] =
+                    self.pick(&["BEGIN", "END"]).into();
             }
         }
         Case { text, task: json!({module: given}) }
@@ -138,7 +140,11 @@ fn compilable(cases: Vec<Case>, author: &Author) -> Vec<Case> {
     author.write("spec.json", json!({"compile_playbooks": true, "runners": runners}).to_string());
     let plan = author.run(&["plan", "spec.json", "--json"]).success().json();
     let verdicts = plan["playbooks"].as_array().unwrap().iter().map(|it| it["compiled"] == true);
-    cases.into_iter().zip(verdicts).filter_map(|(case, compiles)| compiles.then_some(case)).collect()
+    cases
+        .into_iter()
+        .zip(verdicts)
+        .filter_map(|(case, compiles)| compiles.then_some(case))
+        .collect()
 }
 
 fn path(case: &Case) -> &str {
@@ -164,7 +170,8 @@ fn many_more_random_edits_agree_with_the_modules_themselves() {
         modules.args(["-W", "ignore", "-c", include_str!("call_modules.py")]);
         let their_results = Finished::with_input(&mut modules, tasks.as_bytes()).success().stdout;
         both.compiled.boot(&stub).success();
-        let our_results = ansible::compiled_results(&both.compiled.sh("bootpack-vm status --json").json());
+        let our_results =
+            ansible::compiled_results(&both.compiled.sh("bootpack-vm status --json").json());
         let read = |machine: &bootpack_tests::Machine| {
             let paths = Vec::from_iter(cases.iter().map(path)).join(" ");
             machine.sh(&format!("tail -vn +1 {paths} | cat -A")).success().stdout
@@ -176,7 +183,11 @@ fn many_more_random_edits_agree_with_the_modules_themselves() {
         assert_eq!((theirs.len(), ours.len()), (cases.len(), cases.len()));
         let differing = cases.iter().zip(theirs.iter().zip(&ours)).filter(|(_, (a, b))| a != b);
         let describe = |(case, (theirs, ours)): (&Case, _)| {
-            format!("{}\n  on {}\n  Ansible  {theirs:?}\n  compiled {ours:?}\n", case.task, case.text.escape_ascii())
+            format!(
+                "{}\n  on {}\n  Ansible  {theirs:?}\n  compiled {ours:?}\n",
+                case.task,
+                case.text.escape_ascii()
+            )
         };
         let report: String = differing.map(describe).collect();
         assert!(report.is_empty(), "run {run}:\n{report}");

@@ -42,9 +42,13 @@ fn runner(name: usize, tasks: &str) -> serde_json::Value {
 #[test]
 fn what_cannot_be_reproduced_is_left_to_ansible() {
     let rows: Vec<_> = LEFT.trim().lines().map(|row| row.split_once(" => ").unwrap()).collect();
-    let runners = rows.iter().enumerate().map(|(name, (task, _))| runner(name, &format!("{{{task}}}")));
+    let runners =
+        rows.iter().enumerate().map(|(name, (task, _))| runner(name, &format!("{{{task}}}")));
     let author = author!();
-    author.write("spec.yaml", json!({"compile_playbooks": true, "runners": Vec::from_iter(runners)}).to_string());
+    author.write(
+        "spec.yaml",
+        json!({"compile_playbooks": true, "runners": Vec::from_iter(runners)}).to_string(),
+    );
     let plan = author.run(&["plan", "spec.yaml", "--json"]).success().json();
     for (index, (task, part)) in rows.iter().enumerate() {
         let reason = &plan["playbooks"][index]["reason"];

@@ -23,11 +23,16 @@ impl Web {
         let folder = table.author.path("web").display().to_string();
         let arguments = ["-m", "http.server", "--bind", host, "--directory", &folder, port];
         let mut server = table.author.program("python3");
-        let web = Self(server.args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        let web = Self(
+            server.args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(),
+        );
         table.with_ansible.enable_loopback();
-        let inside = format!("python3 {} &>/dev/null & bash -c '{WAIT}' {address}", arguments.join(" "));
+        let inside =
+            format!("python3 {} &>/dev/null & bash -c '{WAIT}' {address}", arguments.join(" "));
         table.with_ansible.sh(&inside).success();
-        assert!(table.author.program("bash").args(["-c", WAIT, address]).status().unwrap().success());
+        assert!(
+            table.author.program("bash").args(["-c", WAIT, address]).status().unwrap().success()
+        );
         let mut runners = table.earlier_runners.clone();
         runners.push(table.runner.clone());
         let spec = serde_json::json!({"compile_playbooks": true, "runners": runners});

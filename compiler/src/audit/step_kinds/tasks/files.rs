@@ -4,8 +4,9 @@ use bootpack_bundle::Mode;
 use bootpack_bundle::task::FileOperation;
 use bootpack_bundle::task::files::{
     Access, CopyFile, Edit, IfMissing, LineTest, Mount, MountState, Origin, PathKind, PathState,
-    Piece, Position, Safeguards, Sysctl, TextChange, Unpack,
+    Piece, Position, Safeguards, Sysctl, TextChange, Unpack, Unpacked,
 };
+use indicatif::HumanBytes;
 
 use crate::audit::step_kinds::{GivenMode, StepFacts, content, one_line};
 use crate::text::{count, shell_word};
@@ -16,6 +17,7 @@ pub fn facts(operation: &FileOperation) -> StepFacts {
         FileOperation::Path(it) => path(it),
         FileOperation::Edit(it) => edit(it),
         FileOperation::Unpack(it) => unpack(it),
+        FileOperation::Unpacked(it) => unpacked(it),
         FileOperation::Sysctl(it) => sysctl(it),
         FileOperation::Mount(it) => mount(it),
     }
@@ -104,6 +106,16 @@ fn unpack(unpack: &Unpack) -> StepFacts {
     let words = [&unpack.options[..], &unpack.include].concat();
     facts.details.push(format!("with the node's tar {}", command(&words)).trim_end().to_owned());
     facts.details.extend(unpack.creates.iter().map(|path| format!("unless {path} exists")));
+    facts
+}
+
+fn unpacked(unpacked: &Unpacked) -> StepFacts {
+    let (tree, folder) = (&unpacked.tree, unpacked.tree.destination.as_str());
+    let size = format!(" ({}, {})", count(tree.files as usize, "file"), HumanBytes(tree.bytes));
+    let summary =
+        format!("unpack an archive into {folder}{}", if tree.is_unknown() { "" } else { &size });
+    let mut facts = with_access(summary, folder, &unpacked.access, false);
+    facts.details.extend(unpacked.creates.iter().map(|path| format!("unless {path} exists")));
     facts
 }
 

@@ -1,27 +1,24 @@
 //! `unarchive`.
 
+use std::path::Path;
+
 use anyhow::Result;
-use bootpack_bundle::task::FileOperation;
-use bootpack_bundle::task::files::{Origin, Unpack};
+use bootpack_bundle::Content;
+use bootpack_bundle::errors::ErrorCode;
+use bootpack_bundle::task::files::{Origin, Unpack, Unpacked};
+use bootpack_bundle::task::{FileOperation, NodeFact, Operation};
 
 use super::super::arguments::Arguments;
 use super::super::context::ModuleContext;
 use super::super::needs_ansible::leave;
 use super::common;
 use super::{copy, download};
+use crate::codes::BAD_ARCHIVE;
 
 const TAR_ENDINGS: [&str; 9] =
     [".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tbz", ".tar.xz", ".txz", ".tar.zst"];
 /// With these, `tar --diff` still changes nothing, and the listing names what is unpacked.
-const TAR_FLAGS: [&str; 7] = [
-    "--no-same-owner",
-    "--same-owner",
-    "--no-same-permissions",
-    "--overwrite",
-    "--wildcards",
-    "--anchored",
-    "--no-anchored",
-];
+const TAR_FLAGS: [&str; 3] = ["--no-same-owner", "--overwrite", "--wildcards"];
 const TAR_OPTIONS: [&str; 4] = ["--strip-components", "--strip", "--transform", "--exclude"];
 
 pub fn unarchive(arguments: &mut Arguments, context: &mut ModuleContext) -> Result<FileOperation> {
@@ -50,22 +47,74 @@ pub fn unarchive(arguments: &mut Arguments, context: &mut ModuleContext) -> Resu
     }
     let access = common::access(arguments)?;
     let src = arguments.required(&["src"], Arguments::text)?;
-    let origin = if !is_remote {
-        let source = copy::find_source(&src, "files", context)?;
-        match source.on_node {
-            Some(path) => Origin::Node(path),
-            None => copy::carried(&source, context)?,
-        }
-    } else if src.starts_with('/') && !src.contains('$') {
-        Origin::Node(src.clone())
-    } else {
-        download::web_url(&src)?;
-        Origin::Bundle(context.packer.remote(&src, None)?)
-    };
-    if !TAR_ENDINGS.iter().any(|ending| src.ends_with(ending)) {
-        leave!("only the node has {src}, and its name is not that of a tar archive");
+    let Archive { on_node, content } = find(&src, is_remote, context)?;
+    let destination =
+        folder.trim_end_matches('/').parse().ok().filter(|_| !folder.contains(NodeFact::MARK));
+    let can_unpack = include.is_empty() && !context.task_has_tree;
+    if let (Some(content), Some(strip), Some(destination), true) =
+        (&content, strip(&options), destination, can_unpack)
+    {
+        let name = src.split('?').next().unwrap_or_default();
+        let (tree, members) =
+            match context.packer.archive_with_members(content, name, strip, destination) {
+                Ok(Some(unpacked)) => unpacked,
+                Ok(None) => leave!("`extra_opts` is not compiled for a zip archive"),
+                Err(error) if ErrorCode::of(&error) == Some(BAD_ARCHIVE) => leave!("{error:#}"),
+                Err(error) => return Err(error),
+            };
+        let members = context.packer.bytes(serde_json::to_vec(&members)?);
+        let stands_for = on_node.zip(content.measure().map(|(digest, _)| digest));
+        return Ok(FileOperation::Unpacked(Unpacked {
+            tree,
+            members,
+            stands_for,
+            creates,
+            access,
+        }));
     }
+    let is_tar = TAR_ENDINGS.iter().any(|ending| src.ends_with(ending));
+    let Some(origin) = on_node.map(Origin::Node).or(content.map(Origin::Bundle)).filter(|_| is_tar)
+    else {
+        leave!("the node would have to unpack `src`, and its name is not that of a tar archive");
+    };
     Ok(FileOperation::Unpack(Unpack { origin, folder, creates, options, include, access }))
+}
+
+/// At least one is set.
+struct Archive {
+    on_node: Option<String>,
+    content: Option<Content>,
+}
+
+fn find(src: &str, is_remote: bool, context: &mut ModuleContext) -> Result<Archive> {
+    if is_remote && !src.starts_with('/') {
+        download::web_url(src)?;
+        return Ok(Archive { on_node: None, content: Some(context.packer.remote(src, None)?) });
+    }
+    let source = copy::find_source(src, "files", context)?;
+    let is_about_it = |operation: &&FileOperation| {
+        source.on_node.as_deref().is_some_and(|path| Path::new(path) == Path::new(operation.path()))
+    };
+    let mut earlier = context.earlier.iter().filter_map(|operation| match operation {
+        Operation::Files(operation) => Some(operation),
+        _ => None,
+    });
+    let origin = match earlier.rfind(is_about_it) {
+        Some(FileOperation::Copy(copy)) if !copy.keeps_existing => Some(copy.origin.clone()),
+        None if source.carried.is_some() => Some(copy::carried(&source, context)?),
+        _ => None,
+    };
+    let content = if let Some(Origin::Bundle(content)) = origin { Some(content) } else { None };
+    Ok(Archive { on_node: source.on_node, content })
+}
+
+/// `None` if the options ask for more than leaving out leading parts of each name.
+fn strip(options: &[String]) -> Option<usize> {
+    match options {
+        [] => Some(0),
+        [option] => option.strip_prefix("--strip")?.split_once('=')?.1.parse().ok(),
+        _ => None,
+    }
 }
 
 /// Each as one word, with its value after `=`.

@@ -31,6 +31,7 @@ fn lowered(module: &str, given: &Json) -> Result<SystemOperation> {
         packer,
         base: None,
         earlier: &[],
+        task_has_tree: false,
         ignores_errors: false,
         notifies: true,
         variables: &Variables::new(&facts, &[], &set_facts, Vec::new()),

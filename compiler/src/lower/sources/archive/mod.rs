@@ -1,6 +1,7 @@
 //! Unpacks an archive into packs. Nothing is ever written to a path that the archive names.
 
 mod collector;
+mod members;
 mod sparse;
 mod tar;
 mod zip;
@@ -9,6 +10,7 @@ use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 
 use anyhow::{Result, bail};
 use bootpack_bundle::errors::WithCode;
+use bootpack_bundle::task::files::Members;
 use bootpack_bundle::{Digest, PublicKey};
 
 use self::collector::Collector;
@@ -16,6 +18,7 @@ use super::cache::Cache;
 use super::local_blob::PackedBlob;
 use super::packs::Packs;
 use crate::codes;
+use crate::gcp::upload::ReadSeek;
 
 /// A longer run of zeros than any compressed stream ends with.
 const PADDING_BYTES: usize = 32;
@@ -45,13 +48,34 @@ pub fn unpack(archive: &PackedBlob, name: &str, strip: usize, cache: &Cache) -> 
     Ok(Unpacked { packs, signing_keys })
 }
 
+/// For an archive that [`unpack`] has accepted. `None` for a zip with `strip`, which `unzip` lacks.
+pub fn members(archive: &PackedBlob, strip: usize, cache: &Cache) -> Result<Option<Members>> {
+    let question = ("members", archive.blob.sha256, strip);
+    if let Some(known) = cache.recall(&question) {
+        return Ok(known);
+    }
+    let members = match open(archive)? {
+        Format::Tar(stream) => Some(members::of_tar(stream, strip)?),
+        Format::Zip(file) => (strip == 0).then(|| members::of_zip(file)).transpose()?,
+    };
+    archive.read_checked(|_| Ok(()))?;
+    cache.remember(&question, &members);
+    Ok(members)
+}
+
+enum Format {
+    /// Decompressed.
+    Tar(Box<dyn Read>),
+    Zip(BufReader<Box<dyn ReadSeek>>),
+}
+
 /// The first bytes tell the format, whatever the file is called.
-fn read(archive: &PackedBlob, collector: &mut Collector) -> Result<()> {
+fn open(archive: &PackedBlob) -> Result<Format> {
     let mut file = BufReader::with_capacity(256 << 10, archive.open()?);
     let start = file.fill_buf()?;
-    let mut stream: Box<dyn Read> = match start {
+    Ok(Format::Tar(match start {
         _ if tar::is_header(start) => Box::new(file),
-        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => return zip::read(file, collector),
+        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => return Ok(Format::Zip(file)),
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
             Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(file))
@@ -68,6 +92,13 @@ fn read(archive: &PackedBlob, collector: &mut Collector) -> Result<()> {
             bail!("it is a web page, not an archive: give the URL of the file itself")
         }
         _ => bail!("it is neither a zip nor a tar archive (plain, gzip, xz, zstd or bzip2)"),
+    }))
+}
+
+fn read(archive: &PackedBlob, collector: &mut Collector) -> Result<()> {
+    let mut stream = match open(archive)? {
+        Format::Tar(stream) => stream,
+        Format::Zip(file) => return zip::read(file, collector),
     };
     tar::read(&mut stream, collector)?;
     // A stream's checksum comes at its end.
