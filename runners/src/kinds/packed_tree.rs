@@ -2,11 +2,11 @@
 //! where its bytes come from.
 
 use anyhow::Result;
-use bootpack_bundle::{Destination, PackedTree, Tree};
+use bootpack_bundle::{Destination, PackedTree, Tree, TreeIndex};
 
 use super::{Applied, Check, StepKind, Undone, file, tree};
 use crate::StepContext;
-use crate::packs::{self, FromPacks};
+use crate::packs::{self, FromPacks, MergeIndex};
 
 impl StepKind for PackedTree {
     type UndoRecord = Destination;
@@ -23,12 +23,7 @@ impl StepKind for PackedTree {
     }
 
     fn apply(&self, step: &StepContext) -> Result<Applied> {
-        let index = packs::read_index(self, step)?;
-        let from_packs = FromPacks::new(self, &index, step.downloads);
-        let with_packs = StepContext { downloads: &from_packs, ..*step };
-        tree::merge(&index.tree, &with_packs, |top, metadata| {
-            packs::place_new_entries(self, &index, top, metadata, step)
-        })
+        self.merge(&packs::read_index(self, step)?, step)
     }
 
     fn undo_records(&self) -> Vec<Destination> {
@@ -37,6 +32,16 @@ impl StepKind for PackedTree {
 
     fn undo(destination: &Destination, step: &StepContext) -> Result<Undone> {
         Tree::undo(destination, step)
+    }
+}
+
+impl MergeIndex for PackedTree {
+    fn merge(&self, index: &TreeIndex, step: &StepContext) -> Result<Applied> {
+        let from_packs = FromPacks::new(self, index, step.downloads);
+        let with_packs = StepContext { downloads: &from_packs, ..*step };
+        tree::merge(&index.tree, &with_packs, |top, metadata| {
+            packs::place_new_entries(self, index, top, metadata, step)
+        })
     }
 }
 

@@ -13,6 +13,12 @@ pub(crate) use new_entries::place_new_entries;
 
 use crate::StepContext;
 use crate::codes::NOT_SIGNED_BYTES;
+use crate::step_kind::Applied;
+
+/// Applies a packed tree whose index the caller has read, and may have given other modes.
+pub(crate) trait MergeIndex {
+    fn merge(&self, index: &TreeIndex, step: &StepContext) -> Result<Applied>;
+}
 
 pub fn read_index(packed: &PackedTree, step: &StepContext) -> Result<TreeIndex> {
     let compressed = step.downloads.small_blob(&packed.index)?;

@@ -88,7 +88,7 @@ impl Packer {
     ) -> Result<Option<(PackedTree, Members)>> {
         let bytes = match content {
             Content::Blob(blob) => self.blobs.get(&blob.sha256).cloned(),
-            Content::Text(text) => Some(PackedBlob::of_bytes(text.clone().into())),
+            Content::Text(text) => Some(PackedBlob::of_bytes(text.clone())),
             Content::Secret(_) => None,
         };
         let attributes = Attributes::default();

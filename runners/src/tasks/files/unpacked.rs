@@ -13,7 +13,7 @@ use super::access::Wanted;
 use super::pass::Pass;
 use super::{content, links};
 use crate::disk::{self, Folder, Metadata, accounts};
-use crate::{kinds, packs};
+use crate::packs::{self, MergeIndex};
 
 const SET_ID_BITS: u32 = 0o6000;
 
@@ -145,7 +145,7 @@ impl<'a> Unpacking<'a> {
             };
             finishing.push((self.top.join(path), member, metadata, is_folder));
         }
-        kinds::merge_packed_tree(&self.unpacked.tree, index, pass.step)?;
+        self.unpacked.tree.merge(index, pass.step)?;
         let identity = |path: &Path| path.symlink_metadata().map(|it| (it.dev(), it.ino()));
         for (path, member, ..) in &finishing {
             if let Some(file) = member.same_as.as_ref().map(|other| self.top.join(other))

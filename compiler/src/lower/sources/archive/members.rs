@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use bootpack_bundle::Mode;
 use bootpack_bundle::task::files::{Member, Members};
 use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
+use jiff::tz::Offset;
 use tar::{Archive, Entry, EntryType};
 use zip::{ExtraField, System, ZipArchive};
 
@@ -71,8 +71,8 @@ pub fn of_zip(file: impl Read + Seek) -> Result<Members> {
             [time.month(), time.day(), time.hour(), time.minute(), time.second()]
                 .map(u8::cast_signed);
         let local = DateTime::new(time.year().cast_signed(), month, day, hour, minute, second, 0);
-        let local = local.and_then(|time| time.to_zoned(TimeZone::UTC)).ok();
-        let seconds = exact.or(local.map(|time| time.timestamp().as_second())).unwrap_or(0);
+        let local = local.and_then(|time| Offset::UTC.to_timestamp(time)).ok();
+        let seconds = exact.or(local.map(|time| time.as_second())).unwrap_or(0);
         let mut name = match str::from_utf8(entry.name_raw()) {
             Ok(name) => name.to_owned(),
             Err(_) => entry.name().context("a name cannot be read")?.into_owned(),
