@@ -68,6 +68,17 @@ impl Contender {
         let (from, to) = output.lines().last().unwrap().split_once(' ').unwrap();
         to.parse::<f64>().unwrap() - from.parse::<f64>().unwrap()
     }
+
+    /// The job's peak memory, and how much it wrote to disk.
+    pub fn footprint(&self) -> (String, String) {
+        let script = format!("{}; /usr/bin/time -f '%M %O' bash /opt/job", self.reset);
+        let report = self.machine.sh(&script).success().stderr;
+        let (kibibytes, blocks) = report.lines().last().unwrap().split_once(' ').unwrap();
+        let mebibytes = |number: &str, in_one: f64| {
+            format!("{:.0} MiB", number.parse::<f64>().unwrap() / in_one)
+        };
+        (mebibytes(kibibytes, 1024.0), mebibytes(blocks, 2048.0))
+    }
 }
 
 /// Each job's median over `rounds`, taken in turns so that all meet the same noise.

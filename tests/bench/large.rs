@@ -8,8 +8,6 @@ use serde_json::{Value, json};
 
 use crate::lab::{CURL, Contender, FORGET_BOOTPACK, Lab, STORE, header, medians, row, time};
 
-const MIB: f64 = (1 << 20) as f64;
-
 /// Writes a file of random bytes in the author's folder, and returns a spec that carries it.
 pub fn data_spec(lab: &Lab, mebibytes: usize) -> Value {
     let (mut file, mut piece) = (File::create(lab.author.path("data")).unwrap(), vec![0; 1 << 20]);
@@ -25,12 +23,8 @@ fn ours(lab: &Lab, mebibytes: usize) -> Contender {
 }
 
 fn footprint(name: &str, contender: &Contender) {
-    let script = format!("{}; /usr/bin/time -f '%M %O' bash /opt/job", contender.reset);
-    let report = contender.machine.sh(&script).success().stderr;
-    let (kibibytes, blocks) = report.lines().last().unwrap().split_once(' ').unwrap();
-    let mebibytes =
-        |number: &str, unit: f64| format!("{:.0} MiB", number.parse::<f64>().unwrap() * unit / MIB);
-    row(&[name, &mebibytes(kibibytes, 1024.0), &mebibytes(blocks, 512.0)]);
+    let (memory, written) = contender.footprint();
+    row(&[name, &memory, &written]);
 }
 
 pub fn run() {

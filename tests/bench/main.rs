@@ -7,6 +7,7 @@ mod lab;
 mod large;
 mod playbooks;
 mod rivals;
+mod trees;
 
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
@@ -22,6 +23,9 @@ fn main() {
     }
     if wanted("day-two") {
         day_two::run();
+    }
+    if wanted("trees") {
+        trees::run();
     }
     if wanted("large") {
         large::run();

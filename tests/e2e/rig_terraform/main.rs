@@ -1,9 +1,10 @@
 //! The Terraform module under the real `terraform` and `tofu`.
 
 mod deployment;
+mod example;
 
 use bootpack_bundle::Algorithm;
-use bootpack_tests::author;
+use bootpack_tests::{Upstream, author};
 use deployment::Deployment;
 use serde_json::json;
 
@@ -181,6 +182,35 @@ fn a_saved_plan_with_a_kms_key_applies_after_its_token_has_expired() {
         it.run(&["apply", "saved"]).success();
     }
     assert_eq!(it.boot(&it.outputs()["startup_script"]).read("/out"), "two\n");
+}
+
+#[test]
+fn remote_sources_are_fetched_once_and_a_later_plan_needs_no_server() {
+    let Some(it) = Deployment::new("terraform") else { return };
+    let upstream = Upstream::start();
+    it.author.write("top/file", "from the archive");
+    let archive = it.author.program("tar").args(["cz", "top"]).output().unwrap().stdout;
+    let (archive, script) =
+        (upstream.put("/a.tgz", archive), upstream.put("/install.sh", "cp file /tmp/out"));
+    let runners = format!(
+        r#"runners = [
+    {{ type = "data", destination = "/opt/a", source = "{archive}", unpack = true, strip = 1 }},
+    {{ type = "shell", destination = "i.sh", source = "{script}", user = "daemon", cwd = "/opt/a", watch = "/opt/a" }},
+  ]"#
+    );
+    it.configure(&format!("{OWN_BUCKET}{runners}"));
+    it.run(&["apply", "-auto-approve"]).failure().says("bootpack pin");
+
+    it.author.write("to-pin/runners.tfvars", &runners);
+    it.author.run(&["pin", "to-pin/runners.tfvars"]).success();
+    it.configure(&format!("{OWN_BUCKET}pins_file = \"to-pin/bootpack.pins.json\"\n{runners}"));
+    let script = it.apply()["startup_script"].take();
+    assert_eq!(upstream.take_requests(), ["/a.tgz", "/install.sh"]);
+
+    drop(upstream);
+    assert_eq!(it.boot(&script).read("/tmp/out"), "from the archive");
+    std::fs::remove_dir_all(it.author.path(".cache/bootpack")).unwrap();
+    it.assert_nothing_to_do();
 }
 
 /// As the Toolkit's modules for Spack and Ramble do, which set no `force_destroy`.

@@ -93,7 +93,7 @@ fn an_archive_that_cannot_be_a_tree_is_refused_with_its_cause() {
         ("seq 99999 >f; tar cz f >whole; head -c 9000 whole >a".into(), "cannot read \"f\""),
         ("seq 9 >f; tar cz f >whole; head -c -3 whole >a".into(), "bad-archive"),
         ("seq 99999 >f; tar c f >whole; head -c 9000 whole >a".into(), "cut short"),
-        ("seq 9 | gzip >a".into(), "no tar archive"),
+        ("seq 9 | gzip >a".into(), "not a tar archive"),
         ("echo '<!doctype html>' >a".into(), "web page"),
         (": >a".into(), "is empty"),
     ];

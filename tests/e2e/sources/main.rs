@@ -61,6 +61,12 @@ impl Site {
             .stdout
     }
 
+    /// Of the one bundle in the bucket.
+    fn manifest(&self) -> Vec<u8> {
+        let url = self.cloud.list(FOLDER).into_iter().find(|url| url.ends_with("manifest.json"));
+        self.cloud.get(&url.unwrap()).unwrap()
+    }
+
     fn empty_the_cache(&self) {
         self.sh("rm -r .cache/bootpack");
     }

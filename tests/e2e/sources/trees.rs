@@ -45,15 +45,27 @@ fn requests_follow_bytes_and_an_edit_moves_a_small_part() {
 }
 
 #[test]
+fn fifty_thousand_files_take_at_most_fifty_requests() {
+    let site = Site::new();
+    site.sh(r#"python3 -c '
+import io, tarfile
+with tarfile.open("a", "w", format=tarfile.USTAR_FORMAT) as archive:
+    for number in range(50000):
+        entry = tarfile.TarInfo(f"{number % 50}/{number}")
+        entry.size = 8
+        archive.addfile(entry, io.BytesIO(b"%8d" % number))'"#);
+    let runner = json!({"type": "data", "destination": "/opt/tree", "source": "a", "unpack": true});
+    let (stub, machine) = (site.publish(json!([runner])), site.machine());
+    let (requests, _) = site.traffic(|| drop(machine.boot(&stub).success()));
+    assert!(requests <= 50, "{requests} requests");
+    assert_eq!(machine.sh("find /opt/tree -type f -size 8c | wc -l").success().stdout, "50000\n");
+}
+
+#[test]
 fn a_small_folder_stays_in_the_first_format() {
     let site = site_with(20, 10);
     site.publish(runners());
-    let manifest =
-        site.cloud.list("gs://site").into_iter().find(|url| url.ends_with("manifest.json"));
-    assert_eq!(
-        bootpack_bundle::format_of(&site.cloud.get(&manifest.unwrap()).unwrap()).unwrap(),
-        1
-    );
+    assert_eq!(bootpack_bundle::format_of(&site.manifest()).unwrap(), 1);
 }
 
 #[test]
@@ -80,10 +92,7 @@ fn owner_and_mode_apply_and_a_bare_name_is_there_for_scripts() {
 fn a_killed_boot_shows_no_part_of_the_tree_and_the_next_clears_up() {
     let site = site_with(1200, 10);
     let (stub, mut machine) = (site.publish(runners()), site.machine());
-    let manifest =
-        site.cloud.list("gs://site").into_iter().find(|url| url.ends_with("manifest.json"));
-    let manifest =
-        bootpack_bundle::Manifest::parse(&site.cloud.get(&manifest.unwrap()).unwrap()).unwrap();
+    let manifest = bootpack_bundle::Manifest::parse(&site.manifest()).unwrap();
     let last_pack = manifest.steps[0].action.packed_tree().unwrap().packs[1].sha256;
     site.cloud.inject(Fault::new(Effect::Hang).on(last_pack.to_string()));
     let mut boot =

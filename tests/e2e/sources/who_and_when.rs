@@ -18,14 +18,17 @@ fn a_script_runs_as_its_user_with_that_users_groups_and_home() {
     let stub = site.publish(json!([
         {"type": "shell", "destination": "add.sh", "content": "useradd -mU -G daemon app"},
         script("bare.sh", json!({"user": "app", "cwd": "/home/app"})),
-        script("/root/private/lasting.sh", json!({"user": "app", "cwd": "/srv"})),
+        script("/opt/lasting.sh", json!({"user": "app", "cwd": "/srv"})),
+        script("/root/private.sh", json!({"user": "app", "on_failure": "continue"})),
         {"type": "shell", "destination": "root.sh", "content": "pwd >/root-cwd", "cwd": "/etc"},
         script("nowhere.sh", json!({"cwd": "/missing", "on_failure": "continue"})),
         script("nobody.sh", json!({"user": "no-such-user"})),
     ]));
     let machine = site.machine();
+    machine.sh("chmod 700 /root").success();
 
-    machine.boot(&stub).failure().says("/missing").says("no-such-user");
+    let boot = machine.boot(&stub).failure();
+    boot.says("/root/private.sh: Permission denied").says("/missing").says("no-such-user");
 
     assert_eq!(
         machine.read("/tmp/report"),

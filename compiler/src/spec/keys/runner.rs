@@ -47,7 +47,7 @@ pub const RUNNER: &[Key] = &[
     key("user", Text, "User that a script runs as, by name or number.")
         .details("It gets that user's groups and `HOME`. See [Who and when](#who-and-when)."),
     key("cwd", Text, "Absolute path of the folder in which a script starts.")
-        .details("Unset, it starts in the run's temporary folder."),
+        .details("See [Who and when](#who-and-when)."),
     key("mode", Text, "Octal mode of the file, or of a folder itself.").details(
         "`644`, `0644` and `\"0644\"` agree. An existing file keeps its own; a new one \
              gets 0644, or 0744 for `shell`.",

@@ -45,7 +45,7 @@ fn json_may_have_hash_comments_and_numbers_as_people_type_them() {
       "mode": 0644, "argv": [00, -07, +1, .5, 1.10, 0, true,],},]} # Last."##;
     let yaml = "runners: [{type: shell, destination: '#a', content: // b, mode: '0644',
       argv: [00, -07, +1, .5, 1.10, 0, true]}]";
-    let read = |name, text| format!("{:?}", spec_of(name, text, Default::default()));
+    let read = |name, text| format!("{:?}", spec_of(name, text, Default::default()).runners);
     assert_eq!(read("a.json", json), read("a.yaml", yaml));
 }
 

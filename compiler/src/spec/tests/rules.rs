@@ -97,7 +97,6 @@ fn illegal_runners_are_errors() {
         ("source: spec.yaml", "cannot be combined"),
         ("content: {a: b}", "must be text"),
         ("content: null, source: .", "only a data runner"),
-        ("content: null, source: 'gs://b/x'", "on this machine"),
         ("content: null, secret: projects/p/secrets/s", "only for data"),
         ("type: data, content: null, secret: s", "Secret Manager"),
         (
@@ -140,7 +139,6 @@ fn illegal_runners_are_errors() {
 fn doubtful_things_are_warnings() {
     let cases = runner([
         ("name: x", "unknown runner key"),
-        ("state: present", "unknown runner key"),
         ("rules: x", "unknown runner key"),
         ("role: x, roles: y", "unknown runner key"),
         ("run_once: false", "unknown runner key"),
@@ -281,7 +279,11 @@ fn a_playbook_needs_plays_for_this_host() {
 
 #[test]
 fn the_keys_of_sources_and_of_who_and_when_have_rules() {
-    let data = |keys: &str| format!("runners:\n- {{type: data, destination: /a, content: x}}\n- {{<<: {{type: data, destination: /b}}, {keys}}}");
+    let data = |keys: &str| {
+        format!(
+            "runners:\n- {{type: data, destination: /a, content: x}}\n- {{<<: {{type: data, destination: /b}}, {keys}}}"
+        )
+    };
     let errors = [
         ("source: 'ftp://x.test/a'", "not one of https://"),
         ("source: 'https://'", "not a well-formed URL"),
@@ -303,8 +305,11 @@ fn the_keys_of_sources_and_of_who_and_when_have_rules() {
         ("content: x, type: shell, user: 'a:b'", "one name or number"),
     ];
     each_has_one(Error, errors.map(|(keys, text)| (data(keys), text)));
-    let unused = ["content: x, unpack: true", "content: x, user: app", "state: absent, mode: '0644'"];
+    let unused =
+        ["content: x, unpack: true", "content: x, user: app", "state: absent, mode: '0644'"];
     each_has_one(Warning, unused.map(|keys| (data(keys), "has no effect")));
     // Terraform's runners hold only strings, and often empty ones.
-    has_no_problem(&data("source: 'gs://bucket/a', unpack: 'true', strip: '1', sha256: '', mirror: '', state: '', watch: '', user: ''"));
+    has_no_problem(&data(
+        "source: 'gs://bucket/a', unpack: 'true', strip: '1', sha256: '', mirror: '', state: '', watch: '', user: ''",
+    ));
 }

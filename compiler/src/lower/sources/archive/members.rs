@@ -7,15 +7,15 @@ use bootpack_bundle::Mode;
 use bootpack_bundle::task::files::{Member, Members};
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
-use tar::{Archive, Entry, EntryType};
+use tar::{Entry, EntryType};
 use zip::{ExtraField, System, ZipArchive};
 
 pub fn of_tar(stream: impl Read, strip: usize) -> Result<Members> {
     let mut members = Members::default();
-    for entry in Archive::new(stream).entries()? {
+    for entry in super::tar::open(stream)?.entries()? {
         let mut entry = entry?;
         let (kind, mode) = (entry.header().entry_type(), entry.header().mode());
-        if kind.is_pax_global_extensions() || kind.as_byte() == b'V' {
+        if kind.is_pax_global_extensions() {
             continue;
         }
         let (name, mut member) = tar_member(&mut entry)?;

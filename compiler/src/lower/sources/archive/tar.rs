@@ -1,6 +1,6 @@
 //! Reads a tar archive.
 
-use std::io::Read;
+use std::io::{Cursor, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 use bootpack_bundle::Mode;
@@ -19,14 +19,20 @@ pub fn is_header(start: &[u8]) -> bool {
     found.cksum().is_ok_and(|stated| summed.cksum().ok() == Some(stated))
 }
 
-pub fn read(stream: &mut dyn Read, collector: &mut Collector) -> Result<()> {
+pub fn open(mut stream: impl Read) -> Result<Archive<impl Read>> {
     let mut start = Vec::new();
-    stream
-        .take(HEADER_BYTES as u64)
-        .read_to_end(&mut start)
+    (stream.by_ref().take(HEADER_BYTES as u64).read_to_end(&mut start))
         .context("it is cut short or damaged")?;
     ensure!(is_header(&start), "it is compressed, but what it holds is not a tar archive");
-    for entry in Archive::new(start.chain(stream)).entries()? {
+    // `tar --label` starts with the volume's name, in a header that has no size.
+    if Header::from_byte_slice(&start).entry_type().as_byte() == b'V' {
+        start.clear();
+    }
+    Ok(Archive::new(Cursor::new(start).chain(stream)))
+}
+
+pub fn read(stream: &mut dyn Read, collector: &mut Collector) -> Result<()> {
+    for entry in open(stream)?.entries()? {
         read_entry(entry.context("it is cut short or damaged")?, collector)?;
     }
     Ok(())
@@ -34,8 +40,8 @@ pub fn read(stream: &mut dyn Read, collector: &mut Collector) -> Result<()> {
 
 fn read_entry(mut entry: Entry<impl Read>, collector: &mut Collector) -> Result<()> {
     let kind = entry.header().entry_type();
-    // `git archive` starts with a global header, and `tar --label` with a volume's name.
-    if kind.is_pax_global_extensions() || kind.as_byte() == b'V' {
+    // `git archive` starts with one.
+    if kind.is_pax_global_extensions() {
         return Ok(());
     }
     let name = &utf8(&entry.path_bytes())?.to_owned();
