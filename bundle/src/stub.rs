@@ -2,7 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 
-use crate::{Arch, Blob, Digest, Location, Pins, Proxy};
+use crate::{Arch, Blob, Content, Digest, Location, Pins, Proxy, Step};
 
 /// The second line of every stub that any release has written starts with this.
 const TITLE: &str = "# bootpack startup script for ";
@@ -49,6 +49,14 @@ impl Stub {
     /// To compare with [`crate::Verified::stub_digest`].
     pub fn digest(&self) -> Digest {
         Digest::of(&self.text)
+    }
+}
+
+impl Step {
+    /// The stub of another bundle, if that is the whole of this step's script.
+    pub fn nested_stub(&self) -> Option<Stub> {
+        let Content::Text(text) = &self.action.script()?.file.content else { return None };
+        Stub::parse(text.as_bytes())
     }
 }
 

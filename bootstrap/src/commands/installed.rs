@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::report::attribute_name;
+use bootpack_bundle::stub::Stub;
 use bootpack_bundle::{Location, Pins, Proxy, Verified, ensure_with};
 use bootpack_runners::codes::{NO_SUCH_STEP, RUN_LOCKED};
 
@@ -58,7 +59,7 @@ impl Installed {
             .and_then(|manifest| manifest.proxy);
         let platform = platform::detect(&version.store, false);
         let fetched = Fetched::new(version.store.clone(), version.pins(), proxy, platform)?;
-        Ok(Fetched { parent: self.parent.clone(), ..fetched })
+        Ok(fetched.inside(self.parent.clone()))
     }
 
     /// What was read before the lock was taken must still hold now that `live` has it.
@@ -84,22 +85,25 @@ pub struct Fetched {
 
 impl Fetched {
     /// `proxy` is for the manifest. Everything later goes through the proxy that this names.
-    pub fn new(
+    fn new(
         store: Location,
         pins: Pins,
         proxy: Option<Proxy>,
         platform: Arc<dyn Platform>,
     ) -> Result<Self> {
-        let open = |proxy: Option<&Proxy>| {
-            proxy.iter().for_each(|proxy| mask::hide_password_in(&proxy.url));
-            source::open(&store, platform.clone(), proxy)
+        proxy.iter().for_each(|proxy| mask::hide_password_in(&proxy.url));
+        let first = source::open(&store, platform.clone(), proxy.as_ref());
+        let (source, wanted) = (first.clone(), pins.clone());
+        let bundle = Task::start(move || source.bundle(&wanted))?.finish(Deadline::NONE)?;
+        let manifest = bundle.manifest();
+        manifest.proxy.iter().for_each(|proxy| mask::hide_password_in(&proxy.url));
+        // A rollback may have borrowed the proxy of a later version.
+        let first = match manifest.proxy.is_none() && proxy.is_some() {
+            true => source::open(&store, platform.clone(), None),
+            false => first,
         };
-        let mut source = open(proxy.as_ref());
-        let (first, wanted) = (source.clone(), pins.clone());
-        let bundle = Task::start(move || first.bundle(&wanted))?.finish(Deadline::NONE)?;
-        if bundle.manifest().proxy != proxy {
-            source = open(bundle.manifest().proxy.as_ref());
-        }
+        let first_proxy = proxy.as_ref().filter(|_| manifest.proxy.is_some());
+        let source = source::reopen_for(manifest, &store, first_proxy, &platform).unwrap_or(first);
         Ok(Self {
             bundle,
             connections: Connections { platform, source },
@@ -107,6 +111,14 @@ impl Fetched {
             pins,
             parent: None,
         })
+    }
+
+    pub fn of_stub(stub: &Stub, platform: Arc<dyn Platform>) -> Result<Self> {
+        Self::new(stub.store.clone(), stub.pins.clone(), stub.proxy.clone(), platform)
+    }
+
+    pub fn inside(self, parent: Option<Parent>) -> Self {
+        Self { parent, ..self }
     }
 
     /// Takes the bundle's lock, waiting for a run that has it.

@@ -18,6 +18,7 @@ pub use super::transition::Options;
 use super::{WhichBundle, hand_over, require_root, transition};
 use crate::deadline::Deadline;
 use crate::engine::Session;
+use crate::journal::Parent;
 use crate::purpose::Purpose;
 use crate::{console, mask, platform, source};
 
@@ -57,9 +58,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         session = hand_over::exec(session, &program, &words, stub.text.as_bytes())?;
     }
 
-    let fetched =
-        Fetched::new(stub.store.clone(), stub.pins.clone(), stub.proxy.clone(), platform)?;
+    let fetched = Fetched::of_stub(&stub, platform)?;
     check_stub(&stub, &pinned, &fetched.bundle, is_from_metadata)?;
+    let parent =
+        if is_from_metadata { None } else { parent_of(&fetched.bundle.manifest().bundle)? };
+    let fetched = fetched.inside(parent);
     let live = fetched.open(Purpose::Update, args.options.reboot)?;
     if live.state().history().current().is_none() {
         require_no_other_bundle(&fetched.bundle.manifest().bundle)?;
@@ -128,6 +131,20 @@ fn check_stub(stub: &Stub, pinned: &Blob, bundle: &Verified, is_from_metadata: b
         console::warn("the stub was changed after it was signed; only its bundle is applied");
     }
     Ok(())
+}
+
+/// The step of another bundle that has run this one, unless this one has also run by itself.
+fn parent_of(key: &BundleKey) -> Result<Option<Parent>> {
+    let mut runs = WhichBundle { bundle: None }.latest_runs().unwrap_or_default();
+    runs.retain(|run| !run.name().is_unverified() && run.report().bundle == *key);
+    let parents: Option<Vec<_>> = runs.into_iter().map(|run| run.began.parent).collect();
+    let mut parents = parents.unwrap_or_default();
+    ensure_with!(
+        parents.len() < 2,
+        OTHER_BUNDLE,
+        "{key} runs inside several steps on this machine; update the bundle that holds them"
+    );
+    Ok(parents.pop())
 }
 
 /// Every step of another role's bundle would count as new, and run beside the machine's own.

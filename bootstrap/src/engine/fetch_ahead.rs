@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
@@ -19,6 +19,15 @@ use crate::{console, files, source};
 
 /// Left free beside a fetched file and the copy of it that its step makes.
 const SPARE_BYTES: u64 = 256 << 20;
+
+/// The folder with the files that were too large for the cache. Dropping this removes it.
+pub struct FetchedAhead(pub(super) PathBuf);
+
+impl Drop for FetchedAhead {
+    fn drop(&mut self) {
+        let _ = disk::remove_tree(&self.0);
+    }
+}
 
 /// `earlier` are the steps of the bundle that the machine is leaving.
 pub fn fetch(plan: &Plan, earlier: &[Step], services: &Services) -> Result<()> {

@@ -7,6 +7,7 @@ use bootpack_runners::RunName;
 
 use crate::journal::Parent;
 use crate::process::{Environment, STEP_VARIABLE};
+use crate::purpose::Purpose;
 
 /// The Toolkit's count of start-up scripts that are running inside one another.
 const DEPTH: &str = "recursive_proc";
@@ -17,6 +18,8 @@ const STAGE: &str = "BOOTPACK_STAGE";
 pub const MASKED: &str = "BOOTPACK_MASKED";
 /// Set to 1 for the steps of an update, a rollback or a repair. A nested stub then does not reboot.
 pub const UPDATING: &str = "BOOTPACK_UPDATING";
+/// Beside [`UPDATING`]: which of the three it is, in JSON.
+pub const PURPOSE: &str = "BOOTPACK_PURPOSE";
 
 #[derive(Clone, Default)]
 pub struct Lineage {
@@ -43,6 +46,12 @@ impl Lineage {
 
     pub fn is_inside_update() -> bool {
         env::var_os(UPDATING).is_some() && env::var_os(RUN).is_some()
+    }
+
+    /// That of the update or rollback which this process is a step of.
+    pub fn enclosing_move() -> Option<Purpose> {
+        let purpose = serde_json::from_str(&env::var(PURPOSE).ok()?).ok()?;
+        matches!(purpose, Purpose::Update | Purpose::Rollback).then_some(purpose)
     }
 
     /// Only the outermost script speaks to users who are logged in.

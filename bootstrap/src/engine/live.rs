@@ -6,8 +6,9 @@ use anyhow::Result;
 use bootpack_bundle::report::State;
 use bootpack_bundle::{BundleStage, Manifest, Step, Verified, ensure_with};
 use bootpack_runners::codes::INSIDE_A_RUN;
-use bootpack_runners::{ProcessId, StepContext, disk};
+use bootpack_runners::{ProcessId, RunName, StepContext};
 
+use super::fetch_ahead::FetchedAhead;
 use super::lock::Lock;
 use super::reboot::PendingReboot;
 use super::request::RunRequest;
@@ -18,7 +19,7 @@ use super::summary::Summary;
 use super::{fetch_ahead, install, notice, planning, preflight, recovery};
 use crate::applied::{AppliedState, Update};
 use crate::identity::{BootId, InstanceId};
-use crate::journal::{Began, records};
+use crate::journal::{Began, Parent, records};
 use crate::planner::{self, Plan, Selection};
 use crate::process::OUTSIDE_STEPS;
 use crate::{mask, paths, source};
@@ -106,31 +107,46 @@ impl<'a> LiveBundle<'a> {
         })
     }
 
+    /// Whether, as a stub nested in an update, it runs only what differs. One that has not changed
+    /// was started for another reason, such as `watch`, and runs as at a boot.
+    pub fn moves_with_its_parent(&self) -> bool {
+        let current = self.state.history().current();
+        self.bundle.manifest().stage == BundleStage::Boot
+            && current.is_none_or(|it| it.manifest != self.bundle.digest() || !it.has_succeeded)
+    }
+
+    pub fn name(&self) -> &RunName {
+        &self.lock.name
+    }
+
+    /// What a stub finds as its parent when it is the step `id`.
+    pub fn as_parent(&self, id: &str) -> Parent {
+        let outermost = self.request.lineage.parent.as_ref().map(|it| &it.outermost_run);
+        let outermost_run = outermost.unwrap_or(self.name()).clone();
+        Parent { run: self.name().clone(), step: id.to_owned(), outermost_run }
+    }
+
+    /// What the cache cannot take stays on the disk until the result is dropped.
+    pub fn fetch_ahead(&self, plan: &Plan) -> Result<FetchedAhead> {
+        let fetched = FetchedAhead(self.services.workspace.fetched_ahead());
+        fetch_ahead::fetch(plan, self.earlier_steps(), &self.services).map(|()| fetched)
+    }
+
     /// `plan` is that of [`Self::plan`]. An error means that nothing has been changed.
     pub fn run(self, plan: &Plan, on_end: &mut dyn FnMut(Summary)) -> Result<Exit> {
-        let (start, folder) = (Instant::now(), self.services.workspace.fetched_ahead());
-        let began = self.began();
-        let exit = fetch_ahead::fetch(plan, self.earlier_steps(), &self.services).and_then(|()| {
-            let run = BundleRun::begin(
-                self.bundle,
-                &self.request,
-                || self.services,
-                &self.due,
-                began,
-                start,
-            )?;
-            if self.request.lineage.announces() {
-                notice::running();
-            }
-            install::install_command();
-            Ok(run.finish(&mut |summary| {
-                // A reboot may follow, which this process does not outlast.
-                let _ = disk::remove_tree(&folder);
-                on_end(summary)
-            }))
-        });
-        let _ = disk::remove_tree(&folder);
-        exit
+        let (start, began) = (Instant::now(), self.began());
+        let mut fetched = Some(self.fetch_ahead(plan)?);
+        let services = || self.services;
+        let run = BundleRun::begin(self.bundle, &self.request, services, &self.due, began, start)?;
+        if self.request.lineage.announces() {
+            notice::running();
+        }
+        install::install_command();
+        Ok(run.finish(&mut |summary| {
+            // A reboot may follow, which this process does not outlast.
+            drop(fetched.take());
+            on_end(summary)
+        }))
     }
 
     fn began(&self) -> Began {

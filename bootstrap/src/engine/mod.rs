@@ -24,6 +24,7 @@ mod summary;
 mod undo;
 mod watchdog;
 
+pub use fetch_ahead::FetchedAhead;
 pub use lineage::Lineage;
 pub(crate) use live::LiveBundle;
 pub(crate) use recovery::read_state;

@@ -74,6 +74,7 @@ impl Services {
         request.lineage.pass_on(&name, stage, &mut environment);
         if request.purpose.is_live() {
             environment.set(lineage::UPDATING, "1");
+            environment.set(lineage::PURPOSE, serde_json::json!(request.purpose).to_string());
         }
         // A rollback undoes the runners that the later bundle added, if that one kept their originals.
         let prunes = planner::prunes(&manifest.steps)

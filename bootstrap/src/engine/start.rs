@@ -9,6 +9,8 @@ use bootpack_bundle::report::attribute_name;
 use bootpack_bundle::{BundleKey, BundleStage, Verified};
 use bootpack_runners::{ProcessId, RunName};
 
+use super::lineage::Lineage;
+use super::live::LiveBundle;
 use super::lock::Lock;
 use super::reboot::is_pretended;
 use super::request::RunRequest;
@@ -18,6 +20,7 @@ use super::session::{Exit, Session};
 use super::{install, notice};
 use crate::deadline::{Deadline, Task};
 use crate::failure::Failure;
+use crate::identity::InstanceId;
 use crate::journal::{Began, Ended, Recorder, records};
 use crate::platform::{self, Reporter};
 use crate::{console, mask, panic, source};
@@ -100,6 +103,24 @@ fn run_verified(
 ) -> Result<Exit> {
     let manifest = bundle.manifest();
     early.run().began.report.bundle = manifest.bundle.clone();
+    manifest.proxy.iter().for_each(|proxy| mask::hide_password_in(&proxy.url));
+    if let Some(source) =
+        source::reopen_for(manifest, &request.store, request.proxy.as_ref(), &connections.platform)
+    {
+        connections.source = source;
+    }
+    if let Some(purpose) = Lineage::enclosing_move().filter(|_| request.lineage.parent.is_some()) {
+        let instance = InstanceId(early.run().report().instance_id.clone());
+        let request = RunRequest { purpose, ..request.clone() };
+        let opened = LiveBundle::open(bundle, request, connections.clone(), instance);
+        if opened.as_ref().map_or(true, LiveBundle::moves_with_its_parent) {
+            early.remove_record();
+            let live = opened?;
+            live.check_machine()?;
+            let plan = live.plan()?;
+            return live.run(&plan, &mut |_| {});
+        }
+    }
     let lock = match Lock::acquire(&manifest.bundle, &mut request.lineage) {
         Ok(lock) => lock,
         // Another run has the lock or encloses this one, and `status` should show that run.
@@ -112,12 +133,6 @@ fn run_verified(
         }
         Err(error) => return Ok(fail_early(early, request, &connections, error)),
     };
-    manifest.proxy.iter().for_each(|proxy| mask::hide_password_in(&proxy.url));
-    if let Some(source) =
-        source::reopen_for(manifest, &request.store, request.proxy.as_ref(), &connections.platform)
-    {
-        connections.source = source;
-    }
     let mut began = early.run().began.clone();
     (began.name, began.parent) = (lock.name.clone(), request.lineage.parent.clone());
     began.report.parent = began.parent.as_ref().map(|parent| parent.step.clone());

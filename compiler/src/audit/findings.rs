@@ -103,9 +103,10 @@ impl Finding {
                 "Package installation by a script",
                 "The signature does not cover the packages, whose own scripts run as root.",
             ),
-            Kind::NestedBundle => {
-                ("Runs another bundle", "Its stub pins it, but its steps are not in this report.")
-            }
+            Kind::NestedBundle => (
+                "Runs another bundle",
+                "Its steps are in this report only where the stub is the whole script.",
+            ),
             Kind::NotSearched => (
                 "File not searched",
                 "It is too large, a program that is not text, or in a bucket that you may not read.",

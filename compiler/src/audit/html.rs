@@ -6,10 +6,24 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::inspect::{FileInfo, Inspection};
+use super::nested::WithNested;
 use crate::templates::{render, template};
 use crate::text::{printable, printable_lines};
 
-pub fn page(inspection: &Inspection) -> Result<String> {
+pub fn page(all: &WithNested) -> Result<String> {
+    let nested = all.nested.iter().zip(1..).map(|(nested, number)| {
+        let values = nested.inspection.as_ref().map(bundle_values);
+        let mut values = values.unwrap_or_else(|| json!({"failure": nested.failure()}));
+        (values["heading"], values["prefix"]) =
+            (nested.heading().into(), format!("n{number}-").into());
+        values
+    });
+    let bundles = Value::from_iter([bundle_values(&all.outermost)].into_iter().chain(nested));
+    let values = json!({"name": all.outermost.bundle.to_string(), "bundles": bundles});
+    render(template!("inspect.html.tera"), &values)
+}
+
+fn bundle_values(inspection: &Inspection) -> Value {
     let numbers: HashMap<_, _> = inspection.steps.iter().map(|step| &step.id).zip(1..).collect();
     let mut files: HashMap<_, Vec<_>> = HashMap::new();
     for file in &inspection.files {
@@ -32,8 +46,9 @@ pub fn page(inspection: &Inspection) -> Result<String> {
         })
     });
     let facts = inspection.facts().into_iter();
-    let values = json!({
+    json!({
         "name": inspection.bundle.to_string(),
+        "prefix": "",
         "facts": Value::from_iter(facts.map(|(label, value)| json!({"label": label, "value": printable(&value)}))),
         "findings": Value::from_iter(findings),
         "steps": Value::from_iter(steps),
@@ -41,8 +56,7 @@ pub fn page(inspection: &Inspection) -> Result<String> {
         "pinned": printable_all(&Vec::from_iter(inspection.pinned.iter().map(|it| it.line()))),
         "unpinned": printable_all(&Vec::from_iter(inspection.unpinned.iter().map(|it| it.line()))),
         "urls": printable_all(&inspection.urls),
-    });
-    render(template!("inspect.html.tera"), &values)
+    })
 }
 
 fn file_values(inspection: &Inspection, file: &FileInfo) -> Value {

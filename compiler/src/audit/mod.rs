@@ -11,6 +11,7 @@ mod findings;
 pub mod history;
 pub mod html;
 pub mod inspect;
+pub mod nested;
 mod packed;
 mod step_kinds;
 pub mod verify;

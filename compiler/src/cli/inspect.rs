@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::REF_HELP;
+use crate::audit::nested::WithNested;
 use crate::audit::{Bundle, html, inspect};
 use crate::console::{print, print_json};
 use crate::store::Store;
@@ -35,7 +36,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let reader = bundle.reader(&inspect::file(&bundle, path)?);
         print_file(reader.with_context(|| format!("cannot show {path:?}"))?)?;
     } else {
-        let inspection = inspect::inspect(&bundle)?;
+        let inspection = WithNested::of(&bundle)?;
         match (args.json, args.html) {
             (true, _) => print_json(&inspection)?,
             (_, true) => print(html::page(&inspection)?)?,

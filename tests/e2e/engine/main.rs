@@ -7,6 +7,7 @@ mod faults;
 mod files;
 mod images;
 mod kills;
+mod nesting;
 mod output;
 mod own_folders;
 mod platform;

@@ -148,6 +148,8 @@ fn an_object_is_copied_unless_vms_are_to_read_it_in_place() {
     machine.boot(&stub).success();
     assert!(machine.read("/copied") == "small" && machine.read_bytes("/weights") == weights);
     site.author.run(&["verify", "stub.sh"]).success();
+    machine.sh("rm /weights; bootpack-vm drift --repair").success();
+    assert!(machine.read_bytes("/weights") == weights);
 
     site.cloud.put(in_place, noise(17 << 20, 2));
     let machine = site.machine();

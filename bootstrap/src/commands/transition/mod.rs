@@ -1,5 +1,6 @@
 //! What `update` and `rollback` share: moving a running machine to a verified bundle.
 
+mod nested;
 mod outcome;
 mod preview;
 
@@ -65,10 +66,12 @@ pub fn carry_out(
         outcome.state = State::Unchanged;
     } else if options.dry_run {
         preview::fill(&mut outcome, &live, &plan)?;
+        nested::preview(&mut outcome, &live, &plan, purpose)?;
     } else {
-        let mut printed = Ok(());
+        let (mut inner, mut printed) = (nested::prepare(&live, &plan, purpose, next_boot)?, Ok(()));
         let exit = live.run(&plan, &mut |summary| {
-            outcome.fill(summary, &plan);
+            outcome.fill(summary, &outcome::decisions(&plan));
+            nested::report(&mut outcome, std::mem::take(&mut inner));
             printed = options.print(&outcome);
         })?;
         return printed.map(|()| exit);

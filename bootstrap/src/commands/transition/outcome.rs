@@ -18,7 +18,7 @@ pub struct Outcome {
     pub state: State,
     bundle: String,
     from: Option<Digest>,
-    to: Digest,
+    pub to: Digest,
     /// Only those that ran, or would.
     pub steps: Vec<StepOutcome>,
     undone: Vec<String>,
@@ -50,6 +50,9 @@ pub struct StepOutcome {
     /// Only a dry run has it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub diff: String,
+    /// For a step that is another bundle's stub.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nested: Option<Outcome>,
 }
 
 #[derive(Serialize)]
@@ -57,6 +60,13 @@ struct Error {
     code: Option<String>,
     message: String,
     step: Option<String>,
+}
+
+/// By step id.
+pub type Decisions = HashMap<String, Decision>;
+
+pub fn decisions(plan: &Plan) -> Decisions {
+    plan.steps.iter().map(|it| (it.step.id.clone(), it.decision)).collect()
 }
 
 /// A step that is planned as skipped runs only because of another.
@@ -97,20 +107,25 @@ impl Outcome {
         }
     }
 
-    pub fn fill(&mut self, summary: Summary, plan: &Plan) {
+    pub fn nest(&mut self, id: &str, inner: Self) {
+        if let Some(step) = self.steps.iter_mut().find(|step| step.id == id) {
+            step.nested = Some(inner);
+        }
+    }
+
+    pub fn fill(&mut self, summary: Summary, planned: &Decisions) {
         let CodedReport { report, error_code: code } = summary.report;
         self.state = match report.state {
             report::State::Succeeded => State::Updated,
             report::State::Rebooting => State::Rebooting,
             _ => State::Failed,
         };
-        let planned: HashMap<_, _> =
-            plan.steps.iter().map(|it| (&it.step.id, it.decision)).collect();
         for report::StepReport { id, outcome, detail, .. } in report.steps {
             let decision = planned[&id];
             if decision.has_work() || outcome != report::Outcome::Skipped {
                 let (reason, outcome) = (reason_word(decision), Some(outcome));
-                self.steps.push(StepOutcome { id, reason, outcome, detail, diff: String::new() });
+                let (diff, nested) = (String::new(), None);
+                self.steps.push(StepOutcome { id, reason, outcome, detail, diff, nested });
             }
         }
         self.add_undone(summary.undone);
@@ -136,13 +151,14 @@ impl fmt::Display for Outcome {
         let undo = if self.state == State::Planned { "undo" } else { "undone" };
         lines.extend(self.undone.iter().map(|what| format!("  {undo:<11} {what}")));
         lines.extend(self.kept.iter().map(|what| format!("  {:<11} {what}", "kept")));
-        for StepOutcome { id, reason, outcome, detail, diff } in &self.steps {
+        for StepOutcome { id, reason, outcome, detail, diff, nested } in &self.steps {
             let detail = detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
             lines.push(format!(
                 "  {:<11} {id} ({reason}){detail}",
                 outcome.map_or("run", outcome_word)
             ));
-            lines.extend(diff.lines().map(|line| format!("      {line}")));
+            let inside = nested.as_ref().map_or_else(|| diff.clone(), Self::to_string);
+            lines.extend(inside.lines().map(|line| format!("      {line}")));
         }
         if !self.not_undone.is_empty() {
             let ids = self.not_undone.join(", ");

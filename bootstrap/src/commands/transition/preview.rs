@@ -54,7 +54,7 @@ pub fn fill(outcome: &mut Outcome, live: &LiveBundle, plan: &Plan) -> Result<()>
         };
         let (id, reason, diff) =
             (step.id.clone(), reason_word(planned.decision), mask::text(&diff?));
-        outcome.steps.push(StepOutcome { id, reason, outcome: None, detail, diff });
+        outcome.steps.push(StepOutcome { id, reason, outcome: None, detail, diff, nested: None });
         if step.policy.reboot {
             outcome.reboot_owed.get_or_insert_with(|| step.id.clone());
         }

@@ -7,6 +7,7 @@ use bootpack_runners::codes::{REBOOT_FAILED, REBOOT_OWED};
 
 use super::BundleRun;
 use crate::applied::Update;
+use crate::engine::lineage::Lineage;
 use crate::engine::notice;
 use crate::engine::progress::{self, Progress};
 use crate::engine::reboot::{PendingReboot, Reboot};
@@ -62,7 +63,8 @@ impl BundleRun<'_> {
         let has_failed = self.request.purpose.is_live() && !self.failures.is_empty();
         let is_put_off = !self.request.may_reboot || has_failed;
         let (Some(Reboot::For(step)), true) = (&reboot, is_put_off) else { return reboot };
-        if is_waiting {
+        // Only a failure keeps the later steps of an enclosing update waiting.
+        if is_waiting || self.request.lineage.parent.is_some() && Lineage::is_inside_update() {
             let advice = "the steps after it wait for that; reboot, then run the update again";
             let failure = Failure::new(REBOOT_OWED, advice.to_owned());
             self.failures.push(failure.at_step(step, "needs a reboot"));
