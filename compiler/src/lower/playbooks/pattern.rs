@@ -133,7 +133,8 @@ impl Parser {
             '$' => return Err("`$` without `(?m)`".into()),
             '\\' if self.eat('A') => r"\A",
             '\\' if self.eat('Z') => r"\z",
-            '\\' if self.eat('b') => r"(?:\b)",
+            // In text, Python's also knows the letters outside ASCII, so it stays an unknown escape.
+            '\\' if self.usage == Usage::Line && self.eat('b') => r"\b",
             '(' => return self.group(),
             _ => {
                 let text = self.one_character(first)?;

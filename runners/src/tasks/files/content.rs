@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use bootpack_bundle::task::files::Safeguards;
-use bootpack_bundle::{Blob, BlobHasher, Content};
+use bootpack_bundle::{Blob, BlobHasher, Content, Mode};
 
 use super::access::Wanted;
 use super::links;
@@ -129,6 +129,8 @@ fn back_up(path: &Path) -> Result<()> {
     let (backup, found) = (free.context("no name is free for a backup")?, path.metadata()?);
     let mut metadata = Wanted::default().over(&found)?;
     (metadata.owner, metadata.group) = (Some(found.uid()), Some(found.gid()));
+    // As in Ansible, and so that the program which was replaced keeps no privilege.
+    metadata.mode = Some(Mode::new(found.mode() & 0o1777));
     with_file(path, |bytes| disk::write(&backup, bytes, &metadata))?;
     Ok(File::open(backup)?.set_times(FileTimes::new().set_modified(found.modified()?))?)
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use bootpack_bundle::task::files::{OTHER_LETTERS, Piece, Replace};
-use regex_lite::{Captures, Match, Regex};
+use regex_lite::{Captures, Regex};
 
 /// A byte that is not UTF-8 is matched as the private-use character this far above its value.
 const STRAY_BYTES: u32 = 0x10_ff00;
@@ -31,11 +31,6 @@ pub fn replace(bytes: &[u8], wanted: &Replace) -> Result<Option<Vec<u8>>> {
         && let Some(groups) = pattern.captures_at(section, from)
         && let Some(found) = groups.get(0)
     {
-        ensure!(
-            !wanted.pattern.contains(r"(?:\b)") || !touches_other_letter(section, found),
-            r"`\b` knows only ASCII, and {:?} is next to another letter",
-            found.as_str()
-        );
         edited += &section[copied..found.start()];
         edited += &expand(&wanted.with, &groups, |text| decode(text.as_bytes()));
         copied = found.end();
@@ -56,12 +51,6 @@ pub fn expand(pieces: &[Piece], groups: &Captures, decode: fn(&str) -> String) -
 
 fn is_other_letter(character: char) -> bool {
     !character.is_ascii() && character.is_alphanumeric()
-}
-
-fn touches_other_letter(text: &str, found: Match) -> bool {
-    [found.start(), found.end()].into_iter().any(|edge| {
-        text[..edge].ends_with(is_other_letter) || text[edge..].starts_with(is_other_letter)
-    })
 }
 
 fn decode(bytes: &[u8]) -> String {

@@ -39,7 +39,7 @@ fn the_compiler_unpacks_what_it_has() {
     table
         .earlier_runners
         .push(json!({"type": "data", "destination": "a.tar.gz", "source": "web/a.tar.gz"}));
-    table.on_both("mkdir /t/{1..6} /t/1/top; echo mine | tee /t/1/top/mine >/t/1/top/tool");
+    table.on_both("mkdir /t/{1..6} /t/1/top; echo mine | tee /t/1/top/mine >/t/1/top/tool; touch -d @1 /t/1/top/mine");
     let _web = Web::start(&table, &address);
     table.compiled.sh("rm /usr/bin/{tar,unzip}").success();
     table.compare();
@@ -51,8 +51,8 @@ fn the_node_unpacks_what_only_it_has() {
         r#"
         changed ok | unarchive: {{src: /srv/a.tar.gz, dest: /t/1, remote_src: yes, exclude: ["*.md", top/empty/]}}
         changed ok | unarchive: {{src: /srv/a.tar.gz, dest: /t/2, remote_src: yes, extra_opts: [--strip-components, 1], owner: bin, mode: "0750"}}
-        changed ok | unarchive: {{src: /srv/files.tar, dest: /t/3, remote_src: yes, include: ["*/tool"], extra_opts: [--wildcards, --no-same-owner], group: bin, owner: bin}}
-        changed ok | unarchive: {{src: a.tar.gz, dest: /t/4, extra_opts: [--transform, s/top/new/, --exclude=twin, --overwrite]}}
+        changed changed | unarchive: {{src: /srv/files.tar, dest: /t/3, remote_src: yes, include: ["*/tool"], extra_opts: [--wildcards, --no-same-owner], group: bin, owner: bin}}
+        changed ok | unarchive: {{src: a.tar.gz, dest: /t/4, extra_opts: [--transform, s/top/new/, --exclude=notes.md, --overwrite]}}
         changed ok | unarchive: {{src: a.tar.gz, dest: "/t/{{{{ item }}}}"}}, loop: [5, 6]
         fails fails | unarchive: {{src: /srv/broken.tgz, dest: /t/1, remote_src: yes}}
         {TIMES}

@@ -84,6 +84,7 @@ fn folders_are_copied() {
         return;
     };
     table.author.write("bare/sub/file", "file\n");
+    table.author.write("bare/second", "second\n");
     table.earlier_runners.push(json!({"type": "data", "destination": "bare", "source": "bare"}));
     table.on_both(&format!(
         "{TREE}; mkdir /t/merged; echo old | tee /t/merged/inner >/t/merged/other"

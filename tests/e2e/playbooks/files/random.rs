@@ -74,8 +74,9 @@ impl Dice {
         text.pop_if(|_| self.one_in(4));
         let mut given = json!({"path": format!("/t/{number}")});
         if module == "replace" {
+            // `\b` would leave it to Ansible.
             (given["regexp"], given["replace"]) =
-                (self.pattern().into(), self.replacement().into());
+                (self.pattern().replace(r"\b", "").into(), self.replacement().into());
             for name in ["after", "before"] {
                 if self.one_in(4) {
                     given[name] = self.sequence(1).into();
