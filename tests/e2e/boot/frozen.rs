@@ -1,4 +1,4 @@
-//! What the first release stored, which every later one must read: `tests/fixtures/format-1`.
+//! What earlier releases stored, which every later one must read: `tests/fixtures`.
 
 use std::fs;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ const FOLDER: &str = "gs://site/frozen/default";
 const INSTANCE_ID: u64 = 4_000_000_001;
 
 fn fixture(name: &str) -> PathBuf {
-    tools::checkout().join("tests/fixtures/format-1").join(name)
+    tools::checkout().join("tests/fixtures").join(name)
 }
 
 fn read(name: &str) -> String {
@@ -20,9 +20,9 @@ fn read(name: &str) -> String {
 }
 
 /// A site whose bucket holds the frozen store.
-fn site() -> Site {
+fn site(format: &str) -> Site {
     let site = Site::new();
-    let store = fixture("store");
+    let store = fixture(format).join("store");
     for entry in walkdir::WalkDir::new(&store).into_iter().map(Result::unwrap) {
         if entry.file_type().is_file() {
             let name = entry.path().strip_prefix(&store).unwrap().display();
@@ -56,27 +56,31 @@ fn restore(machine: &Machine, disk: &str) {
 
 #[test]
 fn frozen_bundles_verify_and_their_steps_keep_their_fingerprints() {
-    let site = site();
-    let path = |name| fixture(name).display().to_string();
-    for stub in ["boot.sh", "every-option.sh"] {
-        site.author.run(&["verify", &path(stub), "--key", &path("author.pub")]).success();
+    for (format, fullest) in [("format-1", "every-option.sh"), ("format-2", "every-task.sh")] {
+        let site = site(format);
+        let path = |name| fixture(format).join(name).display().to_string();
+        for stub in ["boot.sh", fullest] {
+            site.author.run(&["verify", &path(stub), "--key", &path("author.pub")]).success();
+        }
+        let steps =
+            site.author.run(&["inspect", &path(fullest), "--json"]).success().json()["steps"]
+                .take();
+        let fingerprint =
+            |step: &Value| (step["id"].as_str().unwrap().to_owned(), step["fingerprint"].clone());
+        let fingerprints = Value::from_iter(steps.as_array().unwrap().iter().map(fingerprint));
+        assert_eq!(fingerprints, read(&path("fingerprints.json")).parse::<Value>().unwrap());
     }
-    let steps = site.author.run(&["inspect", &path("every-option.sh"), "--json"]).success().json()
-        ["steps"]
-        .take();
-    let fingerprint =
-        |step: &Value| (step["id"].as_str().unwrap().to_owned(), step["fingerprint"].clone());
-    let fingerprints = Value::from_iter(steps.as_array().unwrap().iter().map(fingerprint));
-    assert_eq!(fingerprints, read("fingerprints.json").parse::<Value>().unwrap());
 }
 
 #[test]
 fn a_frozen_stub_boots_and_a_frozen_journal_and_receipt_are_honoured() {
-    let site = site();
-    let stub = with_todays_executable(&site, &read("boot.sh"));
-    for (disk, expected) in
-        [(None, "image once always "), (Some("booted"), "always "), (Some("baked"), "always ")]
-    {
+    let site = site("format-1");
+    let stub = with_todays_executable(&site, &read("format-1/boot.sh"));
+    for (disk, expected) in [
+        (None, "image once always "),
+        (Some("format-1/booted"), "always "),
+        (Some("format-1/baked"), "always "),
+    ] {
         let machine = Machine::start(site.cloud.vm_env());
         disk.into_iter().for_each(|disk| restore(&machine, disk));
         machine.boot(&stub).success();
@@ -87,9 +91,9 @@ fn a_frozen_stub_boots_and_a_frozen_journal_and_receipt_are_honoured() {
 
 #[test]
 fn an_option_that_a_frozen_bundle_set_can_be_unset() {
-    let site = site();
+    let site = site("format-1");
     site.cloud.delete(&format!("{FOLDER}/lock.json"));
-    restore(&site.machine, "booted");
+    restore(&site.machine, "format-1/booted");
     let tunables = "/etc/profile.d/set_ofi_cloud_rdma_tunables.sh";
     assert!(site.machine.exists(tunables));
 
@@ -100,8 +104,8 @@ fn an_option_that_a_frozen_bundle_set_can_be_unset() {
 
 #[test]
 fn a_frozen_lock_refuses_and_is_lifted_whole() {
-    let site = site();
-    let held = format!("{FOLDER}/blobs/{}", pinned(&read("boot.sh"), "sha256"));
+    let site = site("format-1");
+    let held = format!("{FOLDER}/blobs/{}", pinned(&read("format-1/boot.sh"), "sha256"));
     site.cloud.patch_object(&held, &json!({"temporaryHold": true}));
     site.cloud.vm().set_label("ghpc_deployment", "frozen");
     site.cloud.vm().edit(|vm| vm.deletion_protection = true);
@@ -112,4 +116,36 @@ fn a_frozen_lock_refuses_and_is_lifted_whole() {
 
     assert_ne!(site.cloud.object(&held).unwrap()["temporaryHold"], true);
     assert!(!site.cloud.vm().edit(|vm| vm.deletion_protection));
+}
+
+#[test]
+fn a_stub_of_format_2_boots_and_its_applied_state_and_originals_are_honoured() {
+    let site = site("format-2");
+    let stub = with_todays_executable(&site, &read("format-2/boot.sh"));
+    site.machine.write("/etc/frozen.conf", "original\n");
+    site.machine.boot(&stub).success();
+    assert_eq!(site.machine.read("/ran"), "watcher handler ");
+    assert_eq!(site.machine.read("/opt/tree/folder/file"), "from the archive\n");
+
+    let machine = Machine::start(site.cloud.vm_env());
+    restore(&machine, "format-2/booted");
+    machine.boot(&stub).success();
+    assert!(!machine.exists("/ran"));
+    let without_runners = json!({"deployment_name": "frozen", "prune_removed": true});
+    machine.boot(&site.publish(&without_runners)).success();
+    assert_eq!(machine.read("/etc/frozen.conf"), "original\n");
+    assert!(!machine.exists("/opt/tree/folder/file"));
+}
+
+#[test]
+fn a_frozen_pins_file_and_the_store_s_copy_are_enough_to_publish() {
+    let site = site("format-2");
+    let pins = read("format-2/bootpack.pins.json");
+    site.author.write("bootpack.pins.json", &pins);
+    let pins: Value = pins.parse().unwrap();
+    let url = pins["pins"].as_object().unwrap().keys().find(|url| url.ends_with("tool")).unwrap();
+    let runner = json!({"type": "data", "destination": "/opt/tool", "source": url});
+    let spec = json!({"deployment_name": "frozen", "runners": [runner]});
+    site.machine.boot(&site.publish(&spec)).success();
+    assert_eq!(site.machine.read("/opt/tool"), "tool\n");
 }
