@@ -88,6 +88,12 @@ bootpack_bundle::error_codes! {
         "The Terraform module and `bootpack` are of different releases, or the command was not called by the module. Use both from one release.";
     PLAN_OUTDATED = "plan-outdated":
         "A source file, the key or bootpack changed between Terraform's plan and its apply. Plan again.";
+    TOOLKIT_NOT_UNDERSTOOD = "toolkit-not-understood":
+        "The folder is no checkout of the Cluster Toolkit, or its modules need something that this bootpack lacks. Use another version of either.";
+    FOLDER_IN_USE = "folder-in-use":
+        "`migrate` would have to overwrite something that it did not make. Name another folder.";
+    GIT_FAILED = "git-failed":
+        "`migrate --toolkit` needs git, which is missing or has failed. The message has what git said.";
     UNEXPECTED_ERROR = "unexpected-error":
         "An error that has no code of its own. Please report it with its message.";
 }

@@ -13,6 +13,7 @@ pub mod files;
 pub mod fleet;
 pub mod gcp;
 pub mod lower;
+pub mod migrate;
 pub mod parallel;
 pub mod sandbox;
 pub mod signing;

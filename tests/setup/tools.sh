@@ -4,7 +4,7 @@
 source "$(dirname "$0")/common.bash"
 
 apt_install binutils bzip2 ca-certificates chromium curl git iproute2 libarchive-tools \
-  openssh-client openssl procps python3-venv rsync shellcheck socat strace sudo systemd unzip \
+  openssh-client openssl patch procps python3-venv rsync shellcheck socat strace sudo systemd unzip \
   util-linux xz-utils zip zstd
 
 if [[ ! -x $cache/venv/bin/ansible-playbook || ! -x $cache/venv/bin/ruff ]]; then

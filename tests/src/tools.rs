@@ -47,6 +47,12 @@ pub fn cached(name: &str) -> Option<PathBuf> {
     Some(path)
 }
 
+/// A folder of other people's files beside the checkout. No set-up installs it, so CI may lack it too.
+pub fn shared(name: &str) -> Option<PathBuf> {
+    let found = checkout().join("../shared").join(name).canonicalize();
+    found.inspect_err(|_| say_skipped(&format!("../shared/{name} is not there"))).ok()
+}
+
 /// Says that the running test is skipped, past the harness's capture. Under CI nothing may be.
 #[track_caller]
 fn skip(missing: &str) {

@@ -6,9 +6,9 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::console::note;
+use crate::console::{note, print_to_stderr};
 use crate::lower;
-use crate::spec::{Checked, Severity, Spec, SpecArgs};
+use crate::spec::{Checked, Delivery, Severity, Spec, SpecArgs};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -29,16 +29,19 @@ struct Compilable {
 
 impl Compilable {
     /// Nothing without playbooks. It is only advice, so a spec that cannot be lowered is left out.
-    fn among(specs: &[Spec]) -> Option<Self> {
-        let verdicts: Vec<_> =
-            specs.iter().flat_map(lower::verdicts_if_compiled).flatten().collect();
+    fn among(specs: &[(Option<String>, Spec)]) -> Option<Self> {
+        let verdicts: Vec<_> = specs
+            .iter()
+            .flat_map(|(_, spec)| lower::verdicts_if_compiled(spec))
+            .flatten()
+            .collect();
         let would_compile = verdicts.iter().filter(|verdict| verdict.compiled).count();
         (!verdicts.is_empty()).then_some(Self { would_compile, total: verdicts.len() })
     }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let Checked { report, modules, undecided } = args.spec.check()?;
+    let Checked { report, modules, undecided, deliveries } = args.spec.check()?;
     let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
     let playbooks = if errors == 0 { Compilable::among(&undecided) } else { None };
     if args.json {
@@ -47,9 +50,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         if let Some(playbooks) = playbooks {
             result["playbooks"] = json!(playbooks);
         }
+        if !deliveries.is_empty() {
+            result["deliveries"] = json!(deliveries);
+        }
         super::print_json(&result)?;
     } else {
         report.print();
+        print_to_stderr(Delivery::text(&deliveries));
         if let Some(Compilable { would_compile, total }) = playbooks {
             note!(
                 "note: {would_compile} of {} would compile into steps that need no Ansible: set \

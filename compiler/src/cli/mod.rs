@@ -13,6 +13,7 @@ mod key;
 mod lock;
 mod logs;
 mod manual;
+mod migrate;
 mod nodes;
 mod pin;
 mod plan;
@@ -42,6 +43,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Switch a blueprint, or a copy of the Cluster Toolkit's own modules, to bootpack
+    Migrate(migrate::Args),
     /// Report every problem in a spec or blueprint
     Check(check::Args),
     /// Print the evaluated settings as a JSON spec
@@ -94,6 +97,7 @@ enum Command {
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Migrate(args) => migrate::run(args),
             Self::Check(args) => check::run(args),
             Self::Expand(args) => expand::run(args),
             Self::Pin(args) => pin::run(args),

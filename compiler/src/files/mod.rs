@@ -8,4 +8,4 @@ mod temporary;
 pub use bounded::{KEY_FILE_BYTES, read_file, read_stream};
 pub use interrupt::OnInterrupt;
 pub use mounts::Mounts;
-pub use temporary::{TemporaryFile, TemporaryFolder};
+pub use temporary::{TemporaryFile, TemporaryFolder, replace_file};

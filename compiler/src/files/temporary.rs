@@ -1,7 +1,7 @@
 //! Temporary files and folders that are also removed when a signal ends the program.
 
 use std::fs::{self, File, Permissions};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -54,6 +54,17 @@ impl TemporaryFile {
             Err(refused) => Err(refused.error.into()),
         }
     }
+}
+
+/// Writes a whole file or nothing. A link stays a link, and the file keeps its mode.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let file = TemporaryFile::new_in(path.parent().unwrap_or(Path::new(".")), 0o666)?;
+    if let Ok(old) = path.metadata() {
+        file.file().set_permissions(old.permissions())?;
+    }
+    file.file().write_all(bytes)?;
+    file.replace(&path)
 }
 
 /// A folder in the system's temporary folder, removed with all that it holds.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::{BundleKey, bail_with, ensure_with};
 
-use super::blueprint::{self, Request};
+use super::blueprint::{self, Delivery, Request, Survey};
 use super::expand::Expanded;
 use super::model::{Publishing, Spec};
 use super::overrides::{Overrides, SpecChoices};
@@ -30,8 +30,9 @@ pub struct Checked {
     pub report: Report,
     /// The ids of a blueprint's modules that were checked.
     pub modules: Vec<String>,
-    /// The specs that do not say whether to compile their playbooks.
-    pub undecided: Vec<Spec>,
+    /// The specs that do not say whether to compile their playbooks, with their modules' ids.
+    pub undecided: Vec<(Option<String>, Spec)>,
+    pub deliveries: Vec<Delivery>,
 }
 
 pub(super) struct Evaluated {
@@ -39,6 +40,17 @@ pub(super) struct Evaluated {
     folder: PathBuf,
     /// The id, settings and spec of each module. There are several only when checking a blueprint.
     pub modules: Vec<(Option<String>, Node, Spec)>,
+    deliveries: Vec<Delivery>,
+}
+
+impl From<Evaluated> for Checked {
+    fn from(Evaluated { report, modules, deliveries, .. }: Evaluated) -> Self {
+        let ids = modules.iter().filter_map(|(id, ..)| id.clone()).collect();
+        let undecided =
+            modules.into_iter().filter(|(_, it, _)| it.get("compile_playbooks").is_none());
+        let undecided = undecided.map(|(id, _, spec)| (id, spec)).collect();
+        Self { report, modules: ids, undecided, deliveries }
+    }
 }
 
 impl SpecArgs {
@@ -77,11 +89,39 @@ impl SpecArgs {
     }
 
     pub fn check(&self) -> Result<Checked> {
-        let Evaluated { report, modules, .. } = self.read(Purpose::Check)?;
-        let ids = modules.iter().filter_map(|(id, ..)| id.clone()).collect();
-        let undecided =
-            modules.into_iter().filter(|(_, it, _)| it.get("compile_playbooks").is_none());
-        Ok(Checked { report, modules: ids, undecided: undecided.map(|(.., spec)| spec).collect() })
+        Ok(self.read(Purpose::Check)?.into())
+    }
+
+    /// Checks `bytes` as if the file held them.
+    pub fn check_as(&self, bytes: &[u8]) -> Result<Checked> {
+        let mut report = Report::default();
+        let document = read::document(&self.spec.display().to_string(), bytes, &mut report);
+        Ok(self.evaluate(document, report, Purpose::Check)?.into())
+    }
+
+    /// Reads `bytes` as if the file held them. They must be a blueprint.
+    pub fn survey(&self, bytes: &[u8]) -> Result<Survey> {
+        let (name, mut report) = (self.spec.display().to_string(), Report::default());
+        let document = read::document(&name, bytes, &mut report);
+        ensure_with!(
+            document.is_unknown() || blueprint::is_blueprint(&document),
+            codes::INVALID_SPEC,
+            "{name} is no blueprint: it has no `deployment_groups`"
+        );
+        let overrides = Overrides::read(&self.choices, &mut report)?;
+        let given: Vec<_> = overrides.file_variables.iter().chain(&overrides.variables).collect();
+        let survey = Survey::of(&document, &given, &self.folder()?, &mut report);
+        if let errors @ 1.. = report.count(Severity::Error) {
+            report.print();
+            bail_with!(codes::INVALID_SPEC, "{name} has {}", count(errors, "error"));
+        }
+        Ok(survey)
+    }
+
+    pub fn folder(&self) -> Result<PathBuf> {
+        let file = path::absolute(&self.spec)
+            .with_code(codes::UNREADABLE_SPEC, || "cannot find the working folder")?;
+        Ok(file.parent().unwrap_or(Path::new("/")).to_owned())
     }
 
     /// The spec of each module. A runner with an open value may be left out, with a warning.
@@ -123,15 +163,15 @@ impl SpecArgs {
         purpose: Purpose,
     ) -> Result<Evaluated> {
         let overrides = Overrides::read(&self.choices, &mut report)?;
-        let file = path::absolute(&self.spec)
-            .with_code(codes::UNREADABLE_SPEC, || "cannot find the working folder")?;
-        let folder = file.parent().unwrap_or(Path::new("/")).to_owned();
-        let module = self.choices.module.as_deref();
+        let (folder, module) = (self.folder()?, self.choices.module.as_deref());
+        let mut deliveries = Vec::new();
 
         let (dialect, found) = if blueprint::is_blueprint(&document) {
             let request = Request { folder: &folder, module, overrides: &overrides, purpose };
-            let found = blueprint::settings(&document, &request, &mut report);
-            let found = found.inspect_err(|_| report.print())?.into_iter();
+            let found = blueprint::read(&document, &request, &mut report);
+            let found = found.inspect_err(|_| report.print())?;
+            deliveries = found.deliveries;
+            let found = found.settings.into_iter();
             (Dialect::Blueprint, found.map(|(id, settings)| (Some(id), settings)).collect())
         } else {
             let is_unreadable = document.is_unknown() || document.is_null();
@@ -154,7 +194,7 @@ impl SpecArgs {
             let spec = Spec { file: Some(self.spec.clone()), ..validator.spec(&settings) };
             (id, settings, spec)
         });
-        Ok(Evaluated { modules: modules.collect(), report, folder })
+        Ok(Evaluated { modules: modules.collect(), report, folder, deliveries })
     }
 }
 

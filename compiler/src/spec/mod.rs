@@ -6,6 +6,7 @@
 mod blueprint;
 pub mod codes;
 mod duplicates;
+mod edit;
 mod expand;
 mod expression;
 mod keys;
@@ -29,6 +30,8 @@ mod validate;
 mod value;
 mod words;
 
+pub use blueprint::{COPY_TAG_MARK, Delivery, Maker, Route, ScriptModule, Survey, is_our_module};
+pub use edit::YamlFile;
 pub use keys::options::{Ansible, Docker, LocalSsd, MonitoringAgent, Options, PackageMirrors};
 pub use load::{Checked, SpecArgs};
 pub use model::*;

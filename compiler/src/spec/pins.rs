@@ -1,7 +1,6 @@
 //! The pins file, which says what each URL of a spec must hold.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -10,7 +9,7 @@ use bootpack_bundle::errors::WithCode;
 use serde::{Deserialize, Serialize};
 
 use super::{codes, limits};
-use crate::files::{TemporaryFile, read_file};
+use crate::files::{read_file, replace_file};
 
 pub const DEFAULT_PINS_FILE: &str = "bootpack.pins.json";
 const FORMAT: u32 = 1;
@@ -61,18 +60,8 @@ impl PinsFile {
     pub fn save_pin(path: &Path, url: &str, pin: Pin) -> Result<()> {
         let mut pins = Self::read(path)?.pins;
         pins.insert(url.to_owned(), pin);
-        let write = || {
-            // A link stays a link, so that the folders that share a file go on sharing it.
-            let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-            let file = TemporaryFile::new_in(path.parent().unwrap_or(Path::new(".")), 0o666)?;
-            if let Ok(old) = path.metadata() {
-                file.file().set_permissions(old.permissions())?;
-            }
-            let text = serde_json::to_string_pretty(&Stored { format: FORMAT, pins })? + "\n";
-            file.file().write_all(text.as_bytes())?;
-            file.replace(&path)
-        };
-        write().with_code(codes::BAD_PINS_FILE, || {
+        let text = serde_json::to_string_pretty(&Stored { format: FORMAT, pins })? + "\n";
+        replace_file(path, text.as_bytes()).with_code(codes::BAD_PINS_FILE, || {
             format!("cannot write the pins file {}", path.display())
         })
     }

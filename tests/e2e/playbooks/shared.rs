@@ -1,20 +1,13 @@
 //! The playbooks of the Toolkit's public blueprints, where a copy lies beside the checkout.
 
-use std::io::{self, Write};
-
 use bootpack_tests::{author, tools};
 use serde_json::json;
 
 #[test]
 fn nine_in_ten_public_playbooks_compile_and_the_rest_are_left_as_they_were() {
-    let Ok(listing) = tools::checkout().join("../shared/playbooks").read_dir() else {
-        // Past the harness's capture. No set-up installs them, so CI may lack them too.
-        let test =
-            "shared::nine_in_ten_public_playbooks_compile_and_the_rest_are_left_as_they_were";
-        return writeln!(io::stderr(), "SKIPPED {test}: ../shared/playbooks is not there").unwrap();
-    };
+    let Some(folder) = tools::shared("playbooks") else { return };
     let runner = |file: std::fs::DirEntry| json!({"type": "ansible-local", "destination": file.file_name().to_str(), "source": file.path()});
-    let runners: Vec<_> = listing.map(Result::unwrap).map(runner).collect();
+    let runners: Vec<_> = folder.read_dir().unwrap().map(Result::unwrap).map(runner).collect();
     let author = author!();
     let plan = |compile: bool| {
         let base = "ubuntu@22.04,ubuntu@24.04";

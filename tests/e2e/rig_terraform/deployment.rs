@@ -47,6 +47,17 @@ impl Deployment {
     }
 
     pub fn root_module(&self, source: &str, arguments: &str) -> String {
+        self.with_provider(&format!(
+            r#"module "startup" {{
+  source = "{source}"
+  {arguments}
+}}
+output "startup" {{ value = module.startup }}
+"#
+        ))
+    }
+
+    pub fn with_provider(&self, modules: &str) -> String {
         let url = self.cloud.url();
         format!(
             r#"variable "token" {{ ephemeral = true }}
@@ -54,12 +65,7 @@ provider "google" {{
   access_token            = var.token
   storage_custom_endpoint = "{url}/storage/v1/"
 }}
-module "startup" {{
-  source = "{source}"
-  {arguments}
-}}
-output "startup" {{ value = module.startup }}
-"#
+{modules}"#
         )
     }
 

@@ -2,6 +2,7 @@
 
 mod deployment;
 mod example;
+mod toolkit;
 
 use bootpack_bundle::Algorithm;
 use bootpack_tests::{Upstream, author};

@@ -1,13 +1,16 @@
-//! Reading what authors write: `check`, `expand`, `schema` and `completions`.
+//! Reading what authors write: `check`, `expand`, `migrate`, `schema` and `completions`.
 
 mod blueprints;
+mod deliveries;
 mod examples;
 mod formats;
+mod migrate;
 mod no_proxy;
 mod private_keys;
 mod refusals;
 mod rules;
 mod shared;
+mod toolkit_copy;
 
 use bootpack_tests::{Finished, author};
 use serde_json::Value;

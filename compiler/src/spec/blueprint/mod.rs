@@ -1,9 +1,13 @@
 //! Finds a blueprint's startup-script modules and works out their settings as the Toolkit would.
 
+mod delivery;
+mod flow;
+mod images;
 mod module;
 mod packer;
 mod scope;
 mod strings;
+mod survey;
 mod types;
 mod wiring;
 
@@ -12,8 +16,12 @@ use std::path::Path;
 use anyhow::Result;
 use bootpack_bundle::bail_with;
 
-use self::module::{Module, mapping, modules};
+pub use self::delivery::{Delivery, Route};
+use self::flow::Flow;
+pub use self::module::{COPY_TAG_MARK, Maker, is_our_module};
+use self::module::{Module, is_built_in, mapping, modules};
 use self::scope::Blueprint;
+pub use self::survey::{ScriptModule, Survey};
 use super::keys;
 use super::overrides::Overrides;
 use super::report::{Report, nearest, quoted, suggest};
@@ -45,12 +53,13 @@ pub struct Request<'a> {
     pub purpose: Purpose,
 }
 
-/// The id and evaluated settings of the chosen module, or for `check` of all of them.
-pub fn settings(
-    document: &Node,
-    request: &Request,
-    report: &mut Report,
-) -> Result<Vec<(String, Node)>> {
+pub struct Found {
+    /// The id and evaluated settings of the chosen module, or for `check` of all of them.
+    pub settings: Vec<(String, Node)>,
+    pub deliveries: Vec<Delivery>,
+}
+
+pub fn read(document: &Node, request: &Request, report: &mut Report) -> Result<Found> {
     let Request { folder, overrides, purpose, .. } = *request;
     warn_of_unknown_keys(document, report);
     let modules = modules(document, report);
@@ -77,7 +86,7 @@ pub fn settings(
     };
     blueprint.check_overrides(document, overrides);
 
-    let mut all = Vec::new();
+    let (mut all, flow) = (Vec::new(), Flow::of(&modules, folder));
     for module in chosen {
         blueprint.report.subject.module = Some(module.id.into());
         let settings = blueprint.module_settings(module, &modules);
@@ -87,11 +96,11 @@ pub fn settings(
         }
         let has_stage_flag = overrides.settings.iter().any(|it| &*it.key == "bundle_stage");
         if (purpose == Purpose::Check || purpose.is_build()) && !has_stage_flag {
-            packer::check_stage(module, &settings, &modules, folder, blueprint.report);
+            packer::check_stage(module, &settings, &flow, blueprint.report);
         }
         all.push((module.id.to_owned(), settings));
     }
-    Ok(all)
+    Ok(Found { settings: all, deliveries: delivery::deliveries(&flow) })
 }
 
 /// A misspelt `vars`, or a variable that lost its indentation, would otherwise be ignored silently.
@@ -126,10 +135,7 @@ fn choose<'a>(modules: &'a [Module<'a>], request: &Request) -> Result<Vec<&'a Mo
         return Ok(ours);
     };
     // A fork or a renamed copy can have any source, but not one of the Toolkit's other modules.
-    let may_be_ours = |module: &Module| {
-        ids.contains(&id)
-            || !["modules/", "community/"].iter().any(|p| module.source.starts_with(p))
-    };
+    let may_be_ours = |module: &Module| ids.contains(&id) || !is_built_in(module.source);
     match modules.iter().find(|module| module.id == id && may_be_ours(module)) {
         Some(module) => Ok(vec![module]),
         None if ids.is_empty() => {

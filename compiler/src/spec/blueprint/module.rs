@@ -9,11 +9,27 @@ use crate::spec::report::Report;
 use crate::spec::value::{Node, Span, Value};
 use crate::spec::{codes, keys};
 
+/// Is in the name of every tag of a copy of the Toolkit that `bootpack migrate` has made.
+pub const COPY_TAG_MARK: &str = "-bootpack-";
+
+/// Whose code a startup-script module is, or the one inside another module.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Maker {
+    Bootpack,
+    Toolkit,
+    /// A fork or a local copy of the Toolkit's, which may have changes of its own.
+    Unknown,
+}
+
 pub struct Module<'a> {
     pub id: &'a str,
     pub id_span: Span,
     pub source: &'a str,
     pub node: &'a Node,
+    /// Its group's position, and its own in that group.
+    pub position: [usize; 2],
+    /// Whether it comes from a copy of the Toolkit that `bootpack migrate` has made.
+    is_from_copy: bool,
 }
 
 impl<'a> Module<'a> {
@@ -26,18 +42,49 @@ impl<'a> Module<'a> {
         self.source.split('?').next().unwrap_or_default().trim_end_matches('/')
     }
 
+    /// The name of its folder, such as `vm-instance`.
+    pub fn kind(&self) -> &'a str {
+        self.source_path().rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn setting(&self, name: &str) -> Option<&'a Node> {
+        self.node.get("settings")?.get(name)
+    }
+
     pub fn is_startup_script(&self, folder: &Path) -> bool {
+        match self.kind() {
+            "startup-script" | "bootpack" => true,
+            "terraform" if self.source_path().contains("bootpack") => true,
+            _ => self.is_local_copy_of_ours(folder),
+        }
+    }
+
+    fn is_local_copy_of_ours(&self, folder: &Path) -> bool {
         let path = self.source_path();
-        let is_ours = |start: &Path| {
-            let metadata = fs::read_to_string(start.join(path).join("metadata.yaml"));
-            metadata.is_ok_and(|text| text.contains("inject_module_id: bundle_name"))
-        };
         // The Toolkit starts a module's path at the working folder.
-        let is_copy_of_ours = || is_ours(folder) || is_ours(Path::new(""));
-        match path.rsplit('/').next() {
-            Some("startup-script" | "bootpack") => true,
-            Some("terraform") if path.contains("bootpack") => true,
-            _ => path.starts_with(['.', '/']) && is_copy_of_ours(),
+        path.starts_with(['.', '/'])
+            && [folder, Path::new("")].iter().any(|start| is_our_module(&start.join(path)))
+    }
+
+    /// Also true for a remote module that only looks like one.
+    pub fn may_be_startup_script(&self, folder: &Path) -> bool {
+        self.is_startup_script(folder) || self.looks_like_ours()
+    }
+
+    pub fn maker(&self, folder: &Path) -> Maker {
+        let has_our_name = self.kind() != "startup-script" && self.may_be_startup_script(folder);
+        let address = self.source.to_lowercase();
+        let is_in = |name| {
+            ["//", ".git//"]
+                .iter()
+                .any(|it| address.contains(&format!("googlecloudplatform/{name}{it}")))
+        };
+        if self.is_from_copy || has_our_name || self.is_local_copy_of_ours(folder) {
+            Maker::Bootpack
+        } else if is_built_in(self.source) || is_in("cluster-toolkit") || is_in("hpc-toolkit") {
+            Maker::Toolkit
+        } else {
+            Maker::Unknown
         }
     }
 
@@ -45,7 +92,7 @@ impl<'a> Module<'a> {
     /// is judged by its settings, and by whether it is its repository's `terraform` folder.
     pub fn looks_like_ours(&self) -> bool {
         let path = self.source_path();
-        let is_remote = !["modules/", "community/", ".", "/"].iter().any(|it| path.starts_with(it));
+        let is_remote = !is_built_in(path) && !path.starts_with(['.', '/']);
         let settings = self.node.get("settings").map(Node::entries).unwrap_or_default();
         let names = || settings.iter().map(|entry| &*entry.key);
         let is_option = |name| keys::options::OPTIONS.iter().any(|option| option.key.name == name);
@@ -63,11 +110,27 @@ impl<'a> Module<'a> {
     }
 }
 
+pub fn is_our_module(folder: &Path) -> bool {
+    let metadata = fs::read_to_string(folder.join("metadata.yaml"));
+    metadata.is_ok_and(|text| text.contains("inject_module_id: bundle_name"))
+}
+
+/// Whether `gcluster` takes the module from its own Toolkit, or from `toolkit_modules_url`.
+pub(super) fn is_built_in(source: &str) -> bool {
+    source.starts_with("modules/") || source.starts_with("community/")
+}
+
+pub fn uses_copy_of_toolkit(document: &Node) -> bool {
+    let version = document.get("toolkit_modules_version").and_then(Node::scalar);
+    version.is_some_and(|version| version.contains(COPY_TAG_MARK))
+}
+
 pub fn modules<'a>(document: &'a Node, report: &mut Report) -> Vec<Module<'a>> {
     let mut modules = Vec::new();
     let mut first_spans = HashMap::new();
-    for group in list(document, "deployment_groups", report) {
-        for node in list(group, "modules", report) {
+    let uses_copy = uses_copy_of_toolkit(document);
+    for (in_blueprint, group) in list(document, "deployment_groups", report).iter().enumerate() {
+        for (in_group, node) in list(group, "modules", report).iter().enumerate() {
             let text = |key| node.get(key).and_then(|value| Some((value.scalar()?, value.span)));
             let (Some((id, id_span)), Some((source, _))) = (text("id"), text("source")) else {
                 let message = "a module needs an `id` and a `source`";
@@ -76,9 +139,12 @@ pub fn modules<'a>(document: &'a Node, report: &mut Report) -> Vec<Module<'a>> {
                     .hint("check the indentation of its keys");
                 continue;
             };
+            let position = [in_blueprint, in_group];
+            let names_copy = source.split_once('?').is_some_and(|it| it.1.contains(COPY_TAG_MARK));
+            let is_from_copy = names_copy || uses_copy && is_built_in(source);
             match first_spans.insert(id, id_span) {
                 Some(first) => duplicate(&format!("id: {id}"), first, id_span, report),
-                None => modules.push(Module { id, id_span, source, node }),
+                None => modules.push(Module { id, id_span, source, node, position, is_from_copy }),
             }
         }
     }

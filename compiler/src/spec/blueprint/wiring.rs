@@ -54,10 +54,9 @@ impl Blueprint<'_> {
                     .hint(suggest(id, &self.module_ids));
                 continue;
             };
-            let kind = used.source_path().rsplit('/').next().unwrap_or_default();
             let outputs = keys::SETTINGS.iter().filter(|key| {
                 let name = format!("{id}.{}", key.name);
-                MATCHING_OUTPUTS.contains(&(kind, key.name))
+                MATCHING_OUTPUTS.contains(&(used.kind(), key.name))
                     || self.outputs.iter().any(|given| *given.key == name)
             });
             let outputs: Vec<_> = outputs.collect();

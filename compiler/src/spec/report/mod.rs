@@ -44,6 +44,7 @@ pub struct Subject {
     pub runner: Option<Rc<str>>,
 }
 
+#[derive(Clone)]
 struct Source {
     name: String,
     text: Rc<str>,
@@ -71,6 +72,11 @@ impl Report {
     }
 
     /// The whole source that `span` lies in.
+    /// For an evaluation whose problems are not to be reported.
+    pub(super) fn with_sources_only(&self) -> Self {
+        Self { sources: self.sources.clone(), ..Self::default() }
+    }
+
     pub(super) fn source_text(&self, span: Span) -> Rc<str> {
         self.sources[span.source].text.clone()
     }

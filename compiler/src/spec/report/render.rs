@@ -20,7 +20,7 @@ const LONGEST_QUOTED_LINE: usize = 4096;
 #[derive(Serialize)]
 pub struct Problem<'a> {
     severity: Severity,
-    code: &'static str,
+    pub code: &'static str,
     file: &'a str,
     line: usize,
     column: usize,

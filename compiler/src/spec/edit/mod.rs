@@ -1,0 +1,128 @@
+//! Sets values in a YAML file, and leaves every other byte of it as it is.
+//!
+//! Anchors and aliases can make an edit show up elsewhere. So each possible edit is tried, the file
+//! is read again, and the edit stays only if it has changed just what it should.
+
+mod candidates;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use serde_json::{Map, Value as Json};
+
+use super::read;
+use super::report::{Report, Severity};
+use super::value::{Node, Value};
+
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+#[derive(Clone)]
+pub struct YamlFile {
+    /// With its byte order mark and its own line endings.
+    text: String,
+    encoding: &'static Encoding,
+}
+
+impl YamlFile {
+    /// `None` for bytes that are not text.
+    pub fn new(bytes: &[u8]) -> Option<Self> {
+        let encoding = Encoding::for_bom(bytes).map_or(UTF_8, |(encoding, _)| encoding);
+        let text = encoding.decode_without_bom_handling_and_without_replacement(bytes)?;
+        Some(Self { text: text.into_owned(), encoding })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn bytes(&self) -> Vec<u8> {
+        match self.encoding {
+            it if it == UTF_16LE => self.text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            it if it == UTF_16BE => self.text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            _ => self.text.clone().into(),
+        }
+    }
+
+    /// `pointer` is a JSON pointer.
+    pub fn has(&self, pointer: &str) -> bool {
+        let tree = parse(&self.text).map(|(root, _)| tree(&root));
+        tree.is_some_and(|tree| tree.pointer(pointer).is_some_and(|found| !found.is_null()))
+    }
+
+    /// Sets a text or a flag, and makes the mapping that holds it if that is missing. The values at
+    /// `may_follow` may change with it. Returns false, and changes nothing, if no edit will do.
+    pub fn set(&mut self, pointer: &str, value: &Json, may_follow: &[String]) -> bool {
+        let Some((root, plain)) = parse(&self.text) else { return false };
+        let path: Vec<_> = pointer.split('/').skip(1).collect();
+        let without_followers = |mut tree: Json| {
+            for other in may_follow.iter().filter(|other| *other != pointer) {
+                tree.pointer_mut(other).map(Json::take);
+            }
+            tree
+        };
+        let before = without_followers(tree(&root));
+        let Some(wanted) = with_value(before.clone(), &path, value) else { return false };
+        if wanted == before {
+            return true;
+        }
+        let edits = candidates::to_set(&plain, &root, &path, value).into_iter();
+        let edited = edits.map(|(range, new)| self.edited(range, &new)).find(|edited| {
+            parse(edited).is_some_and(|(root, _)| without_followers(tree(&root)) == wanted)
+        });
+        edited.map(|edited| self.text = edited).is_some()
+    }
+
+    /// `range` and `new` are in terms of the text as it is parsed, which has only line feeds.
+    fn edited(&self, range: Range<usize>, new: &str) -> String {
+        let bytes = self.text.as_bytes();
+        let start = self.text.len() - self.text.trim_start_matches(BYTE_ORDER_MARK).len();
+        let is_kept = |at: &usize| *at == 0 || !bytes[at - 1..].starts_with(b"\r\n");
+        let original = |at| (start..bytes.len()).filter(is_kept).nth(at).unwrap_or(bytes.len());
+        let (before, after) =
+            (&self.text[..original(range.start)], &self.text[original(range.end)..]);
+        let line_end = after.find(['\r', '\n']).map(|at| &after[at..]);
+        let ending =
+            match line_end.or_else(|| self.text.find(['\r', '\n']).map(|at| &self.text[at..])) {
+                Some(rest) if rest.starts_with("\r\n") => "\r\n",
+                Some(rest) => &rest[..1],
+                None => "\n",
+            };
+        [before, &new.replace('\n', ending), after].concat()
+    }
+}
+
+/// The tree, and the text that its spans refer to.
+fn parse(text: &str) -> Option<(Node, String)> {
+    let mut report = Report::default();
+    let root = read::document("", text.as_bytes(), &mut report);
+    let plain = report.source_text(root.span).to_string();
+    (report.count(Severity::Error) == 0).then_some((root, plain))
+}
+
+/// Every scalar is text.
+fn tree(node: &Node) -> Json {
+    match &node.value {
+        Value::List(items) => items.iter().map(tree).collect(),
+        Value::Map(entries) => {
+            entries.iter().map(|it| (it.key.to_string(), tree(&it.node))).collect()
+        }
+        _ => node.scalar().into(),
+    }
+}
+
+fn with_value(mut tree: Json, path: &[&str], value: &Json) -> Option<Json> {
+    let mut place = &mut tree;
+    for part in path {
+        if place.is_null() {
+            *place = Map::new().into();
+        }
+        place = match place {
+            Json::Array(items) => items.get_mut(part.parse::<usize>().ok()?)?,
+            other => other.as_object_mut()?.entry(*part).or_insert(Json::Null),
+        };
+    }
+    *place = value.as_str().map_or_else(|| value.to_string(), str::to_owned).into();
+    Some(tree)
+}
