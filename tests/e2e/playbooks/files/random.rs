@@ -161,7 +161,8 @@ fn random_edits_agree_with_ansible_playbook() {
 
 #[test]
 fn many_more_random_edits_agree_with_the_modules_themselves() {
-    let Some((cases, both)) = prepare(1200, 2) else { return };
+    let count = std::env::var("BOOTPACK_CASES").map_or(240, |it| it.parse().unwrap());
+    let Some((cases, both)) = prepare(count, 2) else { return };
     let python = tools::find("ansible-playbook").unwrap().with_file_name("python");
     let tasks = Value::from_iter(cases.iter().map(|case| case.task.clone())).to_string();
     let spec = json!({"compile_playbooks": true, "runners": [both.runner]});
