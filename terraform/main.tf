@@ -49,6 +49,11 @@ locals {
   }
 }
 
+# Does nothing but make a plan name the steps that change.
+resource "terraform_data" "steps" {
+  triggers_replace = jsondecode(data.external.stubs.result.steps)
+}
+
 # Holds the two data sources below back until apply whenever there is something to publish. A saved
 # plan then works after its token has expired, and on another machine.
 resource "terraform_data" "pending" {

@@ -1,4 +1,4 @@
-# Each waits for the upload and for IAM, so that no VM starts before it can fetch its bundle.
+# All but `steps` wait for the upload and for IAM, so that no VM starts before it can fetch its bundle.
 #
 # `format` tells a first plan that a script will not be null. Modules such as the Toolkit's remote
 # desktop ask that to decide on a `for_each`.
@@ -37,4 +37,9 @@ output "bundle_folder" {
   description = "gs:// folder of the bundles, for bootpack history, lock and unlock."
   value       = data.external.stubs.result.folder
   depends_on  = [terraform_data.publish, terraform_data.lock_guard]
+}
+
+output "steps" {
+  description = "A short digest of each step, by its id. A plan shows those that change."
+  value       = jsondecode(data.external.stubs.result.steps)
 }

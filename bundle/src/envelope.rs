@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::layout::{MANIFEST_FILE, STUB_FILE};
@@ -12,6 +13,16 @@ use crate::{Digest, PublicKey, limits};
 pub const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 pub const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 pub const PREDICATE_TYPE: &str = "urn:bootpack:bundle:v1";
+pub const NOTE_PREDICATE_TYPE: &str = "urn:bootpack:note:v1";
+
+/// What a publisher says about a bundle. It is outside the manifest, so it changes no stub.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Note {
+    pub text: String,
+    /// Of the git repository that holds the spec.
+    pub commit: Option<String>,
+    pub uncommitted_changes: bool,
+}
 
 /// The two files that a signature vouches for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,13 +58,13 @@ struct Signature {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Statement {
+struct Statement<P> {
     #[serde(rename = "_type")]
     statement_type: String,
     subject: Vec<Subject>,
     predicate_type: String,
     #[serde(default)]
-    predicate: Predicate,
+    predicate: P,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -76,6 +87,23 @@ pub fn seal<E>(
     subjects: Subjects,
     sign: impl FnOnce(&[u8]) -> Result<Vec<u8>, E>,
 ) -> Result<Vec<u8>, E> {
+    seal_as(PREDICATE_TYPE, Predicate {}, subjects, sign)
+}
+
+pub fn seal_note<E>(
+    subjects: Subjects,
+    note: &Note,
+    sign: impl FnOnce(&[u8]) -> Result<Vec<u8>, E>,
+) -> Result<Vec<u8>, E> {
+    seal_as(NOTE_PREDICATE_TYPE, note, subjects, sign)
+}
+
+fn seal_as<E>(
+    predicate_type: &str,
+    predicate: impl Serialize,
+    subjects: Subjects,
+    sign: impl FnOnce(&[u8]) -> Result<Vec<u8>, E>,
+) -> Result<Vec<u8>, E> {
     let subject = |name: &str, digest: Digest| Subject {
         name: name.to_owned(),
         digest: [("sha256".to_owned(), digest.to_string())].into(),
@@ -83,8 +111,8 @@ pub fn seal<E>(
     let statement = Statement {
         statement_type: STATEMENT_TYPE.to_owned(),
         subject: vec![subject(MANIFEST_FILE, subjects.manifest), subject(STUB_FILE, subjects.stub)],
-        predicate_type: PREDICATE_TYPE.to_owned(),
-        predicate: Predicate {},
+        predicate_type: predicate_type.to_owned(),
+        predicate,
     };
     let payload = serde_json::to_vec(&statement).expect("a statement is all strings");
     let sig = BASE64_STANDARD.encode(sign(&signed_bytes(PAYLOAD_TYPE, &payload))?);
@@ -100,6 +128,18 @@ pub fn seal<E>(
 
 /// Checks that `key` signed the envelope, and only then reads what it says.
 pub fn open(bytes: &[u8], key: &PublicKey) -> Result<Subjects, EnvelopeError> {
+    open_as::<Predicate>(PREDICATE_TYPE, bytes, key).map(|(subjects, _)| subjects)
+}
+
+pub fn open_note(bytes: &[u8], key: &PublicKey) -> Result<(Subjects, Note), EnvelopeError> {
+    open_as(NOTE_PREDICATE_TYPE, bytes, key)
+}
+
+fn open_as<P: Default + DeserializeOwned>(
+    predicate_type: &str,
+    bytes: &[u8],
+    key: &PublicKey,
+) -> Result<(Subjects, P), EnvelopeError> {
     if bytes.len() as u64 > limits::SIGNATURE_BYTES {
         return Err(EnvelopeError::TooLarge);
     }
@@ -112,20 +152,24 @@ pub fn open(bytes: &[u8], key: &PublicKey) -> Result<Subjects, EnvelopeError> {
     if !signatures.any(|signature| key.signed(&message, &signature)) {
         return Err(EnvelopeError::NotSigned(key.fingerprint()));
     }
-    subjects_of(&envelope.payload_type, &payload).ok_or(EnvelopeError::NotABundle)
+    statement_in(&envelope.payload_type, predicate_type, &payload).ok_or(EnvelopeError::NotABundle)
 }
 
-fn subjects_of(payload_type: &str, payload: &[u8]) -> Option<Subjects> {
-    let statement: Statement = serde_json::from_slice(payload).ok()?;
+fn statement_in<P: Default + DeserializeOwned>(
+    payload_type: &str,
+    predicate_type: &str,
+    payload: &[u8],
+) -> Option<(Subjects, P)> {
+    let statement: Statement<P> = serde_json::from_slice(payload).ok()?;
     let types = [payload_type, &statement.statement_type, &statement.predicate_type];
-    if types != [PAYLOAD_TYPE, STATEMENT_TYPE, PREDICATE_TYPE] {
+    if types != [PAYLOAD_TYPE, STATEMENT_TYPE, predicate_type] {
         return None;
     }
     let digest = |name: &str| {
         let subject = statement.subject.iter().find(|subject| subject.name == name)?;
         subject.digest.get("sha256")?.parse().ok()
     };
-    Some(Subjects { manifest: digest(MANIFEST_FILE)?, stub: digest(STUB_FILE)? })
+    Some((Subjects { manifest: digest(MANIFEST_FILE)?, stub: digest(STUB_FILE)? }, statement.predicate))
 }
 
 /// DSSE requires verifiers to accept both alphabets.

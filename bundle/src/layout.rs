@@ -16,6 +16,23 @@ pub const MANIFEST_FILE: &str = "manifest.json";
 pub const STUB_FILE: &str = "stub.sh";
 pub const SIGNATURE_FILE: &str = "signature.json";
 
+/// Starts the name of each signed note about a bundle. Its own digest and `.json` follow.
+pub const NOTE_PREFIX: &str = "note-";
+
+/// The folder of one bundle's objects.
+pub fn bundle(bundle: &Digest) -> String {
+    format!("{BUNDLES}/{bundle}")
+}
+
+pub fn note(bundle: &Digest, note: &Digest) -> String {
+    format!("{BUNDLES}/{bundle}/{NOTE_PREFIX}{note}.json")
+}
+
+pub fn is_note_file(name: &str) -> bool {
+    let digest = name.strip_prefix(NOTE_PREFIX).and_then(|rest| rest.strip_suffix(".json"));
+    digest.is_some_and(|digest| digest.parse::<Digest>().is_ok())
+}
+
 pub fn manifest(bundle: &Digest) -> String {
     format!("{BUNDLES}/{bundle}/{MANIFEST_FILE}")
 }

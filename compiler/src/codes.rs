@@ -82,6 +82,8 @@ bootpack_bundle::error_codes! {
         "An object is missing or differs from what was signed, or the key or stub is not the bundle's. Do not trust the bundle. Its author can repair it by publishing again.";
     NO_SANDBOX = "no-sandbox":
         "`try` cannot make its sandbox on this machine, so nothing ran. The message says what would help.";
+    BAD_IMAGE = "bad-image":
+        "`try --image` needs a Linux system with bash: a folder, a tar archive of one, or what `docker save` writes. `--boot` also needs systemd in it.";
     SANDBOX_FAILED = "sandbox-failed":
         "The sandbox of `try` ended before it could report. The lines above the message have the cause.";
     MODULE_MISMATCH = "module-mismatch":

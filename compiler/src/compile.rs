@@ -1,9 +1,9 @@
 //! From a spec to the objects of a bundle. Nothing here writes to a store.
 
 use anyhow::Result;
-use bootpack_bundle::envelope::{self, Subjects};
+use bootpack_bundle::envelope::{self, Note, Subjects};
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Arch, BuiltWith, Digest, Location, Manifest, PublicKey};
+use bootpack_bundle::{Arch, BuiltWith, Digest, Location, Manifest, PublicKey, Step};
 use bootpack_bundle::{bail_with, ensure_with};
 
 use crate::executables::Executables;
@@ -25,6 +25,8 @@ pub struct Compiled {
     /// Each blob once, with the executables and the archives that were downloaded.
     pub blobs: Vec<PackedBlob>,
     pub playbooks: Vec<Verdict>,
+    /// A signed note, which is stored beside the manifest.
+    pub note: Option<PackedBlob>,
 }
 
 /// `store` is the top of the store, above the deployment's folder. A download that the cache lacks
@@ -82,23 +84,24 @@ pub fn compile_with(
         "constraints ask for an architecture that this build of bootpack has no bootpack-vm for: \
          pass one with --vm-binary"
     );
-    let manifest_bytes =
-        manifest.to_bytes().with_code(codes::SPEC_OVER_LIMIT, || "cannot make the bundle")?;
-    let digest = Digest::of(&manifest_bytes);
-    let folder = store.join(&spec.key.store_folder());
-    let stub = stub::render(&manifest, digest, &folder)?;
-    Ok(Compiled {
-        manifest,
-        manifest_bytes,
-        digest,
-        stub,
-        folder,
-        blobs: packer.into_blobs(),
-        playbooks,
-    })
+    Compiled::of(manifest, store.join(&spec.key.store_folder()), packer.into_blobs(), playbooks)
 }
 
 impl Compiled {
+    fn of(manifest: Manifest, folder: Location, blobs: Vec<PackedBlob>, playbooks: Vec<Verdict>) -> Result<Self> {
+        let manifest_bytes =
+            manifest.to_bytes().with_code(codes::SPEC_OVER_LIMIT, || "cannot make the bundle")?;
+        let digest = Digest::of(&manifest_bytes);
+        let stub = stub::render(&manifest, digest, &folder)?;
+        Ok(Self { manifest, manifest_bytes, digest, stub, folder, blobs, playbooks, note: None })
+    }
+
+    pub fn with_only(mut self, is_kept: impl FnMut(&Step) -> bool) -> Result<Self> {
+        self.manifest.steps.retain(is_kept);
+        self.manifest.format = Manifest::format_for(&self.manifest.steps);
+        Self::of(self.manifest, self.folder, self.blobs, self.playbooks)
+    }
+
     pub fn subjects(&self) -> Subjects {
         Subjects { manifest: self.digest, stub: Digest::of(&self.stub) }
     }
@@ -108,6 +111,12 @@ impl Compiled {
         let signature = envelope::seal(self.subjects(), |message| signer.sign(message))?;
         envelope::open(&signature, &self.manifest.signer)?;
         Ok(signature)
+    }
+
+    pub fn add_note(&mut self, note: &Note, signer: &Signer) -> Result<()> {
+        let sealed = envelope::seal_note(self.subjects(), note, |message| signer.sign(message))?;
+        self.note = Some(PackedBlob::of_bytes(sealed));
+        Ok(())
     }
 
     /// Architectures that the spec allows and the bundle cannot boot.

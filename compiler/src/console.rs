@@ -27,6 +27,14 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
     print(text::printable_json(&serde_json::to_string_pretty(value)?).into_owned() + "\n")
 }
 
+/// One result stands alone. Those of a blueprint's several modules go under `modules`.
+pub fn print_json_for_each_module(results: &[impl Serialize]) -> Result<()> {
+    match results {
+        [only] => print_json(only),
+        several => print_json(&std::collections::BTreeMap::from([("modules", several)])),
+    }
+}
+
 /// Whether anything has gone to standard output yet.
 pub fn has_printed() -> bool {
     HAS_PRINTED.load(Relaxed)

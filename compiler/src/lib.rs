@@ -16,6 +16,7 @@ pub mod lower;
 pub mod migrate;
 pub mod parallel;
 pub mod sandbox;
+pub mod sarif;
 pub mod signing;
 pub mod spec;
 pub mod store;

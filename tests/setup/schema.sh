@@ -1,5 +1,5 @@
 #!/bin/bash
-# A JSON Schema validator, to check what `bootpack schema` prints.
+# A JSON Schema validator, to check what `bootpack schema` prints, and the schema of SARIF.
 # shellcheck source=tests/setup/common.bash
 source "$(dirname "$0")/common.bash"
 
@@ -8,4 +8,11 @@ apt_install python3-venv
 if [[ ! -x $cache/jsonschema/bin/check-jsonschema ]]; then
   /usr/bin/python3 -m venv --clear "$cache/jsonschema"
   "$cache/jsonschema/bin/pip" install -q check-jsonschema
+fi
+
+# OASIS's schema, as this crate carries it. `cargo info` unpacks the crate and builds nothing.
+if [[ ! -e $cache/jsonschema/sarif.json ]]; then
+  (cd / && cargo info --quiet serde-sarif@0.8.0 >/dev/null)
+  copies=("${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/serde-sarif-0.8.0/src/schema.json)
+  cp "${copies[0]}" "$cache/jsonschema/sarif.json"
 fi

@@ -43,6 +43,12 @@ pub fn list(steps: &[Description]) -> String {
     text
 }
 
+/// Empty where every value is the real one.
+pub fn placeholders(sentences: &[String]) -> String {
+    let lines: String = sentences.iter().map(|it| format!("  {}\n", printable(it))).collect();
+    if lines.is_empty() { lines } else { format!("\nPlaceholders, which `publish` refuses\n{lines}") }
+}
+
 /// When the step runs, and what follows it.
 fn conditions_and_policy(step: &Step) -> Option<String> {
     let policy = &step.policy;

@@ -1,17 +1,16 @@
 //! What changed between two bundles.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::Result;
-use bootpack_bundle::{Content, Digest, Step};
+use bootpack_bundle::{BundleKey, Content, Digest, Step};
 use serde::Serialize;
 use serde_json::Value;
 use similar::{Algorithm, DiffTag, TextDiff, capture_diff_slices};
 
 use super::packed::ListedStep;
-use super::{Bundle, NO_SIGNER_CHECKED, as_text, step_kinds};
+use super::{Bundle, NO_SIGNER_CHECKED, as_text, describe, step_kinds};
 use crate::text::{printable, printable_lines};
 
 /// When more files of a packed tree differ, each is shown by its digest.
@@ -19,18 +18,24 @@ const MOST_FILES_AS_TEXT: usize = 200;
 
 #[derive(Serialize)]
 pub struct Diff {
-    from: Digest,
-    to: Digest,
-    identical: bool,
+    /// That of the new side.
+    pub(super) bundle: BundleKey,
+    /// `None` for a spec.
+    from: Option<Digest>,
+    to: Option<Digest>,
+    /// Beside a spec, the signer and the build of bootpack do not count.
+    pub identical: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) placeholders: Vec<String>,
     /// Always false: only `verify --key` checks who signed.
     signer_checked: bool,
     /// A unified diff of all but the steps: signer, executables, proxy and so on.
-    settings: String,
-    steps: Vec<StepDiff>,
+    pub(super) settings: String,
+    pub(super) steps: Vec<StepDiff>,
 }
 
 #[derive(Serialize)]
-struct StepDiff {
+pub(super) struct StepDiff {
     id: String,
     /// Of a task, in its playbook.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,7 +47,7 @@ struct StepDiff {
     from_position: Option<usize>,
     to_position: Option<usize>,
     /// Unified diffs: of the step's definition, then of each of its files.
-    diff: String,
+    pub(super) diff: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -91,12 +96,21 @@ pub fn diff(from: &Bundle, to: &Bundle) -> Result<Diff> {
             diff: redact(diff),
         });
     }
+    let digest = |bundle: &Bundle| bundle.spec.is_none().then(|| bundle.digest());
+    let are_published = digest(from).and(digest(to)).is_some();
+    let settings = unified("settings", &settings(from, are_published)?, &settings(to, are_published)?);
+    let placeholders = BTreeSet::from_iter([from, to].into_iter().flat_map(Bundle::placeholders));
     Ok(Diff {
-        from: from.digest(),
-        to: to.digest(),
-        identical: from.digest() == to.digest(),
+        bundle: to.manifest().bundle.clone(),
+        from: digest(from),
+        to: digest(to),
+        identical: match are_published {
+            true => from.digest() == to.digest(),
+            false => settings.is_empty() && steps.is_empty(),
+        },
+        placeholders: placeholders.into_iter().collect(),
         signer_checked: false,
-        settings: redact(unified("settings", &settings(from)?, &settings(to)?)),
+        settings: redact(settings),
         steps,
     })
 }
@@ -113,10 +127,13 @@ fn moved<'a>(old: &'a [Step], new: &'a [Step]) -> HashSet<&'a str> {
     edits.flat_map(|edit| new[edit.new_range()].iter().copied()).collect()
 }
 
-fn settings(bundle: &Bundle) -> Result<String> {
+fn settings(bundle: &Bundle, with_build: bool) -> Result<String> {
     let manifest = bootpack_bundle::Manifest { steps: Vec::new(), ..bundle.manifest().clone() };
     let mut value = serde_json::to_value(manifest)?;
-    value.as_object_mut().map(|fields| fields.remove("steps"));
+    let is_of_build = |name: &str| ["format", "signer", "built_with", "executables"].contains(&name);
+    if let Some(fields) = value.as_object_mut() {
+        fields.retain(|name, _| name != "steps" && (with_build || !is_of_build(name)));
+    }
     Ok(flattened(&value))
 }
 
@@ -215,34 +232,39 @@ fn unified(name: &str, old: &str, new: &str) -> String {
 
 impl Diff {
     pub fn text(&self) -> String {
-        if self.identical {
-            return format!("Both are the bundle {}.\n", self.from);
-        }
-        let mut text = format!("From bundle {}\nto bundle   {}\n", self.from, self.to);
-        text += NO_SIGNER_CHECKED;
+        let side = |digest: Option<Digest>| digest.map_or("the spec".into(), |it| format!("bundle {it}"));
+        let mut text = match (self.from, self.to, self.identical) {
+            (Some(from), Some(_), true) => return format!("Both are the bundle {from}.\n"),
+            (Some(from), Some(to), _) => format!("From bundle {from}\nto bundle   {to}\n{NO_SIGNER_CHECKED}"),
+            (.., true) => format!("{} does not change.\n", self.bundle),
+            (None, None, _) => format!("{} changes.\n", self.bundle),
+            (from, to, _) => format!("{} changes from {} to {}.\n", self.bundle, side(from), side(to)),
+        };
+        text += &describe::placeholders(&self.placeholders);
         if !self.settings.is_empty() {
             text += &format!("\nSettings changed\n{}", printable_lines(&self.settings));
         }
         for step in &self.steps {
-            let change = match step.change {
-                Change::Added => "Added",
-                Change::Removed => "Removed",
-                Change::Changed if step.moved => "Changed and moved",
-                Change::Changed => "Changed",
-                Change::Moved => "Moved",
-            };
-            let place = match (step.from_position, step.to_position) {
-                (Some(from), Some(to)) if step.moved => format!("from step {from} to step {to}"),
-                (from, to) => format!("step {}", to.or(from).unwrap_or_default()),
-            };
-            let line = step.line.map(|line| format!(", line {line}")).unwrap_or_default();
-            let _ = write!(
-                text,
-                "\n{change}: {} ({place}{line})\n{}",
-                printable(&step.id),
-                printable_lines(&step.diff)
-            );
+            text += &format!("\n{}\n{}", step.heading(), printable_lines(&step.diff));
         }
         text
+    }
+}
+
+impl StepDiff {
+    pub(super) fn heading(&self) -> String {
+        let change = match self.change {
+            Change::Added => "Added",
+            Change::Removed => "Removed",
+            Change::Changed if self.moved => "Changed and moved",
+            Change::Changed => "Changed",
+            Change::Moved => "Moved",
+        };
+        let place = match (self.from_position, self.to_position) {
+            (Some(from), Some(to)) if self.moved => format!("from step {from} to step {to}"),
+            (from, to) => format!("step {}", to.or(from).unwrap_or_default()),
+        };
+        let line = self.line.map(|line| format!(", line {line}")).unwrap_or_default();
+        format!("{change}: {} ({place}{line})", printable(&self.id))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use bootpack_bundle::Step;
 use regex::Regex;
 use serde::Serialize;
 
@@ -32,9 +33,49 @@ pub enum Kind {
     NotSearched,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    #[value(alias = "low")]
+    Note,
+    #[value(alias = "medium")]
+    Warning,
+    #[value(alias = "high")]
+    Error,
+}
+
+impl Kind {
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().to_owned()
+    }
+
+    fn level(self) -> Level {
+        match self {
+            Self::Credential
+            | Self::PipedDownload
+            | Self::NestedToolkitScript
+            | Self::WorldWritableDockerSocket
+            | Self::HiddenCharacters
+            | Self::ChecksTurnedOff => Level::Error,
+            Self::HostKeysUnchecked
+            | Self::PasswordlessSudo
+            | Self::WeakSshLogin
+            | Self::SetId
+            | Self::WorldWritable
+            | Self::Download
+            | Self::NotSearched => Level::Warning,
+            Self::PackageInstall | Self::NestedBundle => Level::Note,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Serialize)]
 pub struct Finding {
     pub kind: Kind,
+    pub level: Level,
+    /// The spec's reason for accepting it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<String>,
     pub title: &'static str,
     pub why: &'static str,
     /// None for the bundle's own settings.
@@ -52,6 +93,20 @@ impl Finding {
             place += &format!(", {file}");
         }
         place + &self.line.map(|line| format!(", line {line}")).unwrap_or_default()
+    }
+
+    /// Why it matters, or why the spec accepts it.
+    pub fn comment(&self) -> String {
+        self.accepted.as_ref().map_or(self.why.to_owned(), |reason| format!("Accepted: {reason}"))
+    }
+
+    /// Whether `entry` of `accepted_findings`, which is `KIND` or `KIND in STEP`, means this one.
+    pub fn is_meant_by(&self, entry: &str) -> bool {
+        let (kind, step) = entry.split_once(" in ").map_or((entry, None), |(kind, step)| (kind, Some(step)));
+        let own = self.step.as_deref().unwrap_or("http_proxy");
+        let runner = own.strip_prefix(Step::RUNNER_PREFIX).unwrap_or(own);
+        let is_here = |step: &str| own == step || runner == step || runner.starts_with(&format!("{step}#"));
+        kind.trim() == self.kind.name() && step.is_none_or(|step| is_here(step.trim()))
     }
 
     pub fn new(kind: Kind, step: Option<&str>, file: Option<&str>, line: Option<usize>) -> Self {
@@ -112,7 +167,8 @@ impl Finding {
                 "It is too large, a program that is not text, or in a bucket that you may not read.",
             ),
         };
-        Self { kind, title, why, step: step.map(Into::into), file: file.map(Into::into), line }
+        let (step, file) = (step.map(Into::into), file.map(Into::into));
+        Self { kind, level: kind.level(), accepted: None, title, why, step, file, line }
     }
 }
 

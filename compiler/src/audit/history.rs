@@ -8,9 +8,10 @@ use bootpack_bundle::{BundleKey, BundleStage, Digest, layout};
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::notes::{self, Note};
 use super::{Bundle, NO_SIGNER_CHECKED};
 use crate::parallel;
-use crate::store::Store;
+use crate::store::{self, Store};
 use crate::store::locks::Lock;
 use crate::text::count;
 
@@ -39,13 +40,14 @@ struct Entry {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Found {
-    Signed { bundle: BundleKey, stage: BundleStage, steps: usize, signer_fingerprint: Digest },
+    Signed { bundle: BundleKey, stage: BundleStage, steps: usize, signer_fingerprint: Digest, notes: Vec<Note> },
     Broken { problem: String },
 }
 
 pub fn history(store: &Store) -> Result<History> {
     let mut times = BTreeMap::new();
-    for object in store.list(layout::BUNDLES)? {
+    let objects = store.list(layout::BUNDLES)?;
+    for object in &objects {
         if let Some(Ok(digest)) = object.name.split('/').nth(1).map(str::parse::<Digest>) {
             let earliest = times.entry(digest).or_insert(object.created);
             *earliest = object.created.min(*earliest);
@@ -54,7 +56,7 @@ pub fn history(store: &Store) -> Result<History> {
     let mut times: Vec<_> = times.into_iter().collect();
     times.sort_by_key(|&(_, time)| time);
     let bundles = parallel::try_map(&times, THREADS, |&(digest, stored_at_unsigned)| {
-        Ok(Entry { digest, stored_at_unsigned, found: look_at(store, digest) })
+        Ok(Entry { digest, stored_at_unsigned, found: look_at(store, digest, &objects) })
     })?;
     let lock = match Lock::read(store) {
         Ok(lock) => lock.map(|lock| lock.to_string()),
@@ -63,7 +65,7 @@ pub fn history(store: &Store) -> Result<History> {
     Ok(History { folder: store.show(""), lock, signer_checked: false, bundles })
 }
 
-fn look_at(store: &Store, digest: Digest) -> Found {
+fn look_at(store: &Store, digest: Digest, objects: &[store::Entry]) -> Found {
     match Bundle::open(store, digest, None) {
         Ok(bundle) => {
             let manifest = bundle.manifest();
@@ -72,6 +74,7 @@ fn look_at(store: &Store, digest: Digest) -> Found {
                 stage: manifest.stage,
                 steps: manifest.steps.len(),
                 signer_fingerprint: manifest.signer.fingerprint(),
+                notes: notes::read(&bundle, objects),
             }
         }
         Err(error) => Found::Broken { problem: format!("{error:#}") },
@@ -104,9 +107,10 @@ impl History {
         for Entry { digest, stored_at_unsigned, found } in &self.bundles {
             let _ = write!(text, "{stored_at_unsigned:.0}  {}  ", digest.short());
             let _ = match found {
-                Found::Signed { bundle, stage, steps, signer_fingerprint } => {
+                Found::Signed { bundle, stage, steps, signer_fingerprint, notes } => {
                     let image = if *stage == BundleStage::Image { " (image)" } else { "" };
-                    writeln!(text, "{}  {steps:>5}  {bundle}{image}", signer_fingerprint.short())
+                    let notes: String = notes.iter().map(|note| format!("\n    {note}")).collect();
+                    writeln!(text, "{}  {steps:>5}  {bundle}{image}{notes}", signer_fingerprint.short())
                 }
                 Found::Broken { problem } => writeln!(text, "BROKEN: {problem}"),
             };

@@ -1,8 +1,9 @@
 //! An inspection as one self-contained page.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
+use bootpack_bundle::Step;
 use serde_json::{Value, json};
 
 use super::inspect::{FileInfo, Inspection};
@@ -10,16 +11,26 @@ use super::nested::WithNested;
 use crate::templates::{render, template};
 use crate::text::{printable, printable_lines};
 
-pub fn page(all: &WithNested) -> Result<String> {
-    let nested = all.nested.iter().zip(1..).map(|(nested, number)| {
-        let values = nested.inspection.as_ref().map(bundle_values);
-        let mut values = values.unwrap_or_else(|| json!({"failure": nested.failure()}));
-        (values["heading"], values["prefix"]) =
-            (nested.heading().into(), format!("n{number}-").into());
-        values
-    });
-    let bundles = Value::from_iter([bundle_values(&all.outermost)].into_iter().chain(nested));
-    let values = json!({"name": all.outermost.bundle.to_string(), "bundles": bundles});
+/// `reports` are those of one bundle, or of a blueprint's modules.
+pub fn page(reports: &[WithNested]) -> Result<String> {
+    let mut bundles = Vec::new();
+    for report in reports {
+        bundles.push(bundle_values(&report.outermost));
+        for nested in &report.nested {
+            let values = nested.inspection.as_ref().map(bundle_values);
+            let mut values = values.unwrap_or_else(|| json!({"failure": nested.failure()}));
+            values["heading"] = nested.heading().into();
+            bundles.push(values);
+        }
+    }
+    for (number, values) in bundles.iter_mut().enumerate().skip(1) {
+        values["prefix"] = format!("n{number}-").into();
+        if values["heading"].is_null() {
+            values["heading"] = "The next module".into();
+        }
+    }
+    let first = &reports[0].outermost;
+    let values = json!({"name": first.bundle.to_string(), "published": first.published, "bundles": bundles});
     render(template!("inspect.html.tera"), &values)
 }
 
@@ -29,8 +40,12 @@ fn bundle_values(inspection: &Inspection) -> Value {
     for file in &inspection.files {
         files.entry(&file.step).or_default().push(file_values(inspection, file));
     }
-    let steps = inspection.steps.iter().map(|step| {
+    let flagged: HashSet<_> = inspection.findings.iter().filter_map(|it| it.step.as_ref()).collect();
+    let steps = inspection.steps.iter().zip(1..).map(|(step, number)| {
         json!({
+            "number": number,
+            "built_in": !step.id.starts_with(Step::RUNNER_PREFIX),
+            "flagged": flagged.contains(&step.id),
             "id": printable(&step.id),
             "summary": printable(&step.summary),
             "details": printable_all(&step.details),
@@ -40,7 +55,7 @@ fn bundle_values(inspection: &Inspection) -> Value {
     let findings = inspection.findings.iter().map(|finding| {
         json!({
             "title": finding.title,
-            "why": finding.why,
+            "why": printable(&finding.comment()),
             "place": printable(&finding.place()),
             "step": finding.step.as_ref().and_then(|id| numbers.get(id)).unwrap_or(&0),
         })
@@ -52,6 +67,8 @@ fn bundle_values(inspection: &Inspection) -> Value {
         "facts": Value::from_iter(facts.map(|(label, value)| json!({"label": label, "value": printable(&value)}))),
         "findings": Value::from_iter(findings),
         "steps": Value::from_iter(steps),
+        "built_in": inspection.steps.iter().filter(|it| !it.id.starts_with(Step::RUNNER_PREFIX)).count(),
+        "placeholders": printable_all(&inspection.placeholders),
         "packages": printable_all(&inspection.packages),
         "pinned": printable_all(&Vec::from_iter(inspection.pinned.iter().map(|it| it.line()))),
         "unpinned": printable_all(&Vec::from_iter(inspection.unpinned.iter().map(|it| it.line()))),

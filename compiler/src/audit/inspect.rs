@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use bootpack_bundle::{
-    Action, Arch, Base, Blob, BundleKey, BundleStage, Constraints, Content, Digest, Step, bail_with,
+    Action, Arch, Base, Blob, BundleKey, BundleStage, Constraints, Content, Digest, Step, bail_with, layout,
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::describe::{self, Description};
 use super::downloads::{PinnedDownload, UnpinnedDownload};
 use super::findings::{self, Finding, Kind, Matches};
+use super::notes::{self, Note};
 use super::step_kinds::{self, StepFacts};
 use super::{Bundle, NO_SIGNER_CHECKED, SignerInfo, as_text};
 use crate::codes;
@@ -25,6 +26,13 @@ const SHOWN_BYTES: usize = 256 << 10;
 
 #[derive(Serialize)]
 pub struct Inspection {
+    /// False for a spec. Its `digest`, `folder`, `signer` and `executables` are then stand-ins.
+    pub published: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub placeholders: Vec<String>,
+    pub notes: Vec<Note>,
     pub bundle: BundleKey,
     pub digest: Digest,
     pub folder: String,
@@ -117,6 +125,10 @@ pub fn inspect(bundle: &Bundle) -> Result<Inspection> {
     findings.sort_by_key(|finding| finding.kind);
 
     Ok(Inspection {
+        published: bundle.spec.is_none(),
+        module: bundle.spec.and_then(|spec| spec.review.module.clone()),
+        placeholders: bundle.placeholders(),
+        notes: notes::read(bundle, &bundle.store.list(&layout::bundle(&bundle.digest()))?),
         bundle: manifest.bundle.clone(),
         digest: bundle.digest(),
         folder: bundle.store.show(""),
@@ -247,6 +259,10 @@ impl Inspection {
                 .iter()
                 .map(|(arch, vm)| ("bootpack-vm", format!("{arch} {}", vm.sha256))),
         );
+        if !self.published {
+            facts = vec![("Bundle", "not published: this is what the spec gives".to_owned())];
+        }
+        facts.extend(self.notes.iter().map(|note| ("Note", note.to_string())));
         facts.extend(
             (self.stage == BundleStage::Image).then(|| ("Stage", "image build".to_owned())),
         );
@@ -263,9 +279,13 @@ impl Inspection {
         for (label, value) in self.facts() {
             let _ = writeln!(text, "  {label:<12} {}", printable(&value));
         }
-        text += NO_SIGNER_CHECKED;
+        text.extend(self.published.then_some(NO_SIGNER_CHECKED));
+        text += &describe::placeholders(&self.placeholders);
         let findings =
-            self.findings.iter().map(|it| format!("{} ({}). {}", it.title, it.place(), it.why));
+            self.findings.iter().map(|it| {
+            let level = format!("{:?}", it.level).to_lowercase();
+            format!("{} ({}). {} [{level}: {}]", it.title, it.place(), it.comment(), it.kind.name())
+        });
         section(&mut text, "Findings", findings);
         text += &format!("\nSteps\n{}", describe::list(&self.steps));
         for (title, script) in [("Scripts", true), ("Files", false)] {

@@ -8,12 +8,16 @@ pub mod describe;
 pub mod diff;
 mod downloads;
 mod findings;
+pub mod gate;
 pub mod history;
 pub mod html;
 pub mod inspect;
+mod markdown;
 pub mod nested;
+mod notes;
 mod packed;
 mod step_kinds;
+pub mod subject;
 pub mod verify;
 
 use std::collections::BTreeMap;
@@ -34,6 +38,7 @@ use serde::Serialize;
 use crate::codes;
 use crate::codes::BUNDLE_NOT_VERIFIED as NOT_VERIFIED;
 use crate::gcp::status_of;
+use crate::spec::Spec;
 use crate::store::Store;
 use crate::store::target::Target;
 use crate::text::printable;
@@ -50,6 +55,8 @@ pub struct Bundle<'a> {
     verified: Verified,
     in_place: BTreeMap<Digest, Location>,
     packed_files: packed::PackedFiles,
+    /// What it was compiled from, if it is not a published one.
+    spec: Option<&'a Spec>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -93,7 +100,7 @@ impl<'a> Bundle<'a> {
         let verified =
             bootpack_bundle::verify(&manifest, &signature, &pins).map_err(name_object)?;
         let in_place = verified.manifest().blobs_in_place();
-        Ok(Self { store, verified, in_place, packed_files: Default::default() })
+        Ok(Self { store, verified, in_place, packed_files: Default::default(), spec: None })
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -102,6 +109,10 @@ impl<'a> Bundle<'a> {
 
     pub fn digest(&self) -> Digest {
         self.verified.digest()
+    }
+
+    fn placeholders(&self) -> Vec<String> {
+        self.spec.map(|spec| spec.review.placeholders.clone()).unwrap_or_default()
     }
 
     /// Shells and metadata tools add and drop final line feeds, which change nothing.

@@ -8,8 +8,9 @@ use bootpack_bundle::{Digest, Step};
 use serde::Serialize;
 
 use super::Bundle;
-use super::findings::Kind;
+use super::findings::{Finding, Kind};
 use super::inspect::{Inspection, inspect};
+use crate::console::warning;
 use crate::store::Store;
 use crate::text::printable;
 
@@ -37,8 +38,26 @@ pub struct Nested {
 impl WithNested {
     pub fn of(bundle: &Bundle) -> Result<Self> {
         let mut follower = Follower::default();
-        let outermost = follower.inspect(bundle, &[])?;
+        let mut outermost = follower.inspect(bundle, &[])?;
+        let accepted = bundle.spec.iter().flat_map(|spec| &spec.review.accepted_findings);
+        for (entry, reason) in accepted {
+            let inner = follower.nested.iter_mut().filter_map(|it| it.inspection.as_mut());
+            let findings = outermost.findings.iter_mut().chain(inner.flat_map(|it| &mut it.findings));
+            let mut meant = findings.filter(|it| it.is_meant_by(entry)).peekable();
+            if meant.peek().is_none() {
+                let (name, entry) = (&bundle.manifest().bundle, printable(entry));
+                warning!("`accepted_findings` of {name} has `{entry}`, which is no finding");
+            }
+            meant.for_each(|finding| finding.accepted = Some(reason.clone()));
+        }
         Ok(Self { outermost, nested: follower.nested })
+    }
+
+    /// Each finding at any depth, with the outermost bundle's step that it lies in.
+    pub fn findings(&self) -> impl Iterator<Item = (Option<&str>, &Finding)> {
+        let own = self.outermost.findings.iter().map(|it| (it.step.as_deref(), it));
+        let nested = self.nested.iter().filter_map(|it| Some((it.inside.first()?, it.inspection.as_ref()?)));
+        own.chain(nested.flat_map(|(step, inner)| inner.findings.iter().map(|it| (Some(step.as_str()), it))))
     }
 
     pub fn text(&self) -> String {

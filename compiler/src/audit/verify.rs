@@ -36,11 +36,13 @@ pub struct Verdict {
     pub error_code: Option<&'static str>,
 }
 
-/// `key` is one that the caller got from the author, not from the store.
-pub fn verify(target: &Target, key: Option<&PublicKey>) -> Result<Verdict> {
+/// `keys` are those that the caller got from the author, not from the store. Any of them will do.
+pub fn verify(target: &Target, keys: &[PublicKey]) -> Result<Verdict> {
     let store = Store::open(&target.folder)?;
     let digest = target.one_bundle(&store)?;
     let pinned = target.stub.as_ref().map(|stub| &stub.pins.key);
+    let signs = |key: &&PublicKey| keys.len() > 1 && Bundle::open(&store, digest, Some(key)).is_ok();
+    let key = keys.iter().find(signs).or(keys.first());
     let unchecked = Verdict {
         digest: Some(digest),
         signer_checked: key.is_some(),

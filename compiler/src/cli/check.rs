@@ -8,7 +8,8 @@ use serde_json::json;
 
 use crate::console::{note, print_to_stderr};
 use crate::lower;
-use crate::spec::{Checked, Delivery, Severity, Spec, SpecArgs};
+use crate::sarif::{self, SarifResult};
+use crate::spec::{Checked, Delivery, Report, Severity, Spec, SpecArgs};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -16,6 +17,12 @@ pub struct Args {
     /// Print the problems as JSON on standard output
     #[arg(long)]
     json: bool,
+    /// Print the problems as SARIF on standard output
+    #[arg(long, conflicts_with = "json")]
+    sarif: bool,
+    /// Exit 1 on a warning too
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     spec: SpecArgs,
 }
@@ -44,8 +51,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let Checked { report, modules, undecided, deliveries } = args.spec.check()?;
     let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
     let playbooks = if errors == 0 { Compilable::among(&undecided) } else { None };
-    if args.json {
-        let (ok, problems) = (errors == 0, report.problems());
+    let ok = errors == 0 && !(args.strict && warnings > 0);
+    if args.sarif {
+        super::print_json(&sarif::log(&sarif_results(&report)))?;
+    } else if args.json {
+        let problems = report.problems();
         let mut result = json!({ "ok": ok, "modules": modules, "problems": problems });
         if let Some(playbooks) = playbooks {
             result["playbooks"] = json!(playbooks);
@@ -64,11 +74,29 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 count(total, "playbook")
             );
         }
-        let verdict = if errors == 0 { "ok".to_owned() } else { count(errors, "error") };
+        let verdict = match (ok, errors) {
+            (true, _) => "ok".to_owned(),
+            (false, 0) => "not ok with --strict".to_owned(),
+            (false, _) => count(errors, "error"),
+        };
         let details = [(warnings, "warning"), (modules.len(), "module")].into_iter();
         let details = details.filter(|(number, _)| *number > 0);
         let details: String = details.map(|(n, noun)| format!(", {}", count(n, noun))).collect();
         super::print(format!("{}: {verdict}{details}\n", args.spec.spec.display()))?;
     }
-    Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn sarif_results(report: &Report) -> Vec<SarifResult> {
+    let results = report.problems().into_iter().map(|problem| SarifResult {
+        rule: problem.code.to_owned(),
+        rule_title: problem.code.replace('-', " "),
+        level: json!(problem.severity),
+        message: [Some(problem.message), problem.hint].into_iter().flatten().collect::<Vec<_>>().join("\n"),
+        file: problem.file.to_owned(),
+        line: problem.line,
+        column: problem.column,
+        accepted: None,
+    });
+    results.collect()
 }

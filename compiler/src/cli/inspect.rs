@@ -4,18 +4,21 @@ use std::io::{self, IsTerminal, Read};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use bootpack_bundle::bail_with;
 
-use super::REF_HELP;
+use super::SUBJECT_HELP;
+use crate::audit::gate::Level;
 use crate::audit::nested::WithNested;
-use crate::audit::{Bundle, html, inspect};
-use crate::console::{print, print_json};
-use crate::store::Store;
-use crate::store::target::Target;
-use crate::text::printable_lines;
+use crate::audit::subject::Subject;
+use crate::audit::{html, inspect};
+use crate::console::{note, print, print_json, print_json_for_each_module};
+use crate::spec::SpecChoices;
+use crate::text::{count, printable_lines};
+use crate::{codes, sarif};
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(value_name = "REF", help = REF_HELP)]
+    #[arg(value_name = "REF|SPEC", help = SUBJECT_HELP)]
     reference: String,
     /// Print the verified content of the file with this destination
     #[arg(long, value_name = "PATH", group = "form")]
@@ -26,24 +29,44 @@ pub struct Args {
     /// Print the report as one self-contained page, with the text of every script and file
     #[arg(long, group = "form")]
     html: bool,
+    /// Print the findings as SARIF
+    #[arg(long, group = "form")]
+    sarif: bool,
+    /// Exit 1 if a finding of this level or a higher one is not accepted
+    #[arg(long, value_name = "LEVEL", conflicts_with = "file")]
+    fail_on: Option<Level>,
+    #[command(flatten)]
+    choices: SpecChoices,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let target = Target::from_ref(&args.reference)?;
-    let store = Store::open(&target.folder)?;
-    let bundle = Bundle::of(&target, &store)?;
+    let subjects = Subject::all(&args.reference, &args.choices)?;
     if let Some(path) = &args.file {
+        let [subject] = &subjects[..] else {
+            bail_with!(codes::WRONG_ARGUMENTS, "--file needs --module, since the blueprint has several")
+        };
+        let bundle = subject.open()?;
         let reader = bundle.reader(&inspect::file(&bundle, path)?);
         print_file(reader.with_context(|| format!("cannot show {path:?}"))?)?;
-    } else {
-        let inspection = WithNested::of(&bundle)?;
-        match (args.json, args.html) {
-            (true, _) => print_json(&inspection)?,
-            (_, true) => print(html::page(&inspection)?)?,
-            _ => print(inspection.text())?,
-        }
+        return Ok(ExitCode::SUCCESS);
     }
-    Ok(ExitCode::SUCCESS)
+    let reports = subjects.iter().map(|it| WithNested::of(&it.open()?)).collect::<Result<Vec<_>>>()?;
+    if args.json {
+        print_json_for_each_module(&reports)
+    } else if args.html {
+        print(html::page(&reports)?)
+    } else if args.sarif {
+        let results = reports.iter().zip(&subjects);
+        let results = results.flat_map(|(report, it)| report.sarif_results(&args.reference, it.spec()));
+        print_json(&sarif::log(&Vec::from_iter(results)))
+    } else {
+        print(Vec::from_iter(reports.iter().map(WithNested::text)).join("\n"))
+    }?;
+    let failing = args.fail_on.map_or(0, |level| reports.iter().map(|it| it.count_from(level)).sum());
+    if failing > 0 {
+        note!("--fail-on is met by {}: change the spec, or add to its `accepted_findings`", count(failing, "finding"));
+    }
+    Ok(if failing == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// The exact bytes, except that a terminal gets control characters spelled out.

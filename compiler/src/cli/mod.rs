@@ -15,6 +15,7 @@ mod logs;
 mod manual;
 mod migrate;
 mod nodes;
+mod note;
 mod pin;
 mod plan;
 mod publish;
@@ -33,6 +34,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::console::{print, print_json};
 
 const REF_HELP: &str = "A stub file, or a bundle's gs:// URL or folder in a store";
+const SUBJECT_HELP: &str = "A spec or blueprint, a stub file, or a bundle's gs:// URL or folder in a store";
 
 #[derive(Parser)]
 #[command(name = "bootpack", version, about)]
@@ -57,11 +59,11 @@ enum Command {
     Try(trial::Args),
     /// Compile, sign and upload a bundle, and print its startup script
     Publish(publish::Args),
-    /// Show what a published bundle runs as root
+    /// Show what a bundle or a spec runs as root
     Inspect(inspect::Args),
     /// Check a published bundle's signature and every digest
     Verify(verify::Args),
-    /// Show what changed between two published bundles
+    /// Show what changed between two bundles or specs
     Diff(diff::Args),
     /// List the bundles that were published under a name
     History(history::Args),
@@ -120,9 +122,7 @@ impl Command {
             Self::Terraform(args) => terraform::run(args),
             Self::Manual(args) => manual::run(args),
             #[cfg(target_os = "linux")]
-            Self::Sandbox(args) => {
-                print_json(&crate::sandbox::run_stage(&args)?).map(|()| ExitCode::SUCCESS)
-            }
+            Self::Sandbox(args) => crate::sandbox::run_stage(&args).map(|()| ExitCode::SUCCESS),
         }
     }
 }

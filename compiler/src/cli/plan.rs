@@ -6,10 +6,10 @@ use anyhow::Result;
 use bootpack_bundle::{BundleKey, BundleStage, Step};
 use serde::Serialize;
 
-use super::{print, print_json};
 use crate::audit::describe::{self, Description};
+use crate::console::{print, print_json_for_each_module};
 use crate::lower::{self, Packer, Verdict};
-use crate::spec::{Spec, SpecArgs};
+use crate::spec::{Review, Spec, SpecArgs};
 use crate::text::{count, printable};
 
 #[derive(clap::Args)]
@@ -23,10 +23,14 @@ pub struct Args {
 
 #[derive(Serialize)]
 pub struct Plan {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    module: Option<String>,
     bundle: BundleKey,
     stage: BundleStage,
     steps: Vec<Description>,
     playbooks: Vec<Verdict>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    placeholders: Vec<String>,
     #[serde(skip)]
     compiles_playbooks: bool,
 }
@@ -35,7 +39,8 @@ impl Plan {
     pub fn new(spec: &Spec, steps: &[Step], playbooks: Vec<Verdict>) -> Self {
         let steps = steps.iter().map(describe::step).collect();
         let compiles_playbooks = spec.options.compile_playbooks;
-        Self { bundle: spec.key.clone(), stage: spec.stage, steps, playbooks, compiles_playbooks }
+        let (bundle, Review { module, placeholders, .. }) = (spec.key.clone(), spec.review.clone());
+        Self { module, bundle, stage: spec.stage, steps, playbooks, placeholders, compiles_playbooks }
     }
 
     pub fn text(&self) -> String {
@@ -52,14 +57,19 @@ impl Plan {
                 text += &format!("  {}\n", printable(&format!("{runner}: {fate}")));
             }
         }
-        text
+        text + &describe::placeholders(&self.placeholders)
     }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let spec = args.spec.load_for_no_bucket()?;
-    let (steps, playbooks) = lower::steps_and_verdicts(&spec, &mut Packer::default())?;
-    let plan = Plan::new(&spec, &steps, playbooks);
-    if args.json { print_json(&plan) } else { print(plan.text()) }?;
+    let plan = |spec: &Spec| {
+        let (steps, playbooks) = lower::steps_and_verdicts(spec, &mut Packer::default())?;
+        Ok(Plan::new(spec, &steps, playbooks))
+    };
+    let plans = args.spec.load_to_show()?.iter().map(plan).collect::<Result<Vec<_>>>()?;
+    match args.json {
+        true => print_json_for_each_module(&plans),
+        false => print(Vec::from_iter(plans.iter().map(Plan::text)).join("\n")),
+    }?;
     Ok(ExitCode::SUCCESS)
 }

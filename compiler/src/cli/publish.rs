@@ -28,6 +28,9 @@ pub struct Args {
     /// A PEM file or gcpkms://… to sign with, in place of signing_key
     #[arg(long)]
     key: Option<String>,
+    /// Sign this text and the spec's git commit, and store them beside the bundle
+    #[arg(long, value_name = "TEXT", value_parser = super::note::parse)]
+    note: Option<String>,
     /// Print the same stub, but neither read nor write the store
     #[arg(long)]
     dry_run: bool,
@@ -64,7 +67,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let signer = Signer::open(args.key.as_deref().or(settings.signing_key.as_deref()))?;
     let fetcher =
         Fetcher::new(&spec, (!args.dry_run).then(|| store.join(&spec.key.store_folder())));
-    let bundle =
+    let mut bundle =
         compile_with(fetcher, &spec, &store, &signer.public_key(), &args.executables.load()?)
             .map_err(or_code(codes::CANNOT_COMPILE))?;
     for arch in bundle.missing_architectures() {
@@ -75,6 +78,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let mut published = Published::default();
     if !args.dry_run {
+        if let Some(text) = &args.note {
+            bundle.add_note(&super::note::with_commit(text, &args.spec.spec), &signer)?;
+        }
         let options = Options { own_bucket, relock: args.relock };
         published = publish::publish(&bundle, settings, &signer, options)?;
         report(&bundle, &store, &published);

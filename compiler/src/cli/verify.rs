@@ -18,17 +18,18 @@ use crate::store::target::Target;
 pub struct Args {
     #[arg(value_name = "REF", help = REF_HELP)]
     reference: String,
-    /// The author's public key as PEM, from `bootpack key show` or the module's public_key output
+    /// The author's public key as PEM, from `bootpack key show` or the module's public_key output;
+    /// repeat it to accept any of several
     #[arg(long, value_name = "PUB")]
-    key: Option<PathBuf>,
+    key: Vec<PathBuf>,
     /// Print the verdict as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let key = args.key.as_deref().map(read_key).transpose()?;
-    let verdict = verify(&Target::from_ref(&args.reference)?, key.as_ref())?;
+    let keys = args.key.iter().map(|path| read_key(path)).collect::<Result<Vec<_>>>()?;
+    let verdict = verify(&Target::from_ref(&args.reference)?, &keys)?;
     if args.json { print_json(&verdict) } else { print(verdict.text()) }?;
     Ok(if verdict.verified { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

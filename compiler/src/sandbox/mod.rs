@@ -6,6 +6,7 @@
 #[cfg(target_os = "linux")]
 mod linux;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use bootpack_bundle::report::{CodedReport, State};
@@ -13,14 +14,19 @@ use bootpack_bundle::report::{CodedReport, State};
 pub use linux::{StageArgs, boot, run_stage};
 use serde::{Deserialize, Serialize};
 
-/// In the trial's folder, which the sandbox sees read-only at the same path.
+/// Where the sandbox sees the trial's folder, read-only.
+pub const FOLDER: &str = "/.bootpack-try";
+/// The names of the stubs in that folder.
 pub const STUB: &str = "stub.sh";
+pub const EARLIER_STUB: &str = "earlier-stub.sh";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Outcome {
     Booted(Boot),
     /// Nothing ran.
     Unavailable(Unavailable),
+    /// Nothing ran, for this reason.
+    BadImage(String),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -32,6 +38,9 @@ pub struct Unavailable {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Boot {
     pub stub_succeeded: bool,
+    /// Whether the earlier stub failed, so that the rest is about that one.
+    pub is_of_earlier: bool,
+    pub reboots: usize,
     /// None when `bootpack-vm` never got far enough to say.
     pub status: Option<Status>,
     pub changes: Vec<FileChange>,
@@ -61,11 +70,19 @@ pub enum Change {
     Removed,
 }
 
-#[derive(Debug, Clone, clap::Args)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Trial {
     pub folder: PathBuf,
-    #[arg(long)]
     pub network: bool,
+    /// The root to use in place of this machine's.
+    pub image: Option<PathBuf>,
+    pub systemd: bool,
+    /// Whether [`EARLIER_STUB`] boots first, so that [`STUB`] is an update.
+    pub has_earlier: bool,
+    pub shell: bool,
+    /// By attribute, or by path below `computeMetadata/v1`.
+    pub metadata: BTreeMap<String, String>,
+    pub secrets: BTreeMap<String, String>,
 }
 
 #[cfg(not(target_os = "linux"))]

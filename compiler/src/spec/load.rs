@@ -129,6 +129,11 @@ impl SpecArgs {
         Ok(self.read_valid(Purpose::Pin)?.modules.into_iter().map(|(.., spec)| spec).collect())
     }
 
+    /// The spec of each module, to look at and never to publish.
+    pub fn load_to_show(&self) -> Result<Vec<Spec>> {
+        Ok(self.read_valid(Purpose::Show)?.modules.into_iter().map(|(.., spec)| spec).collect())
+    }
+
     fn read_one(&self, purpose: Purpose) -> Result<(PathBuf, Node, Spec)> {
         let Evaluated { folder, mut modules, .. } = self.read_valid(purpose)?;
         let (_, settings, spec) = modules.pop().expect("a valid file has a module");
@@ -176,9 +181,9 @@ impl SpecArgs {
         } else {
             let is_unreadable = document.is_unknown() || document.is_null();
             ensure_with!(
-                is_unreadable || (module.is_none() && overrides.outputs.is_empty()),
+                is_unreadable || (module.is_none() && overrides.outputs.is_empty() && self.choices.outputs.is_empty()),
                 codes::SPEC_FLAG,
-                "--module and --set are for blueprints, and {} has no `deployment_groups`",
+                "--module, --set and --outputs are for blueprints, and {} has no `deployment_groups`",
                 self.spec.display()
             );
             // A deployment file serves other modules too, so it may hold more than settings.
@@ -187,11 +192,16 @@ impl SpecArgs {
             (Dialect::Spec, vec![(None, overridden(document, given.chain(&overrides.variables)))])
         };
 
+        let has_placeholders = purpose == Purpose::Show && dialect == Dialect::Blueprint;
+        let purpose = if purpose == Purpose::Show { Purpose::BuildLocally } else { purpose };
         let mut validator = Validator { report: &mut report, folder: &folder, purpose, dialect };
         let modules = found.into_iter().map(|(id, settings)| {
-            let settings = overridden(settings, &overrides.settings);
+            let mut settings = overridden(settings, &overrides.settings);
             validator.report.subject.module = id.as_deref().map(Into::into);
-            let spec = Spec { file: Some(self.spec.clone()), ..validator.spec(&settings) };
+            let placeholders = has_placeholders
+                .then(|| blueprint::fill_with_placeholders(&mut settings, &folder, validator.report));
+            let mut spec = Spec { file: Some(self.spec.clone()), ..validator.spec(&settings) };
+            (spec.review.module, spec.review.placeholders) = (id.clone(), placeholders.unwrap_or_default());
             (id, settings, spec)
         });
         Ok(Evaluated { modules: modules.collect(), report, folder, deliveries })

@@ -30,6 +30,20 @@ pub struct Spec {
     pub pins: Arc<PinsFile>,
     /// The path that the user gave, for commands in messages. Unset under Terraform.
     pub file: Option<PathBuf>,
+    pub review: Review,
+}
+
+/// What only those who look at a spec need. None of it reaches the manifest.
+#[derive(Debug, Clone, Default)]
+pub struct Review {
+    /// The id of its module, in a blueprint.
+    pub module: Option<String>,
+    /// One sentence for each value that is not the real one.
+    pub placeholders: Vec<String>,
+    /// The reason for each `KIND` or `KIND in STEP`.
+    pub accepted_findings: BTreeMap<String, String>,
+    /// The line of the spec's file on which each runner starts, by its destination.
+    pub lines: BTreeMap<String, usize>,
 }
 
 #[derive(Debug, Clone)]

@@ -8,7 +8,7 @@ use bootpack_bundle::errors::WithCode;
 
 use super::read;
 use super::report::Report;
-use super::value::{Entry, Span, Value, merge};
+use super::value::{Entry, Node, Span, Value, merge};
 use crate::spec::codes;
 
 /// The flags that every command with a spec takes.
@@ -23,9 +23,12 @@ pub struct SpecChoices {
     /// A file whose `vars` override the blueprint's
     #[arg(long, short = 'd', value_name = "FILE")]
     pub deployment_file: Option<PathBuf>,
-    /// Give the value of another module's output
+    /// Give the value of another module's output, or @FILE to read it from a file
     #[arg(long, value_name = "MODULE.OUTPUT=VALUE")]
     pub set: Vec<String>,
+    /// Other modules' outputs, as `terraform output -json` prints them; repeat it for each group
+    #[arg(long, value_name = "FILE")]
+    pub outputs: Vec<PathBuf>,
     /// Include the runners of this role, beside those that have none
     #[arg(long, value_name = "NAME")]
     pub role: Option<String>,
@@ -41,6 +44,8 @@ pub struct Overrides {
     pub variables: Vec<Entry>,
     /// From `--set`, keyed `MODULE.OUTPUT`.
     pub outputs: Vec<Entry>,
+    /// From `--outputs`, keyed the same way or by the root module's name for them.
+    pub file_outputs: Vec<Entry>,
     /// From `--role` and `--stage`, keyed by the settings that they replace.
     pub settings: Vec<Entry>,
 }
@@ -79,9 +84,17 @@ impl Overrides {
         for argument in &choices.set {
             let usage = "--set takes MODULE.OUTPUT=VALUE; for a variable or setting, use --vars";
             let entry = assignment(argument, report.add_source("--set", argument), report);
-            let entry = entry.with_code(codes::SPEC_FLAG, || usage)?;
+            let mut entry = entry.with_code(codes::SPEC_FLAG, || usage)?;
+            if let Some(path) = argument.split_once('=').and_then(|it| it.1.strip_prefix('@')) {
+                entry.node = read::value_in(path.as_ref(), report)?;
+            }
             ensure_with!(entry.key.matches('.').count() == 1, codes::SPEC_FLAG, "{usage}");
             outputs.push(entry);
+        }
+
+        let mut file_outputs = Vec::new();
+        for path in &choices.outputs {
+            file_outputs.extend(terraform_outputs(&read::file(path, report)?, report));
         }
 
         let flags =
@@ -96,8 +109,26 @@ impl Overrides {
             })
         });
         let (variables, outputs) = (merge(variables), merge(outputs));
-        Ok(Self { file_variables, variables, outputs, settings: settings.collect() })
+        Ok(Self { file_variables, variables, outputs, file_outputs: merge(file_outputs), settings: settings.collect() })
     }
+}
+
+/// An output that is a mapping may be a whole module, so its entries count as that one's outputs.
+fn terraform_outputs(file: &Node, report: &mut Report) -> Vec<Entry> {
+    let value_of = |output: &Entry| output.node.entries().iter().find(|it| &*it.key == "value").cloned();
+    let is_valid = matches!(file.value, Value::Map(_) | Value::Invalid);
+    if !is_valid || file.entries().iter().any(|output| value_of(output).is_none()) {
+        (report.error(codes::WRONG_TYPE, file.span, "--outputs takes a mapping in which each output has a `value`"))
+            .hint("write it with `terraform output -json`, and name no output");
+    }
+    let mut outputs = Vec::new();
+    for output in file.entries() {
+        let Some(Entry { node, .. }) = value_of(output) else { continue };
+        let inner = |it: &Entry| Entry { key: format!("{}.{}", output.key, it.key).into(), ..it.clone() };
+        outputs.extend(node.entries().iter().map(inner));
+        outputs.push(Entry { node, key: output.key.clone(), key_span: output.key_span });
+    }
+    outputs
 }
 
 fn assignment(text: &str, span: Span, report: &mut Report) -> Option<Entry> {

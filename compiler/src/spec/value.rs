@@ -52,11 +52,21 @@ pub struct Open {
     /// Such as "`vars.region` has no value".
     pub reason: String,
     pub remedy: String,
+    /// The value's text, with a mark in place of each part that is not known.
+    pub placeholder: String,
 }
 
 impl Open {
+    /// `name` is short, such as `vars.region`.
+    pub fn new(name: &str, reason: String, remedy: String) -> Self {
+        // Such a mark means nothing special to a shell, to YAML or in a path.
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        let name: String = name.chars().filter(|c| is_plain(*c)).take(100).collect();
+        Self { reason, remedy, placeholder: format!("__placeholder.{name}__") }
+    }
+
     /// Names every value that a string waits for, so that one more run is enough.
-    pub fn and<'a>(&self, others: impl Iterator<Item = &'a Self>) -> Self {
+    pub fn and<'a>(&self, others: impl Iterator<Item = &'a Self>, placeholder: String) -> Self {
         let (mut reason, mut remedy) = (self.reason.clone(), self.remedy.clone());
         for other in others.take(100) {
             if !reason.contains(&other.reason) {
@@ -64,7 +74,7 @@ impl Open {
                 remedy += &format!("; {}", other.remedy);
             }
         }
-        Self { reason, remedy }
+        Self { reason, remedy, placeholder }
     }
 }
 

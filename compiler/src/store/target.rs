@@ -64,13 +64,14 @@ impl TargetArgs {
 
     fn as_ref_target(&self) -> Result<Option<Target>> {
         let target = Target::try_ref(&self.target, true)?;
-        let SpecChoices { module, vars, deployment_file, set, role, stage } = &self.choices;
+        let SpecChoices { module, vars, deployment_file, set, outputs, role, stage } = &self.choices;
         let spec_flags = [
             ("--store", self.store.is_some()),
             ("--module", module.is_some()),
             ("--vars", !vars.is_empty()),
             ("--deployment-file", deployment_file.is_some()),
             ("--set", !set.is_empty()),
+            ("--outputs", !outputs.is_empty()),
             ("--role", role.is_some()),
             ("--stage", stage.is_some()),
         ];
@@ -106,7 +107,8 @@ impl Target {
         })
     }
 
-    fn try_ref(text: &str, may_be_spec: bool) -> Result<Option<Self>> {
+    /// `None` for what is no stub and no place in a store.
+    pub fn try_ref(text: &str, may_be_spec: bool) -> Result<Option<Self>> {
         if text == "-" {
             return Ok(None);
         }

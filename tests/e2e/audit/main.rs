@@ -1,5 +1,7 @@
 //! What a bucket's viewers can learn, and what its writers cannot get away with.
 
+mod gates;
+mod notes;
 mod page;
 mod reports;
 mod tampering;

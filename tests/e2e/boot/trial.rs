@@ -136,3 +136,71 @@ fn without_a_sandbox_it_shows_the_plan_and_runs_nothing() {
         .says("help: run it with sudo");
     assert!(!laptop.machine.exists("/tmp/trial-ran"));
 }
+
+#[test]
+fn a_private_service_answers_with_the_given_metadata_and_secrets() {
+    let laptop = Laptop::new(Machine::offline());
+    let ask = "curl -sf -H 'Metadata-Flavor: Google' http://metadata.google.internal/computeMetadata/v1";
+    let script = format!(
+        "echo \"got $({ask}/instance/attributes/role) $({ask}/instance/machine-type) ${{#TOKEN}}\""
+    );
+    let runner = json!({"type": "shell", "destination": "a.sh", "content": script, "secrets": {"TOKEN": "projects/p/secrets/api"}});
+    let spec = json!({ "runners": [runner] });
+    let flags = "--metadata role=a=b --metadata instance/machine-type=a4 --secret api=12345678";
+    for user in ["", AS_NOBODY] {
+        laptop.trial(user, &spec, flags).success().says("got a=b a4 8");
+    }
+    laptop.trial("", &spec, "").failure().says("not given that secret");
+}
+
+#[test]
+fn the_sandbox_is_blamed_only_for_what_it_lacks() {
+    let laptop = Laptop::new(Machine::offline());
+    let cause = |user, spec: Value| laptop.trial(user, &spec, "--json").failure().json()["sandbox_cause"].take();
+    let of_script = |user, script| cause(user, json!({"runners": [shell("a.sh", script)]}));
+    assert_eq!(of_script("", "cat /no/such/file"), Value::Null);
+    for (found, expected) in [
+        (of_script("", "curl -sS http://downloads.test"), "no network"),
+        (of_script("", "systemctl start cron"), "--boot"),
+        (of_script("", "mount -t tmpfs x /mnt"), "may not mount"),
+        (of_script("", "sysctl vm.swappiness=1 && echo 1 >/proc/sys/vm/swappiness"), "kernel's settings"),
+        (of_script(AS_NOBODY, "chown daemon /tmp"), "no user but root"),
+        (cause("", json!({"base": "plan9@4"})), "--any-machine"),
+    ] {
+        assert!(found.as_str().is_some_and(|it| it.contains(expected)), "{found} lacks {expected}");
+    }
+}
+
+#[test]
+fn steps_can_be_picked_and_a_shell_looks_around_afterwards() {
+    let laptop = Laptop::new(Machine::offline());
+    let touch = |name: &str| shell(&format!("/opt/{name}.sh"), &format!("touch /{name}; test {name} != b"));
+    let spec = json!({"set_ofi_cloud_rdma_tunables": true, "runners": [touch("a"), touch("b"), touch("c")]});
+    let ran = |flags| {
+        let steps = laptop.trial("", &spec, flags).success().json()["runs"][0]["steps"].take();
+        Vec::from_iter(steps.as_array().unwrap().iter().map(|it| it["id"].as_str().unwrap())).join(" ")
+    };
+    assert_eq!(ran("--json --only a.sh --only /opt/c.sh"), "runner:/opt/a.sh runner:/opt/c.sh");
+    assert_eq!(ran("--json --skip b.sh --skip ofi"), "runner:/opt/a.sh runner:/opt/c.sh");
+    laptop.trial("", &spec, "--only d.sh").failure().says("no step d.sh");
+
+    let looked = laptop.trial("echo 'echo saw /[abc]' |", &spec, "--shell");
+    looked.failure().says("saw /a /b\n").says("The boot failed.\n");
+}
+
+#[test]
+fn an_earlier_spec_boots_first_and_only_the_update_is_shown() {
+    let laptop = Laptop::new(Machine::offline());
+    let version = |text: &str| {
+        let file = json!({"type": "data", "destination": "/etc/app.conf", "content": text});
+        json!({"runners": [shell("install.sh", "mkdir /opt/app"), file]})
+    };
+    let earlier = laptop.author.write("earlier.json", version("old").to_string());
+    let result = laptop.trial("", &version("new"), &format!("--from {earlier:?} --json")).success();
+    let changes = result.says("runner:/etc/app.conf (changed)").json()["changes"].take();
+    assert_eq!(changes, json!([{"path": "/etc/app.conf", "change": "changed"}]));
+
+    laptop.author.write("earlier.json", json!({"runners": [shell("a.sh", "false")]}).to_string());
+    let failed = laptop.trial("", &version("new"), &format!("--from {earlier:?}")).failure();
+    failed.says("The boot of the earlier spec failed.");
+}

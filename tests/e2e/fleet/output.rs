@@ -110,3 +110,23 @@ fn the_timeline_has_a_row_for_each_vm_and_runs_nothing_of_theirs() {
         .never_says("<img src=\"x\"")
         .never_says("<title>pwned");
 }
+
+#[test]
+fn the_timeline_of_a_thousand_vms_shows_the_failed_one_on_the_first_screens() {
+    let Some(chromium) = tools::find("chromium") else { return };
+    let fleet = Fleet::new();
+    for number in 0..999 {
+        fleet.add_reporting_vm(&format!("n-{number:03}"), "succeeded", json!({}));
+    }
+    fleet.add_reporting_vm("z-last", "failed", failure("runner:mount.sh", &[]));
+    let page = fleet.look("stub.sh", &["--html"]).failure().stdout;
+    let measure = r#"<script>
+      const rows = [...document.querySelectorAll('.row')];
+      document.title = [
+        rows.length,
+        rows.find(it => it.textContent.includes('z-last')).offsetTop < 2 * innerHeight,
+        document.documentElement.scrollWidth <= innerWidth,
+      ]</script>"#;
+    let page = fleet.author.write("page.html", page.replace("Content-Security-Policy", "none") + measure);
+    tools::chromium_dom(&fleet.author, &chromium, &page).says("<title>1000,true,true</title>");
+}

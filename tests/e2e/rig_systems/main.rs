@@ -1,6 +1,8 @@
 //! One bundle on the releases of Debian that stand in for the oldest and the newest supported
 //! systems. `rig_options` has the same and more on Debian 12.
 
+mod trial;
+
 use bootpack_tests::cloud::Cloud;
 use bootpack_tests::rig::{Container, Guest, Rig};
 use bootpack_tests::{Author, Mirror, author, tools};

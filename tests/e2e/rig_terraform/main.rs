@@ -56,7 +56,8 @@ fn lifecycle_in_own_bucket(program: &str) {
 
     it.configure(&(settings + &writes("two")));
     it.cloud.clear_requests();
-    it.run(&["plan", "-out=saved"]).success().never_says("assertion failed");
+    let plan = it.run(&["plan", "-out=saved"]).success().never_says("assertion failed");
+    plan.says(&format!("~ \"runner:a.sh\" = {} ->", first["steps"]["runner:a.sh"]));
     assert!(it.cloud.requests().iter().all(|request| request.method == "GET"));
     std::fs::remove_dir_all(it.author.path(".terraform/bootpack")).unwrap();
     it.run(&["apply", "saved"]).success().never_says("assertion failed");

@@ -6,6 +6,7 @@ mod examples;
 mod formats;
 mod migrate;
 mod no_proxy;
+mod open_values;
 mod private_keys;
 mod refusals;
 mod rules;

@@ -16,6 +16,9 @@ fn public_blueprints_pass_check_and_expand_to_their_runners() {
         let path = folder.join(name);
         let (path, modules) = (path.to_str().unwrap(), modules.as_object().unwrap());
         let report = author.run(&["check", path, "--json"]).success().json();
+        for command in ["plan", "inspect"] {
+            author.run(&[command, path]).success();
+        }
         for (id, runners) in modules {
             assert!(
                 report["modules"].as_array().unwrap().contains(&id.as_str().into()),

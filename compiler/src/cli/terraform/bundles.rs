@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{BundleKey, BundleStage, Location, PublicKey};
+use bootpack_bundle::{BundleKey, BundleStage, Digest, Location, PublicKey};
 
 use super::query::Query;
 use crate::codes::{self, or_code};
@@ -79,6 +79,19 @@ impl Bundles {
 
     pub fn stubs_by_role(&self) -> BTreeMap<&str, &str> {
         self.by_role.iter().map(|(role, &at)| (role.as_str(), &*self.distinct[at].stub)).collect()
+    }
+
+    /// A short digest of each step, by its id. With roles, the id follows its role.
+    pub fn steps(&self) -> BTreeMap<String, String> {
+        let mut steps = BTreeMap::new();
+        for Compiled { manifest, .. } in &self.distinct {
+            let role = manifest.bundle.role.as_ref().map(|role| format!("{role}: ")).unwrap_or_default();
+            for step in &manifest.steps {
+                let all = serde_json::json!([step.fingerprint(), step.when, step.policy]);
+                steps.insert(format!("{role}{}", step.id), Digest::of(all.to_string()).short());
+            }
+        }
+        steps
     }
 
     pub fn signer_fingerprints(&self) -> String {

@@ -56,6 +56,7 @@ pub fn stubs(query: &Query) -> Result<Answer> {
     Ok([
         ("startup_script", main.stub.clone()),
         ("by_role", serde_json::to_string(&bundles.stubs_by_role())?),
+        ("steps", serde_json::to_string(&bundles.steps())?),
         ("digests", bundles.digests()),
         ("folder", main.folder.to_string()),
         ("signers", bundles.signer_fingerprints()),

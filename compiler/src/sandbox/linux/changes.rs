@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use walkdir::WalkDir;
@@ -23,11 +23,23 @@ const BOOTPACKS_OWN: [&str; 8] = [
     "/var/log/bootpack",
 ];
 
+/// The starts of the paths that systemd writes by itself.
+const SYSTEMDS_OWN: [&str; 8] = [
+    "/tmp/.",
+    "/tmp/systemd-private-",
+    "/var/lib/systemd/",
+    "/var/log/btmp",
+    "/var/log/journal/",
+    "/var/log/lastlog",
+    "/var/log/wtmp",
+    "/var/tmp/systemd-private-",
+];
+
 pub struct Snapshot(BTreeMap<PathBuf, Entry>);
 
 struct Entry {
     metadata: Metadata,
-    /// The host's file that this one covers.
+    /// The system's file that this one covers.
     covered: Option<Metadata>,
 }
 
@@ -36,18 +48,20 @@ impl Snapshot {
         let mut entries = BTreeMap::new();
         for layer in layers {
             for entry in WalkDir::new(&layer.writes).min_depth(1).same_file_system(true) {
-                let entry = entry?;
-                let path = layer.folder.join(entry.path().strip_prefix(&layer.writes)?);
+                // The sandbox is still running, so a file can go away meanwhile.
+                let Ok((metadata, entry)) = entry.and_then(|it| Ok((it.metadata()?, it))) else { continue };
+                let relative = entry.path().strip_prefix(&layer.writes)?;
+                let path = layer.folder.join(relative);
                 if !BOOTPACKS_OWN.iter().any(|own| path.starts_with(own)) {
-                    let covered = layer.is_overlay.then(|| path.symlink_metadata().ok()).flatten();
-                    entries.insert(path, Entry { metadata: entry.metadata()?, covered });
+                    let covered = layer.lower.as_ref().and_then(|it| it.join(relative).symlink_metadata().ok());
+                    entries.insert(path, Entry { metadata, covered });
                 }
             }
         }
         Ok(Self(entries))
     }
 
-    pub fn changes_since(&self, before: &Self) -> Vec<FileChange> {
+    pub fn changes_since(&self, before: &Self, with_systemd: bool) -> Vec<FileChange> {
         let mut changes = BTreeMap::new();
         for (path, entry) in &self.0 {
             let earlier =
@@ -66,6 +80,8 @@ impl Snapshot {
         for (path, entry) in before.0.iter().filter(|(path, _)| !self.0.contains_key(*path)) {
             changes.insert(path, (Change::Removed, entry.metadata.is_dir()));
         }
+        let is_systemds = |path: &Path| SYSTEMDS_OWN.iter().any(|own| path.to_string_lossy().starts_with(own));
+        changes.retain(|path, _| !(with_systemd && is_systemds(path)));
         let listed = |(path, (change, is_folder)): (&PathBuf, _)| FileChange {
             path: format!("{}{}", path.display(), if is_folder { "/" } else { "" }),
             change,

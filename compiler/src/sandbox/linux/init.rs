@@ -1,22 +1,28 @@
-//! Process 1 of the sandbox: moves into the root, gives up its power over the host, runs the stub.
+//! Process 1 of the sandbox: moves into the root, gives up its power over the host, and runs what
+//! the builder asks for. With systemd, a child goes on with that, and systemd becomes process 1.
 
-use std::os::fd::AsRawFd;
-use std::process::{Command, Stdio};
-use std::{env, io, mem, thread};
+use std::io::IsTerminal;
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use std::{env, fs, io, thread};
 
 use anyhow::{Context, Result};
 use caps::{CapSet, Capability, CapsHashSet};
-use nix::libc;
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::prctl::set_dumpable;
-use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::sys::wait::{WaitStatus, wait};
-use nix::unistd::{Pid, pivot_root, sethostname, setsid};
+use nix::unistd::{Pid, fork, pivot_root, sethostname, setsid};
 
-use super::{root, unavailable};
+use super::image::SYSTEMD_PATHS;
+use super::protocol::{Channel, Done, Output, Ready, Request};
+use super::{cgroup, root, shell};
 use crate::console::warning;
-use crate::sandbox::{Boot, Outcome, STUB, Trial};
+use crate::sandbox::Trial;
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -35,102 +41,175 @@ const KEPT: [Capability; 11] = [
     Capability::CAP_SYS_CHROOT,
 ];
 
-/// Variables that the sandbox inherits when it shares the host's network.
-const NETWORK_SETTINGS: [&str; 9] = [
-    "http_proxy",
-    "https_proxy",
-    "no_proxy",
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    "NO_PROXY",
-    "STORAGE_EMULATOR_HOST",
-    "GCE_METADATA_HOST",
-    "BOOTPACK_API_ENDPOINT",
-];
+/// systemd limits what its services may do. The others hold only for the sandbox's own network.
+const KEPT_FOR_SYSTEMD: Capability = Capability::CAP_SETPCAP;
+const KEPT_FOR_ITS_NETWORK: [Capability; 2] = [Capability::CAP_NET_ADMIN, Capability::CAP_NET_RAW];
 
-pub fn run(trial: &Trial) -> Result<Outcome> {
-    if let Err(error) = confine(trial) {
-        return Ok(unavailable(&error));
+/// The parts of /proc that reach the host's kernel.
+const KERNEL_CONTROLS: [&str; 8] =
+    ["acpi", "asound", "bus", "fs", "irq", "scsi", "sys", "sysrq-trigger"];
+/// They would wait for a network card, or act on the metadata as if this were a real VM.
+const MASKED_UNITS: [&str; 9] = [
+    "NetworkManager-wait-online",
+    "cloud-init",
+    "cloud-init-local",
+    "google-guest-agent",
+    "google-osconfig-agent",
+    "google-shutdown-scripts",
+    "google-startup-scripts",
+    "networking",
+    "systemd-networkd-wait-online",
+];
+const LONGEST_BOOT: Duration = Duration::from_secs(120);
+
+pub fn run(trial: &Trial) -> Result<()> {
+    let mut channel = Channel::new(io::stdout().as_fd().try_clone_to_owned()?.into());
+    let started = confine(trial).and_then(|()| if trial.systemd { start_systemd() } else { Ok(()) });
+    let ready: Ready = started.map_err(|error| format!("{error:#}"));
+    channel.send(&ready)?;
+    while let Some(request) = channel.receive().filter(|_| ready.is_ok()) {
+        let done = carry_out(&request).unwrap_or_else(|error| {
+            // Looking at the result must not add to the noise of a boot that has failed.
+            if !matches!(request.output, Output::Captured) {
+                warning!("cannot run {} in the sandbox: {error:#}", request.argv[0]);
+            }
+            Done { success: false, stdout: String::new() }
+        });
+        // The shutdown ends this process too, which tells the builder of it.
+        while trial.systemd && systemd_state() == "stopping" {
+            thread::sleep(Duration::from_millis(100));
+        }
+        channel.send(&done)?;
     }
-    let stub_succeeded = run_stub(trial)?;
-    let status = command("bootpack-vm", trial).args(["status", "--json"]).output();
-    let status = status.ok().and_then(|output| serde_json::from_slice(&output.stdout).ok());
-    Ok(Outcome::Booted(Boot { stub_succeeded, status, changes: Vec::new(), unprivileged: false }))
+    Ok(())
 }
 
 fn confine(trial: &Trial) -> Result<()> {
     // The builder keeps its own view of the mounts, to read the layers afterwards.
     unshare(CloneFlags::CLONE_NEWNS)?;
     env::set_current_dir(root::path(trial))?;
-    let flags = MsFlags::MS_RDONLY | MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
-    mount(Some("proc"), "proc", Some("proc"), flags, None::<&str>).context("cannot mount /proc")?;
+    let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+    let mount_at = |path: &str, kind: &str, flags| {
+        mount(Some(kind), path, Some(kind), flags, (kind == "tmpfs").then_some("mode=755"))
+            .with_context(|| format!("cannot mount /{path}"))
+    };
     // A user namespace that shares the host's network may not; /sys then stays empty.
-    let _ = mount(Some("sysfs"), "sys", Some("sysfs"), flags, None::<&str>);
+    let _ = mount_at("sys", "sysfs", flags | MsFlags::MS_RDONLY);
+    if trial.systemd {
+        fs::write(cgroup::path(trial).join("cgroup.procs"), "0").context("cannot enter a cgroup")?;
+        unshare(CloneFlags::CLONE_NEWCGROUP)?;
+        mount_at("sys/fs/cgroup", "cgroup2", flags)?;
+        mount_at("run", "tmpfs", MsFlags::MS_NODEV)?;
+        // Services set their own limits through it.
+        mount_at("proc", "proc", flags)?;
+        let controls = KERNEL_CONTROLS.map(|name| Path::new("proc").join(name));
+        controls.iter().filter(|it| it.exists()).try_for_each(|it| root::bind_read_only(it, it))?;
+    } else {
+        mount_at("proc", "proc", flags | MsFlags::MS_RDONLY)?;
+    }
     pivot_root(".", ".").context("cannot change the root folder")?;
     umount2(".", MntFlags::MNT_DETACH)?;
     env::set_current_dir("/")?;
     sethostname("localhost")?;
-    if !trial.network
-        && let Err(error) = raise_loopback()
-    {
-        warning!("the sandbox cannot reach even localhost: {error}");
-    }
     // Neither the author's terminal nor this process's open files may be reached from inside.
     setsid()?;
     set_dumpable(false)?;
-    let kept = CapsHashSet::from(KEPT);
+    let mut kept = CapsHashSet::from(KEPT);
+    if trial.systemd {
+        kept.insert(KEPT_FOR_SYSTEMD);
+        kept.extend(KEPT_FOR_ITS_NETWORK.into_iter().filter(|_| !trial.network));
+    }
     for capability in caps::read(None, CapSet::Bounding)?.difference(&kept) {
         caps::drop(None, CapSet::Bounding, *capability)?;
     }
     Ok(caps::clear(None, CapSet::Inheritable)?)
 }
 
-fn raise_loopback() -> Result<()> {
-    let socket = socket(AddressFamily::Inet, SockType::Datagram, SockFlag::empty(), None)?;
-    // SAFETY: ifreq is plain C data, for which all zeroes is a valid value.
-    let mut request: libc::ifreq = unsafe { mem::zeroed() };
-    request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
-    request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
-    // SAFETY: the socket is open, and SIOCSIFFLAGS only reads the ifreq, which outlives the call.
-    let result = unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) };
-    Ok(nix::errno::Errno::result(result).map(drop)?)
+/// Returns in a child of systemd, once the machine is up.
+fn start_systemd() -> Result<()> {
+    let program = SYSTEMD_PATHS.iter().map(|path| Path::new("/").join(path)).find(|it| it.exists());
+    let mut systemd = Command::new(program.context("this system has no systemd")?);
+    systemd.args(["systemd.unit=multi-user.target", "systemd.firstboot=off"]);
+    systemd.args(MASKED_UNITS.map(|unit| format!("systemd.mask={unit}.service")));
+    systemd.env_clear().env("container", "bootpack");
+    // SAFETY: this process has one thread, so no lock can be held in the child.
+    if unsafe { fork() }?.is_parent() {
+        let error = systemd.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).exec();
+        return Err(error).context("cannot start systemd");
+    }
+    let start = Instant::now();
+    while !matches!(&*systemd_state(), "running" | "degraded") {
+        if start.elapsed() > LONGEST_BOOT {
+            warning!("systemd has not finished starting the system, and the trial goes on");
+            break;
+        }
+        thread::sleep(Duration::from_millis(100));
+    }
+    Ok(())
 }
 
-fn command(program: &str, trial: &Trial) -> Command {
+fn systemd_state() -> String {
+    let answer = command("systemctl").arg("is-system-running").output();
+    answer.map(|it| String::from_utf8_lossy(&it.stdout).trim().to_owned()).unwrap_or_default()
+}
+
+fn command(program: &str) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().env("PATH", PATH).env("BOOTPACK_TRY", "1").stdin(Stdio::null());
-    if trial.network {
-        command.envs(NETWORK_SETTINGS.iter().filter_map(|&name| Some((name, env::var_os(name)?))));
-    } else {
-        // With no network, retries would only delay the failure.
-        command.env("BOOTPACK_RETRY_SECONDS", "0");
-    }
+    command.env_clear().env("PATH", PATH).stdin(Stdio::null());
     command
 }
 
-fn run_stub(trial: &Trial) -> Result<bool> {
-    // Through a pipe, since our own standard error may be a file of the host.
-    let (mut output, writer) = io::pipe()?;
-    let stub = command("bash", trial)
-        .arg(trial.folder.join(STUB))
-        .stdout(writer.try_clone()?)
-        .stderr(writer)
-        .spawn()
-        .context("cannot start bash")?
-        .id();
-    let relay = thread::spawn(move || {
+fn carry_out(Request { argv, env, output }: &Request) -> Result<Done> {
+    let with = |prefix: &[&str]| {
+        let mut words = prefix.iter().copied().chain(argv.iter().map(String::as_str));
+        let mut command = command(words.next().unwrap_or_default());
+        command.args(words).envs(env.iter().cloned());
+        command
+    };
+    let success = match output {
+        Output::Captured => {
+            let done = with(&[]).output()?;
+            let stdout = String::from_utf8_lossy(&done.stdout).into_owned();
+            return Ok(Done { success: done.status.success(), stdout });
+        }
+        Output::Shown => run_shown(with(&[]))?,
+        Output::Interactive if io::stdin().is_terminal() => {
+            let (child, output, _mode) = shell::on_terminal(with(&["setsid", "--ctty"]))?;
+            relay_until_end(&child, output)?
+        }
+        Output::Interactive => {
+            let mut command = with(&[]);
+            command.stdin(shell::piped_input()?);
+            run_shown(command)?
+        }
+    };
+    Ok(Done { success, stdout: String::new() })
+}
+
+/// Through a pipe, since our own standard error may be a file of the host.
+fn run_shown(mut command: Command) -> Result<bool> {
+    let (output, writer) = io::pipe()?;
+    let child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
+    drop(command);
+    relay_until_end(&child, output)
+}
+
+/// Returns whether the child succeeded.
+fn relay_until_end(child: &Child, mut output: impl io::Read + Send + 'static) -> Result<bool> {
+    let (relaying, closed_at_end) = mpsc::channel::<()>();
+    thread::spawn(move || {
+        let _relaying = relaying;
         // The boot must not fail because nobody reads its output.
         io::copy(&mut output, &mut io::stderr()).or_else(|_| io::copy(&mut output, &mut io::sink()))
     });
     // As process 1 this also collects every orphan.
     let ended = loop {
         let ended = wait()?;
-        if ended.pid() == Some(Pid::from_raw(stub.try_into()?)) {
+        if ended.pid() == Some(Pid::from_raw(child.id().try_into()?)) {
             break ended;
         }
     };
-    // What runners left in the background would keep the pipe open, and go on changing files.
-    let _ = nix::sys::signal::kill(Pid::from_raw(-1), nix::sys::signal::Signal::SIGKILL);
-    let _ = relay.join();
+    // Something that was left in the background may keep the output open.
+    let _ = closed_at_end.recv_timeout(Duration::from_secs(1));
     Ok(matches!(ended, WaitStatus::Exited(_, 0)))
 }

@@ -1,13 +1,20 @@
-//! Three processes make a trial: `bootpack try`, which stays outside; a builder, which enters new
-//! namespaces, assembles the root and afterwards reads what changed; and process 1.
+//! Three processes make a trial. `bootpack try` stays outside. A builder enters new namespaces,
+//! assembles the root, and says what is run in it. Process 1 of the sandbox runs that.
 
+mod cgroup;
 mod changes;
+mod image;
 mod init;
+mod machine;
+mod network;
+mod protocol;
 mod root;
+mod services;
+mod shell;
 
-use std::fs;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::Stdio;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 use bootpack_bundle::ensure_with;
@@ -20,15 +27,16 @@ use nix::sys::wait::waitpid;
 use nix::unistd::{Pid, getegid, geteuid};
 
 use self::changes::Snapshot;
+use self::machine::Machine;
+use self::protocol::{Output, TRIAL_VARIABLE};
 use self::root::Root;
-use super::{Boot, Outcome, Trial, Unavailable};
+use super::{Boot, EARLIER_STUB, FOLDER, Outcome, STUB, Trial, Unavailable};
 use crate::codes;
+use crate::console::{note, print_json};
 use crate::files::OnInterrupt;
 
 #[derive(clap::Args)]
 pub struct StageArgs {
-    #[command(flatten)]
-    trial: Trial,
     #[arg(long)]
     init: bool,
 }
@@ -36,7 +44,8 @@ pub struct StageArgs {
 /// Runs the trial's stub, whose output goes to standard error as it comes.
 pub fn boot(trial: &Trial) -> Result<Outcome> {
     let (builder, _cleanup) = OnInterrupt::create(|| {
-        let builder = start_stage(trial, false)?;
+        let builder = (protocol::stage(trial)?.stdout(Stdio::piped()).spawn())
+            .with_code(codes::SANDBOX_FAILED, || "cannot start the sandbox")?;
         let id = Pid::from_raw(builder.id().try_into()?);
         // The builder must have ended before the trial's folder is removed. Process 1 ends with it.
         let end = move || {
@@ -44,30 +53,7 @@ pub fn boot(trial: &Trial) -> Result<Outcome> {
         };
         Ok((builder, end))
     })?;
-    outcome_of(builder)
-}
-
-/// Runs the builder or process 1. The caller prints the outcome for the process that started it.
-pub fn run_stage(args: &StageArgs) -> Result<Outcome> {
-    set_pdeathsig(Signal::SIGKILL)?;
-    if args.init { init::run(&args.trial) } else { build(&args.trial) }
-}
-
-fn start_stage(trial: &Trial, init: bool) -> Result<Child> {
-    Command::new("/proc/self/exe")
-        .arg("sandbox")
-        .arg(&trial.folder)
-        .args(trial.network.then_some("--network"))
-        .args(init.then_some("--init"))
-        .stdin(Stdio::null())
-        .stderr(Stdio::inherit())
-        .stdout(Stdio::piped())
-        .spawn()
-        .with_code(codes::SANDBOX_FAILED, || "cannot start the sandbox")
-}
-
-fn outcome_of(stage: Child) -> Result<Outcome> {
-    let output = stage.wait_with_output()?;
+    let output = builder.wait_with_output()?;
     ensure_with!(
         output.status.success(),
         codes::SANDBOX_FAILED,
@@ -77,30 +63,69 @@ fn outcome_of(stage: Child) -> Result<Outcome> {
     Ok(serde_json::from_slice(&output.stdout)?)
 }
 
+/// Runs the builder or process 1.
+pub fn run_stage(args: &StageArgs) -> Result<()> {
+    set_pdeathsig(Signal::SIGKILL)?;
+    let trial: Trial = serde_json::from_str(&env::var(TRIAL_VARIABLE)?)?;
+    if args.init { init::run(&trial) } else { print_json(&build(&trial)?) }
+}
+
 fn build(trial: &Trial) -> Result<Outcome> {
-    let prepared = enter_namespaces(trial.network)
-        .and_then(|unprivileged| Ok((Root::assemble(trial, unprivileged)?, unprivileged)));
-    let (root, unprivileged) = match prepared {
-        Ok(prepared) => prepared,
+    let unprivileged = match enter_namespaces(trial).and_then(|it| root::make_scratch(trial).map(|()| it)) {
+        Ok(true) if trial.systemd => {
+            let (reason, help) = ("--boot needs root".to_owned(), "run it with sudo".to_owned());
+            return Ok(Outcome::Unavailable(Unavailable { reason, help }));
+        }
+        Ok(unprivileged) => unprivileged,
         Err(error) => return Ok(unavailable(&error)),
     };
-    let before = Snapshot::take(&root.layers)?;
-    Ok(match outcome_of(start_stage(trial, true)?)? {
-        Outcome::Booted(boot) => {
-            let changes = Snapshot::take(&root.layers)?.changes_since(&before);
-            Outcome::Booted(Boot { changes, unprivileged, ..boot })
-        }
-        unavailable => unavailable,
-    })
+    let system = match &trial.image {
+        Some(path) => image::open(path, &root::scratch(trial), !unprivileged, trial.systemd),
+        None => Ok("/".into()),
+    };
+    let system = match system {
+        Ok(system) => system,
+        Err(error) => return Ok(Outcome::BadImage(format!("{error:#}"))),
+    };
+    let started = Root::assemble(trial, &system, unprivileged)
+        .and_then(|root| Ok((root, Machine::start(trial, services::start(trial)?)?)));
+    match started {
+        Ok((root, machine)) => Ok(Outcome::Booted(run(trial, &root, machine, unprivileged)?)),
+        Err(error) => Ok(unavailable(&error)),
+    }
+}
+
+fn run(trial: &Trial, root: &Root, mut machine: Machine, unprivileged: bool) -> Result<Boot> {
+    let [stub, earlier] = [STUB, EARLIER_STUB].map(|name| format!("{FOLDER}/{name}"));
+    let (boot, boot_earlier) = (["bash", &stub], ["bash", &earlier]);
+    machine.run(&["bash", "-c", &network::names_script(trial)], Output::Captured)?;
+    let mut before = Snapshot::take(&root.layers)?;
+    let is_of_earlier = trial.has_earlier && !machine.run_through_reboots(&boot_earlier, &boot_earlier)?;
+    let stub_succeeded = if is_of_earlier {
+        false
+    } else if trial.has_earlier {
+        before = Snapshot::take(&root.layers)?;
+        note!("\nThe earlier spec has booted. The update follows.");
+        machine.run_through_reboots(&["bootpack-vm", "update", "--reboot", "--stub", &stub], &boot)?
+    } else {
+        machine.run_through_reboots(&boot, &boot)?
+    };
+    let status = machine.run(&["bootpack-vm", "status", "--json"], Output::Captured)?;
+    let status = status.and_then(|done| serde_json::from_str(&done.stdout).ok());
+    let changes = Snapshot::take(&root.layers)?.changes_since(&before, trial.systemd);
+    if trial.shell {
+        note!("\nThis is a shell in the sandbox. `exit` ends the trial.");
+        machine.run(&["bash"], Output::Interactive)?;
+    }
+    Ok(Boot { stub_succeeded, is_of_earlier, reboots: machine.reboots, status, changes, unprivileged })
 }
 
 /// Returns whether it took a user namespace.
-fn enter_namespaces(share_network: bool) -> Result<bool> {
-    let mut flags = CloneFlags::CLONE_NEWNS
-        | CloneFlags::CLONE_NEWPID
-        | CloneFlags::CLONE_NEWIPC
-        | CloneFlags::CLONE_NEWUTS;
-    flags.set(CloneFlags::CLONE_NEWNET, !share_network);
+fn enter_namespaces(trial: &Trial) -> Result<bool> {
+    let mut flags = CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS;
+    flags.set(CloneFlags::CLONE_NEWNET, !trial.network);
+    // Mounting cgroups in the host's namespace would reset the host's mount options for them.
+    flags.set(CloneFlags::CLONE_NEWCGROUP, trial.systemd);
     match unshare(flags) {
         Err(Errno::EPERM) => {}
         entered => return entered.map(|()| false).context("cannot make namespaces"),

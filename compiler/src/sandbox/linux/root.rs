@@ -1,4 +1,4 @@
-//! Assembles the sandbox's root: the host's folders under overlays that keep all writes in memory.
+//! Assembles the sandbox's root: a system's folders under overlays that keep all writes in memory.
 //!
 //! A user namespace may not overlay a folder that has mounts below it, so such folders are rebuilt
 //! entry by entry.
@@ -14,22 +14,20 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 use walkdir::WalkDir;
 
 use crate::files::Mounts;
-use crate::sandbox::Trial;
+use crate::sandbox::{FOLDER, Trial};
 
-/// These start empty, as on a new VM. On the host they hold users' files and services' sockets.
-const FRESH: [(&str, u32); 11] = [
+/// These start empty, as on a new VM. On the host they hold services' sockets.
+const FRESH: [(&str, u32); 6] = [
     ("dev", 0o755),
-    ("home", 0o755),
-    ("media", 0o755),
-    ("mnt", 0o755),
     ("proc", 0o555),
-    ("root", 0o700),
     ("run", 0o755),
     ("run/lock", 0o1777),
-    ("srv", 0o755),
     ("sys", 0o555),
     ("tmp", 0o1777),
 ];
+/// These are an image's own. On the host they hold users' files, so they start empty too.
+const PRIVATE: [(&str, u32); 5] =
+    [("home", 0o755), ("media", 0o755), ("mnt", 0o755), ("root", 0o700), ("srv", 0o755)];
 const ESSENTIAL: [&str; 6] = ["/bin", "/etc", "/lib", "/sbin", "/usr", "/var"];
 const COPY_BYTES: u64 = 1 << 20;
 
@@ -37,55 +35,67 @@ const COPY_BYTES: u64 = 1 << 20;
 pub struct Layer {
     pub folder: PathBuf,
     pub writes: PathBuf,
-    /// Whether the host's folder shows through.
-    pub is_overlay: bool,
+    /// The system's folder that shows through, if one does.
+    pub lower: Option<PathBuf>,
 }
 
 pub struct Root {
     pub layers: Vec<Layer>,
+    /// The root of the system that is shown: the host's, or an image's.
+    system: PathBuf,
     path: PathBuf,
     scratch: PathBuf,
     host_mounts: Mounts,
     unprivileged: bool,
 }
 
+/// In memory, and seen only by the builder and process 1.
+pub fn scratch(trial: &Trial) -> PathBuf {
+    trial.folder.join("scratch")
+}
+
+pub fn make_scratch(trial: &Trial) -> Result<()> {
+    remount(Path::new("/"), MsFlags::MS_REC | MsFlags::MS_PRIVATE)?;
+    tmpfs(&scratch(trial))
+}
+
 pub fn path(trial: &Trial) -> PathBuf {
-    trial.folder.join("scratch/root")
+    scratch(trial).join("root")
 }
 
 impl Root {
-    pub fn assemble(trial: &Trial, unprivileged: bool) -> Result<Self> {
-        remount(Path::new("/"), MsFlags::MS_REC | MsFlags::MS_PRIVATE)?;
-        let (path, scratch) = (path(trial), trial.folder.join("scratch"));
-        let layers = vec![Layer { folder: "/".into(), writes: path.clone(), is_overlay: false }];
-        let mut root = Self { layers, path, scratch, host_mounts: Mounts::read()?, unprivileged };
-        tmpfs(&root.scratch)?;
+    /// Nothing here writes below a folder of an image, whose links could lead to the host's files.
+    pub fn assemble(trial: &Trial, system: &Path, unprivileged: bool) -> Result<Self> {
+        let (path, scratch, system) = (path(trial), scratch(trial), system.to_owned());
+        let layers = vec![Layer { folder: "/".into(), writes: path.clone(), lower: None }];
+        let mut root = Self { layers, system, path, scratch, host_mounts: Mounts::read()?, unprivileged };
         tmpfs(&root.path)?;
-        for (name, mode) in FRESH {
+        let is_host = root.system == Path::new("/");
+        let lacking = |(name, _): &(&str, u32)| is_host || root.system.join(name).symlink_metadata().is_err();
+        for (name, mode) in FRESH.into_iter().chain(PRIVATE.into_iter().filter(lacking)) {
             make_folder(&root.path.join(name), mode)?;
         }
-        root.show_entries(Path::new("/"))?;
+        let shared = root.path.join(FOLDER.trim_start_matches('/'));
+        fs::create_dir(&shared)?;
+        bind_read_only(&trial.folder, &shared)?;
+        root.show_entries(&root.system.clone())?;
         root.add_devices()?;
         // The host may itself be a VM that bootpack set up.
         for state in ["/var/lib/bootpack", "/var/log/bootpack"].map(Path::new) {
-            if state.exists() {
+            if is_host && state.exists() {
                 tmpfs(&root.inside(state))?;
             }
         }
-        // Often a link into /run, which is empty here.
-        if let Ok(resolver) = fs::canonicalize("/etc/resolv.conf")
-            && resolver.starts_with("/run")
-        {
-            fs::create_dir_all(root.inside(resolver.parent().unwrap_or(&resolver)))?;
-            fs::copy(&resolver, root.inside(&resolver))?;
-        }
-        fs::create_dir_all(root.inside(&trial.folder))?;
-        bind_read_only(&trial.folder, &root.inside(&trial.folder))?;
         Ok(root)
     }
 
+    /// What the sandbox calls a path of the system's.
+    fn seen_as(&self, host: &Path) -> PathBuf {
+        Path::new("/").join(host.strip_prefix(&self.system).unwrap_or(host))
+    }
+
     fn inside(&self, host: &Path) -> PathBuf {
-        self.path.join(host.strip_prefix("/").unwrap_or(host))
+        self.path.join(host.strip_prefix(&self.system).unwrap_or(host))
     }
 
     fn show_entries(&mut self, folder: &Path) -> Result<()> {
@@ -96,7 +106,7 @@ impl Root {
             }
             let shown = self.show(&host);
             // Anything else that cannot be shown, such as an EFI partition, is just left empty.
-            if ESSENTIAL.iter().any(|essential| host == Path::new(essential)) {
+            if ESSENTIAL.iter().any(|essential| self.seen_as(&host) == Path::new(essential)) {
                 shown.with_context(|| format!("cannot overlay {}", host.display()))?;
             }
         }
@@ -129,7 +139,7 @@ impl Root {
         make_folder(&writes, metadata.mode())?;
         make_folder(&work, 0o700)?;
         if self.unprivileged {
-            take_ownership(host, &writes);
+            take_ownership(host, &self.seen_as(host), &writes);
         } else {
             chown(&writes, Some(metadata.uid()), Some(metadata.gid()))?;
         }
@@ -147,7 +157,7 @@ impl Root {
             MsFlags::MS_NODEV,
             Some(&*options),
         )?;
-        self.layers.push(Layer { folder: host.to_owned(), writes, is_overlay: true });
+        self.layers.push(Layer { folder: self.seen_as(host), writes, lower: Some(host.to_owned()) });
         Ok(())
     }
 
@@ -179,7 +189,8 @@ impl Root {
 
 /// An ordinary user's "root" cannot change what the real root owns. Copies that the user owns,
 /// laid over the system's folders and over the files of /etc, make those writable.
-fn take_ownership(host: &Path, writes: &Path) {
+fn take_ownership(host: &Path, seen_as: &Path, writes: &Path) {
+    let relative = |path: &Path| path.strip_prefix(host).unwrap_or(Path::new("")).to_owned();
     let depth_of = |path: &Path| path.components().count() - 1;
     let wanted = |path: &Path| match path {
         _ if path.starts_with("/etc") => true,
@@ -188,14 +199,14 @@ fn take_ownership(host: &Path, writes: &Path) {
         }
         _ => depth_of(path) <= 4,
     };
-    let walk = WalkDir::new(host).min_depth(1).into_iter().filter_entry(|e| wanted(e.path()));
+    let walk = WalkDir::new(host).min_depth(1).into_iter().filter_entry(|e| wanted(&seen_as.join(relative(e.path()))));
     for entry in walk.flatten() {
-        let copy = writes.join(entry.path().strip_prefix(host).unwrap_or(Path::new("")));
+        let copy = writes.join(relative(entry.path()));
         // What cannot be copied stays visible, and read-only.
         if entry.file_type().is_dir() {
             let readable = entry.metadata().ok().filter(|_| fs::read_dir(entry.path()).is_ok());
             let _ = readable.map(|metadata| make_folder(&copy, metadata.mode()));
-        } else if entry.file_type().is_file() && entry.path().starts_with("/etc") {
+        } else if entry.file_type().is_file() && seen_as.starts_with("/etc") {
             let _ = fs::copy(entry.path(), copy);
         }
     }
@@ -217,7 +228,7 @@ fn remount(path: &Path, flags: MsFlags) -> Result<()> {
         .with_context(|| format!("cannot change the mount at {}", path.display()))
 }
 
-fn bind_read_only(source: &Path, target: &Path) -> Result<()> {
+pub fn bind_read_only(source: &Path, target: &Path) -> Result<()> {
     mount(Some(source), target, None::<&str>, MsFlags::MS_BIND, None::<&str>)?;
     // A user namespace may not drop these from a mount that it inherited.
     let inherited = [

@@ -5,6 +5,7 @@ mod flow;
 mod images;
 mod module;
 mod packer;
+mod placeholders;
 mod scope;
 mod strings;
 mod survey;
@@ -20,6 +21,7 @@ pub use self::delivery::{Delivery, Route};
 use self::flow::Flow;
 pub use self::module::{COPY_TAG_MARK, Maker, is_our_module};
 use self::module::{Module, is_built_in, mapping, modules};
+pub use self::placeholders::fill_with_placeholders;
 use self::scope::Blueprint;
 pub use self::survey::{ScriptModule, Survey};
 use super::keys;
@@ -76,12 +78,13 @@ pub fn read(document: &Node, request: &Request, report: &mut Report) -> Result<F
     }
     let declared = mapping(document, "vars", report).map(Node::entries).unwrap_or_default();
     let variables = declared.iter().chain(&overrides.file_variables).chain(&overrides.variables);
+    let outputs = [&overrides.outputs[..], &overrides.file_outputs].concat();
     let mut blueprint = Blueprint {
         report,
         folder,
         module_ids: modules.iter().map(|module| module.id).collect(),
         variables: variables.map(|entry| (&*entry.key, entry)).collect(),
-        outputs: &overrides.outputs,
+        outputs: &outputs,
         state: Default::default(),
     };
     blueprint.check_overrides(document, overrides);

@@ -22,7 +22,7 @@ pub struct Blueprint<'a> {
     pub module_ids: Vec<&'a str>,
     /// Not evaluated yet.
     pub variables: HashMap<&'a str, &'a Entry>,
-    /// What `--set` gave.
+    /// What `--set` and `--outputs` gave.
     pub outputs: &'a [Entry],
     pub state: EvaluationState,
 }
@@ -114,7 +114,11 @@ impl Blueprint<'_> {
         });
         match opens.next() {
             Some((first, place)) => {
-                Value::Open(Rc::new(first.and(opens.map(|(open, _)| &**open)))).at(place)
+                let text = parts.iter().map(|part| match &part.value {
+                    Value::Open(open) => &open.placeholder,
+                    _ => part.scalar().unwrap_or_default(),
+                });
+                Value::Open(Rc::new(first.and(opens.map(|(open, _)| &**open), text.collect()))).at(place)
             }
             None => self.join(&parts, span),
         }
@@ -159,10 +163,10 @@ impl Blueprint<'_> {
             let guess =
                 nearest(name, known).map(|near| format!("did you mean `vars.{near}`? If not, "));
             let remedy = guess.unwrap_or_default() + &remedy;
-            return open(format!("`vars.{name}` is not declared"), remedy, span);
+            return open(&format!("vars.{name}"), format!("`vars.{name}` is not declared"), remedy, span);
         };
         if entry.node.is_null() {
-            return open(format!("`vars.{name}` has no value"), remedy, span);
+            return open(&format!("vars.{name}"), format!("`vars.{name}` has no value"), remedy, span);
         }
         if let Some(node) = self.state.evaluated.get(name) {
             return node.clone();
@@ -193,14 +197,20 @@ impl Blueprint<'_> {
         node
     }
 
+    /// `gcluster` calls a module's output `OUTPUT_MODULE` in the root module.
+    pub fn given_output(&self, module: &str, output: &str) -> Option<&Entry> {
+        let names = [format!("{module}.{output}"), format!("{output}_{module}")];
+        names.iter().find_map(|name| self.outputs.iter().find(|entry| *entry.key == **name))
+    }
+
     pub fn output(&mut self, module: &str, output: &str, span: Span) -> Node {
         let name = format!("{module}.{output}");
-        if let Some(given) = self.outputs.iter().find(|entry| *entry.key == name) {
+        if let Some(given) = self.given_output(module, output) {
             return given.node.clone();
         }
         if self.module_ids.contains(&module) {
             let reason = format!("`{name}` is known only once that module is deployed");
-            return open(reason, format!("pass it with `--set {name}=…`"), span);
+            return open(&name, reason, format!("pass it with `--set {name}=…` or --outputs"), span);
         }
         let hint = match nearest(module, self.module_ids.iter().copied().chain(["vars"])) {
             Some(near) => format!("did you mean `{near}.{output}`?"),
@@ -262,10 +272,10 @@ impl Scope for Blueprint<'_> {
 
     fn left_to_terraform(&mut self, what: &str, span: Span) -> Node {
         let remedy = "deploy through the Terraform module, or write the value out".to_owned();
-        open(format!("only Terraform evaluates {what}"), remedy, span)
+        open(what, format!("only Terraform evaluates {what}"), remedy, span)
     }
 }
 
-fn open(reason: String, remedy: String, span: Span) -> Node {
-    Value::Open(Rc::new(Open { reason, remedy })).at(span)
+fn open(name: &str, reason: String, remedy: String, span: Span) -> Node {
+    Value::Open(Rc::new(Open::new(name, reason, remedy))).at(span)
 }

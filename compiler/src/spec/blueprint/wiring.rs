@@ -55,9 +55,8 @@ impl Blueprint<'_> {
                 continue;
             };
             let outputs = keys::SETTINGS.iter().filter(|key| {
-                let name = format!("{id}.{}", key.name);
                 MATCHING_OUTPUTS.contains(&(used.kind(), key.name))
-                    || self.outputs.iter().any(|given| *given.key == name)
+                    || self.given_output(id, key.name).is_some()
             });
             let outputs: Vec<_> = outputs.collect();
             if outputs.is_empty() {

@@ -19,7 +19,7 @@ impl Evaluator<'_> {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let reason = format!("the file {path:?} does not exist");
                 let remedy = format!("a relative path starts at {:?}", self.scope.folder());
-                return Value::Open(Rc::new(Open { reason, remedy })).at(span);
+                return Value::Open(Rc::new(Open::new("file", reason, remedy))).at(span);
             }
             Ok(found) if !found.is_file() => Err("it is not a regular file".to_owned()),
             Ok(found) if found.len() > limits::FILE_BYTES => {

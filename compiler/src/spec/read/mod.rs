@@ -32,6 +32,22 @@ pub fn file(path: &Path, report: &mut Report) -> Result<Node> {
     Ok(document(&name, &bytes, report))
 }
 
+/// The value in a file: what a `.json`, `.yaml` or `.yml` file says, and the text of any other.
+pub fn value_in(path: &Path, report: &mut Report) -> Result<Node> {
+    let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+    if ["json", "yaml", "yml"].iter().any(|it| ending == *it) {
+        return file(path, report);
+    }
+    let name = path.display().to_string();
+    let cannot_read = || format!("cannot read {name}");
+    let bytes = bounded_bytes(path).with_code(codes::UNREADABLE_SPEC, cannot_read)?;
+    let (text, _, is_malformed) = UTF_8.decode(&bytes);
+    ensure_with!(!is_malformed, codes::UNREADABLE_SPEC, "{name} is not UTF-8 text");
+    // Editors and `echo` end even a single word with a line break.
+    let line = Some(text.trim_end_matches(['\r', '\n'])).filter(|it| !it.contains('\n'));
+    Ok(Value::Text(line.unwrap_or(&text).into()).at(report.add_source(&name, &text)))
+}
+
 /// Parses the bytes of a file. The ending of `name` tells the format, or else the content does.
 pub fn document(name: &str, bytes: &[u8], report: &mut Report) -> Node {
     let encoding = Encoding::for_bom(bytes).map_or(UTF_8, |(encoding, _)| encoding);

@@ -19,15 +19,15 @@ const LONGEST_QUOTED_LINE: usize = 4096;
 /// One element of `problems` in `check --json`.
 #[derive(Serialize)]
 pub struct Problem<'a> {
-    severity: Severity,
+    pub severity: Severity,
     pub code: &'static str,
-    file: &'a str,
-    line: usize,
-    column: usize,
-    module: Option<&'a str>,
-    runner: Option<&'a str>,
-    message: &'a str,
-    hint: Option<&'a str>,
+    pub file: &'a str,
+    pub line: usize,
+    pub column: usize,
+    pub module: Option<&'a str>,
+    pub runner: Option<&'a str>,
+    pub message: &'a str,
+    pub hint: Option<&'a str>,
 }
 
 impl Report {

@@ -17,6 +17,7 @@ mod proxy;
 mod publishing;
 mod requirements;
 mod restrictions;
+mod review;
 mod roles;
 mod runner;
 mod script_text;
@@ -57,7 +58,7 @@ impl Validator<'_> {
             Some("image") => BundleStage::Image,
             _ => BundleStage::Boot,
         };
-        let (base, constraints, options, runners, carried_keys, pins, file) = Default::default();
+        let (base, constraints, options, runners, carried_keys, pins, file, review) = Default::default();
         let mut spec = Spec {
             key,
             stage,
@@ -69,6 +70,7 @@ impl Validator<'_> {
             carried_keys,
             pins,
             file,
+            review,
         };
         if self.purpose != Purpose::Locate {
             spec.options = self.options(settings);
@@ -84,6 +86,7 @@ impl Validator<'_> {
             spec.carried_keys = keys.carried;
             self.check_publishing_files(settings, &spec.publishing);
             self.check_chosen_role(settings);
+            spec.review = self.review(settings);
         }
         spec
     }
@@ -109,9 +112,10 @@ impl Validator<'_> {
                 // Editors look for the schema under this key.
                 None if key == "$schema" => continue,
                 None => {
-                    let hint = match nearest(key, names()) {
-                        Some(name) => format!("did you mean `{name}`?"),
-                        None => "`bootpack schema` lists the settings".to_owned(),
+                    let hint = match (runner_for(key), nearest(key, names())) {
+                        (Some(runner), _) => format!("bootpack does that with runners: {runner}"),
+                        (_, Some(name)) => format!("did you mean `{name}`?"),
+                        _ => "`bootpack schema` lists the settings".to_owned(),
                     };
                     (codes::UNKNOWN_SETTING, format!("unknown setting {}", quoted(key)), hint)
                 }
@@ -119,4 +123,22 @@ impl Validator<'_> {
             self.report.error(code, entry.key_span, message).hint(hint);
         }
     }
+}
+
+/// For the keys that people bring from cloud-init and similar tools.
+fn runner_for(key: &str) -> Option<&'static str> {
+    Some(match key {
+        "packages" | "package" | "install_packages" | "apt" | "dnf" | "yum" => {
+            "set `compile_playbooks: true`, and add\n- {type: ansible-local, destination: \
+             packages.yml, content: '[{hosts: all, tasks: [{package: {name: [NAME]}}]}]'}"
+        }
+        "users" | "groups" | "mounts" | "services" | "sysctl" => {
+            "write a playbook for a runner of `type: ansible-local`, and set `compile_playbooks: true`"
+        }
+        "files" | "write_files" => "add\n- {type: data, destination: /PATH, content: TEXT}",
+        "runcmd" | "bootcmd" | "commands" | "script" | "scripts" => {
+            "add\n- {type: shell, destination: NAME.sh, content: COMMANDS}"
+        }
+        _ => return None,
+    })
 }

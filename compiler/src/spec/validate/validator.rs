@@ -14,6 +14,8 @@ pub enum Purpose {
     Build,
     /// Building a bundle that goes to no bucket.
     BuildLocally,
+    /// The same, only to look at: every module of a blueprint, with placeholders for what is open.
+    Show,
     /// Working out what VMs should report. With no role chosen, the spec stands for every role.
     Compare,
     /// Finding what was published: runners and options are not read.
@@ -26,7 +28,7 @@ impl Purpose {
     }
 
     pub fn covers_every_module(self) -> bool {
-        matches!(self, Self::Check | Self::Pin)
+        matches!(self, Self::Check | Self::Pin | Self::Show)
     }
 
     /// For what is sure to fail later. A build only warns, since the runner may belong to another
@@ -36,7 +38,7 @@ impl Purpose {
     }
 
     pub fn is_build(self) -> bool {
-        matches!(self, Self::Build | Self::BuildLocally)
+        matches!(self, Self::Build | Self::BuildLocally | Self::Show)
     }
 
     pub fn missing_file(self) -> Severity {

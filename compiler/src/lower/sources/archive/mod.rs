@@ -6,6 +6,7 @@ mod sparse;
 mod tar;
 mod zip;
 
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 
 use anyhow::{Result, bail};
@@ -69,12 +70,24 @@ enum Format {
     Zip(BufReader<Box<dyn ReadSeek>>),
 }
 
-/// The first bytes tell the format, whatever the file is called.
+/// The tar archive in a file, decompressed.
+pub fn tar_stream(file: File) -> Result<Box<dyn Read>> {
+    match format_of(Box::new(file))? {
+        Format::Tar(stream) => Ok(stream),
+        Format::Zip(_) => bail!("it is a zip archive, which keeps no owners"),
+    }
+}
+
 fn open(archive: &PackedBlob) -> Result<Format> {
-    let mut file = BufReader::with_capacity(256 << 10, archive.open()?);
+    format_of(archive.open()?)
+}
+
+/// The first bytes tell the format, whatever the file is called.
+fn format_of(file: Box<dyn ReadSeek>) -> Result<Format> {
+    let mut file = BufReader::with_capacity(256 << 10, file);
     let start = file.fill_buf()?;
     Ok(Format::Tar(match start {
-        _ if tar::is_header(start) => Box::new(file),
+        _ if tar::is_header(start) || tar::is_empty(start) => Box::new(file),
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => return Ok(Format::Zip(file)),
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {

@@ -19,10 +19,16 @@ pub fn is_header(start: &[u8]) -> bool {
     found.cksum().is_ok_and(|stated| summed.cksum().ok() == Some(stated))
 }
 
+/// An archive with no entry is two blocks of zeros, and perhaps more.
+pub fn is_empty(start: &[u8]) -> bool {
+    start.len() >= HEADER_BYTES && start.iter().all(|&byte| byte == 0)
+}
+
 pub fn open(mut stream: impl Read) -> Result<Archive<impl Read>> {
     let mut start = Vec::new();
     (stream.by_ref().take(HEADER_BYTES as u64).read_to_end(&mut start))
         .context("it is cut short or damaged")?;
+    ensure!(!is_empty(&start), "it holds nothing");
     ensure!(is_header(&start), "it is compressed, but what it holds is not a tar archive");
     // `tar --label` starts with the volume's name, in a header that has no size.
     if Header::from_byte_slice(&start).entry_type().as_byte() == b'V' {

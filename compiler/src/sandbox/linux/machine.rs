@@ -1,0 +1,106 @@
+//! The builder's hold on the sandbox: starts its process 1, has it run commands, and restarts it.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::sync::mpsc;
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result, anyhow};
+use bootpack_bundle::ensure_with;
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::cgroup::Cgroup;
+use super::protocol::{self, Channel, Done, Output, Ready, Request};
+use crate::codes;
+use crate::console::note;
+use crate::sandbox::Trial;
+
+const MOST_REBOOTS: usize = 10;
+
+pub struct Machine<'a> {
+    trial: &'a Trial,
+    /// For every command.
+    env: Vec<(String, String)>,
+    /// `None` between a shutdown and the next start.
+    process: Option<ProcessOne>,
+    pub reboots: usize,
+}
+
+/// Dropping it ends every process of the sandbox.
+struct ProcessOne {
+    channel: Channel,
+    id: Pid,
+    waiter: Option<JoinHandle<()>>,
+    _cgroup: Option<Cgroup>,
+}
+
+impl<'a> Machine<'a> {
+    pub fn start(trial: &'a Trial, env: Vec<(String, String)>) -> Result<Self> {
+        Ok(Self { trial, env, process: Some(ProcessOne::start(trial)?), reboots: 0 })
+    }
+
+    /// `None` if the machine went down before the command had ended.
+    pub fn run(&mut self, argv: &[&str], output: Output) -> Result<Option<Done>> {
+        let process = self.process.as_mut().context("the sandbox is down")?;
+        let argv = argv.iter().map(|&word| word.to_owned()).collect();
+        process.channel.send(&Request { argv, env: self.env.clone(), output })?;
+        Ok(process.channel.receive())
+    }
+
+    /// Runs `first`, and `after_reboot` each time that the machine reboots. Returns whether the last
+    /// one succeeded.
+    pub fn run_through_reboots(&mut self, first: &[&str], after_reboot: &[&str]) -> Result<bool> {
+        let mut argv = first;
+        loop {
+            if let Some(done) = self.run(argv, Output::Shown)? {
+                return Ok(done.success);
+            }
+            ensure_with!(self.trial.systemd, codes::SANDBOX_FAILED, "the sandbox's process 1 has ended");
+            ensure_with!(
+                self.reboots < MOST_REBOOTS,
+                codes::SANDBOX_FAILED,
+                "the machine has gone down more than {MOST_REBOOTS} times, so the trial was stopped"
+            );
+            note!("The machine reboots.");
+            // Its shutdown has stopped every unit before it ended the command.
+            drop(self.process.take());
+            self.process = Some(ProcessOne::start(self.trial)?);
+            (argv, self.reboots) = (after_reboot, self.reboots + 1);
+        }
+    }
+}
+
+impl ProcessOne {
+    fn start(trial: &Trial) -> Result<Self> {
+        let cgroup = trial.systemd.then(|| Cgroup::create(trial)).transpose()?;
+        let (ours, theirs) = UnixStream::pair()?;
+        let mut command = protocol::stage(&Trial { secrets: Default::default(), ..trial.clone() })?;
+        command.arg("--init").stdout(OwnedFd::from(theirs));
+        let (started, outcome) = mpsc::channel();
+        // A thread can make only one namespace for its children, and each boot needs a new one.
+        let waiter = thread::spawn(move || {
+            let child = unshare(CloneFlags::CLONE_NEWPID).map_err(Into::into).and_then(|()| command.spawn());
+            drop(command);
+            match child {
+                Ok(mut child) => _ = started.send(Ok(child.id())).map(|()| child.wait()),
+                Err(error) => _ = started.send(Err(error)),
+            }
+        });
+        let id = outcome.recv()?.context("cannot start the sandbox's process 1")?;
+        let (channel, id) = (Channel::new(ours), Pid::from_raw(id.try_into()?));
+        let mut this = Self { channel, id, waiter: Some(waiter), _cgroup: cgroup };
+        let ready: Ready = this.channel.receive().context("its process 1 ended as it started")?;
+        ready.map(|()| this).map_err(|reason| anyhow!(reason))
+    }
+}
+
+impl Drop for ProcessOne {
+    fn drop(&mut self) {
+        if let Some(waiter) = self.waiter.take().filter(|waiter| !waiter.is_finished()) {
+            let _ = kill(self.id, Signal::SIGKILL);
+            let _ = waiter.join();
+        }
+    }
+}
