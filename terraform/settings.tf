@@ -13,6 +13,7 @@ locals {
     bundle_name                    = var.bundle_name
     bundle_role                    = var.bundle_role
     bundle_stage                   = var.bundle_stage
+    accepted_findings              = var.accepted_findings
     base                           = var.base
     constraints                    = var.constraints
     http_proxy                     = var.http_proxy

@@ -71,6 +71,13 @@ variable "bundle_stage" {
   nullable    = false
 }
 
+variable "accepted_findings" {
+  description = "Findings that `inspect --fail-on` lets pass, each with a reason."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+}
+
 variable "base" {
   description = "Systems that a VM may run, such as rocky@8."
   type        = any

@@ -169,7 +169,10 @@ fn statement_in<P: Default + DeserializeOwned>(
         let subject = statement.subject.iter().find(|subject| subject.name == name)?;
         subject.digest.get("sha256")?.parse().ok()
     };
-    Some((Subjects { manifest: digest(MANIFEST_FILE)?, stub: digest(STUB_FILE)? }, statement.predicate))
+    Some((
+        Subjects { manifest: digest(MANIFEST_FILE)?, stub: digest(STUB_FILE)? },
+        statement.predicate,
+    ))
 }
 
 /// DSSE requires verifiers to accept both alphabets.

@@ -88,7 +88,12 @@ pub fn compile_with(
 }
 
 impl Compiled {
-    fn of(manifest: Manifest, folder: Location, blobs: Vec<PackedBlob>, playbooks: Vec<Verdict>) -> Result<Self> {
+    fn of(
+        manifest: Manifest,
+        folder: Location,
+        blobs: Vec<PackedBlob>,
+        playbooks: Vec<Verdict>,
+    ) -> Result<Self> {
         let manifest_bytes =
             manifest.to_bytes().with_code(codes::SPEC_OVER_LIMIT, || "cannot make the bundle")?;
         let digest = Digest::of(&manifest_bytes);

@@ -23,7 +23,8 @@ pub struct SarifResult {
 
 pub fn log(results: &[SarifResult]) -> Value {
     let titles: BTreeMap<_, _> = results.iter().map(|it| (&it.rule, &it.rule_title)).collect();
-    let rules = titles.iter().map(|(id, title)| json!({"id": id, "shortDescription": {"text": title}}));
+    let rules =
+        titles.iter().map(|(id, title)| json!({"id": id, "shortDescription": {"text": title}}));
     let driver = json!({"name": "bootpack", "version": env!("CARGO_PKG_VERSION"), "rules": Value::from_iter(rules)});
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
@@ -37,10 +38,12 @@ pub fn log(results: &[SarifResult]) -> Value {
 }
 
 fn result(it: &SarifResult) -> Value {
-    let path = Vec::from_iter(it.file.trim_start_matches("./").split('/').map(url_segment)).join("/");
+    let path =
+        Vec::from_iter(it.file.trim_start_matches("./").split('/').map(url_segment)).join("/");
     let uri = if path.starts_with('/') { format!("file://{path}") } else { path };
     let region = json!({"startLine": it.line.max(1), "startColumn": it.column.max(1)});
-    let accepted = it.accepted.iter().map(|reason| json!({"kind": "inSource", "justification": reason}));
+    let accepted =
+        it.accepted.iter().map(|reason| json!({"kind": "inSource", "justification": reason}));
     json!({
         "ruleId": it.rule,
         "level": it.level,

@@ -46,7 +46,11 @@ pub fn list(steps: &[Description]) -> String {
 /// Empty where every value is the real one.
 pub fn placeholders(sentences: &[String]) -> String {
     let lines: String = sentences.iter().map(|it| format!("  {}\n", printable(it))).collect();
-    if lines.is_empty() { lines } else { format!("\nPlaceholders, which `publish` refuses\n{lines}") }
+    if lines.is_empty() {
+        lines
+    } else {
+        format!("\nPlaceholders, which `publish` refuses\n{lines}")
+    }
 }
 
 /// When the step runs, and what follows it.

@@ -98,7 +98,8 @@ pub fn diff(from: &Bundle, to: &Bundle) -> Result<Diff> {
     }
     let digest = |bundle: &Bundle| bundle.spec.is_none().then(|| bundle.digest());
     let are_published = digest(from).and(digest(to)).is_some();
-    let settings = unified("settings", &settings(from, are_published)?, &settings(to, are_published)?);
+    let settings =
+        unified("settings", &settings(from, are_published)?, &settings(to, are_published)?);
     let placeholders = BTreeSet::from_iter([from, to].into_iter().flat_map(Bundle::placeholders));
     Ok(Diff {
         bundle: to.manifest().bundle.clone(),
@@ -130,7 +131,8 @@ fn moved<'a>(old: &'a [Step], new: &'a [Step]) -> HashSet<&'a str> {
 fn settings(bundle: &Bundle, with_build: bool) -> Result<String> {
     let manifest = bootpack_bundle::Manifest { steps: Vec::new(), ..bundle.manifest().clone() };
     let mut value = serde_json::to_value(manifest)?;
-    let is_of_build = |name: &str| ["format", "signer", "built_with", "executables"].contains(&name);
+    let is_of_build =
+        |name: &str| ["format", "signer", "built_with", "executables"].contains(&name);
     if let Some(fields) = value.as_object_mut() {
         fields.retain(|name, _| name != "steps" && (with_build || !is_of_build(name)));
     }
@@ -232,13 +234,18 @@ fn unified(name: &str, old: &str, new: &str) -> String {
 
 impl Diff {
     pub fn text(&self) -> String {
-        let side = |digest: Option<Digest>| digest.map_or("the spec".into(), |it| format!("bundle {it}"));
+        let side =
+            |digest: Option<Digest>| digest.map_or("the spec".into(), |it| format!("bundle {it}"));
         let mut text = match (self.from, self.to, self.identical) {
             (Some(from), Some(_), true) => return format!("Both are the bundle {from}.\n"),
-            (Some(from), Some(to), _) => format!("From bundle {from}\nto bundle   {to}\n{NO_SIGNER_CHECKED}"),
+            (Some(from), Some(to), _) => {
+                format!("From bundle {from}\nto bundle   {to}\n{NO_SIGNER_CHECKED}")
+            }
             (.., true) => format!("{} does not change.\n", self.bundle),
             (None, None, _) => format!("{} changes.\n", self.bundle),
-            (from, to, _) => format!("{} changes from {} to {}.\n", self.bundle, side(from), side(to)),
+            (from, to, _) => {
+                format!("{} changes from {} to {}.\n", self.bundle, side(from), side(to))
+            }
         };
         text += &describe::placeholders(&self.placeholders);
         if !self.settings.is_empty() {

@@ -102,10 +102,12 @@ impl Finding {
 
     /// Whether `entry` of `accepted_findings`, which is `KIND` or `KIND in STEP`, means this one.
     pub fn is_meant_by(&self, entry: &str) -> bool {
-        let (kind, step) = entry.split_once(" in ").map_or((entry, None), |(kind, step)| (kind, Some(step)));
+        let (kind, step) =
+            entry.split_once(" in ").map_or((entry, None), |(kind, step)| (kind, Some(step)));
         let own = self.step.as_deref().unwrap_or("http_proxy");
         let runner = own.strip_prefix(Step::RUNNER_PREFIX).unwrap_or(own);
-        let is_here = |step: &str| own == step || runner == step || runner.starts_with(&format!("{step}#"));
+        let is_here =
+            |step: &str| own == step || runner == step || runner.starts_with(&format!("{step}#"));
         kind.trim() == self.kind.name() && step.is_none_or(|step| is_here(step.trim()))
     }
 

@@ -11,8 +11,8 @@ use serde::Serialize;
 use super::notes::{self, Note};
 use super::{Bundle, NO_SIGNER_CHECKED};
 use crate::parallel;
-use crate::store::{self, Store};
 use crate::store::locks::Lock;
+use crate::store::{self, Store};
 use crate::text::count;
 
 const THREADS: usize = 8;
@@ -40,8 +40,16 @@ struct Entry {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Found {
-    Signed { bundle: BundleKey, stage: BundleStage, steps: usize, signer_fingerprint: Digest, notes: Vec<Note> },
-    Broken { problem: String },
+    Signed {
+        bundle: BundleKey,
+        stage: BundleStage,
+        steps: usize,
+        signer_fingerprint: Digest,
+        notes: Vec<Note>,
+    },
+    Broken {
+        problem: String,
+    },
 }
 
 pub fn history(store: &Store) -> Result<History> {
@@ -110,7 +118,11 @@ impl History {
                 Found::Signed { bundle, stage, steps, signer_fingerprint, notes } => {
                     let image = if *stage == BundleStage::Image { " (image)" } else { "" };
                     let notes: String = notes.iter().map(|note| format!("\n    {note}")).collect();
-                    writeln!(text, "{}  {steps:>5}  {bundle}{image}{notes}", signer_fingerprint.short())
+                    writeln!(
+                        text,
+                        "{}  {steps:>5}  {bundle}{image}{notes}",
+                        signer_fingerprint.short()
+                    )
                 }
                 Found::Broken { problem } => writeln!(text, "BROKEN: {problem}"),
             };

@@ -30,7 +30,8 @@ pub fn page(reports: &[WithNested]) -> Result<String> {
         }
     }
     let first = &reports[0].outermost;
-    let values = json!({"name": first.bundle.to_string(), "published": first.published, "bundles": bundles});
+    let values =
+        json!({"name": first.bundle.to_string(), "published": first.published, "bundles": bundles});
     render(template!("inspect.html.tera"), &values)
 }
 
@@ -40,7 +41,8 @@ fn bundle_values(inspection: &Inspection) -> Value {
     for file in &inspection.files {
         files.entry(&file.step).or_default().push(file_values(inspection, file));
     }
-    let flagged: HashSet<_> = inspection.findings.iter().filter_map(|it| it.step.as_ref()).collect();
+    let flagged: HashSet<_> =
+        inspection.findings.iter().filter_map(|it| it.step.as_ref()).collect();
     let steps = inspection.steps.iter().zip(1..).map(|(step, number)| {
         json!({
             "number": number,

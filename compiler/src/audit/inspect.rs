@@ -5,7 +5,8 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use bootpack_bundle::{
-    Action, Arch, Base, Blob, BundleKey, BundleStage, Constraints, Content, Digest, Step, bail_with, layout,
+    Action, Arch, Base, Blob, BundleKey, BundleStage, Constraints, Content, Digest, Step,
+    bail_with, layout,
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -281,8 +282,7 @@ impl Inspection {
         }
         text.extend(self.published.then_some(NO_SIGNER_CHECKED));
         text += &describe::placeholders(&self.placeholders);
-        let findings =
-            self.findings.iter().map(|it| {
+        let findings = self.findings.iter().map(|it| {
             let level = format!("{:?}", it.level).to_lowercase();
             format!("{} ({}). {} [{level}: {}]", it.title, it.place(), it.comment(), it.kind.name())
         });

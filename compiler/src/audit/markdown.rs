@@ -18,11 +18,19 @@ impl Diff {
                 false => format!("changes in {}", count(diff.steps.len(), "step")),
             };
             text += &format!("<h3>{}: {what}</h3>\n\n", code(&diff.bundle.to_string()));
-            let general = [("Placeholders", diff.placeholders.join("\n")), ("Settings changed", diff.settings.clone())];
+            let general = [
+                ("Placeholders", diff.placeholders.join("\n")),
+                ("Settings changed", diff.settings.clone()),
+            ];
             let general = general.into_iter().filter(|(_, body)| !body.is_empty());
             let general = general.map(|(title, body)| (title.to_owned(), body));
-            for (title, body) in general.chain(diff.steps.iter().map(|it| (it.heading(), it.diff.clone()))) {
-                let forms = [section(&title, &body), format!("<p>{}, too long to show here</p>\n\n", code(&title))];
+            for (title, body) in
+                general.chain(diff.steps.iter().map(|it| (it.heading(), it.diff.clone())))
+            {
+                let forms = [
+                    section(&title, &body),
+                    format!("<p>{}, too long to show here</p>\n\n", code(&title)),
+                ];
                 match forms.into_iter().find(|form| text.len() + form.len() <= MOST_BYTES) {
                     Some(form) => text += &form,
                     None => left_out += 1,
@@ -42,6 +50,10 @@ fn code(text: &str) -> String {
 
 fn section(title: &str, body: &str) -> String {
     let longest_run = body.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let (fence, body) = ("`".repeat(longest_run.max(2) + 1), printable_lines(body.trim_end_matches('\n')));
-    format!("<details><summary>{}</summary>\n\n{fence}diff\n{body}\n{fence}\n\n</details>\n\n", code(title))
+    let (fence, body) =
+        ("`".repeat(longest_run.max(2) + 1), printable_lines(body.trim_end_matches('\n')));
+    format!(
+        "<details><summary>{}</summary>\n\n{fence}diff\n{body}\n{fence}\n\n</details>\n\n",
+        code(title)
+    )
 }

@@ -42,7 +42,8 @@ impl WithNested {
         let accepted = bundle.spec.iter().flat_map(|spec| &spec.review.accepted_findings);
         for (entry, reason) in accepted {
             let inner = follower.nested.iter_mut().filter_map(|it| it.inspection.as_mut());
-            let findings = outermost.findings.iter_mut().chain(inner.flat_map(|it| &mut it.findings));
+            let findings =
+                outermost.findings.iter_mut().chain(inner.flat_map(|it| &mut it.findings));
             let mut meant = findings.filter(|it| it.is_meant_by(entry)).peekable();
             if meant.peek().is_none() {
                 let (name, entry) = (&bundle.manifest().bundle, printable(entry));
@@ -56,8 +57,13 @@ impl WithNested {
     /// Each finding at any depth, with the outermost bundle's step that it lies in.
     pub fn findings(&self) -> impl Iterator<Item = (Option<&str>, &Finding)> {
         let own = self.outermost.findings.iter().map(|it| (it.step.as_deref(), it));
-        let nested = self.nested.iter().filter_map(|it| Some((it.inside.first()?, it.inspection.as_ref()?)));
-        own.chain(nested.flat_map(|(step, inner)| inner.findings.iter().map(|it| (Some(step.as_str()), it))))
+        let nested =
+            self.nested.iter().filter_map(|it| Some((it.inside.first()?, it.inspection.as_ref()?)));
+        own.chain(
+            nested.flat_map(|(step, inner)| {
+                inner.findings.iter().map(|it| (Some(step.as_str()), it))
+            }),
+        )
     }
 
     pub fn text(&self) -> String {

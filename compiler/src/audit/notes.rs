@@ -17,7 +17,9 @@ const MOST_NOTES: usize = 100;
 pub enum Note {
     Signed(envelope::Note),
     /// What it says is not shown, since anyone who can write to the store may have put it there.
-    Broken { problem: String },
+    Broken {
+        problem: String,
+    },
 }
 
 /// `objects` are from a listing that covers the bundle's folder. Oldest first, by the store's clock.

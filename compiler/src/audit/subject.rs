@@ -42,13 +42,23 @@ impl Subject {
         stand_in_for_unpinned(&mut spec)?;
         let folder = TemporaryFolder::new("bootpack-spec-")
             .with_code(codes::LOCAL_FILE, || "cannot make a temporary folder")?;
-        let (signer, top) = (Signer::from_seed(&[0; 32]), parse_location(&folder.path().to_string_lossy())?);
+        let (signer, top) =
+            (Signer::from_seed(&[0; 32]), parse_location(&folder.path().to_string_lossy())?);
         let executables = Arch::ALL.map(|arch| (arch, arch.to_string().into())).into();
-        let bundle = compile_with(Fetcher::new(&spec, None), &spec, &top, &signer.public_key(), &executables)
-            .map_err(or_code(codes::CANNOT_COMPILE))?;
+        let bundle = compile_with(
+            Fetcher::new(&spec, None),
+            &spec,
+            &top,
+            &signer.public_key(),
+            &executables,
+        )
+        .map_err(or_code(codes::CANNOT_COMPILE))?;
         let store = Store::open(&bundle.folder)?;
         publish::upload(&store, &bundle, &signer)?;
-        Ok(Self { store, origin: Origin::Compiled { spec: spec.into(), digest: bundle.digest, _folder: folder } })
+        Ok(Self {
+            store,
+            origin: Origin::Compiled { spec: spec.into(), digest: bundle.digest, _folder: folder },
+        })
     }
 
     pub fn spec(&self) -> Option<&Spec> {
@@ -68,7 +78,8 @@ impl Subject {
 fn stand_in_for_unpinned(spec: &mut Spec) -> Result<()> {
     for runner in &mut spec.runners {
         let remote = runner.body.remote();
-        let unpinned = remote.filter(|it| it.sha256.is_none() && !spec.pins.pins.contains_key(&it.url));
+        let unpinned =
+            remote.filter(|it| it.sha256.is_none() && !spec.pins.pins.contains_key(&it.url));
         if let Some(url) = unpinned.map(|remote| remote.parsed_url()).transpose()? {
             let sentence = format!("a placeholder stands for {url}, which is not pinned");
             warning!("{}", printable(&sentence));

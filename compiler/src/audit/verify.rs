@@ -41,7 +41,8 @@ pub fn verify(target: &Target, keys: &[PublicKey]) -> Result<Verdict> {
     let store = Store::open(&target.folder)?;
     let digest = target.one_bundle(&store)?;
     let pinned = target.stub.as_ref().map(|stub| &stub.pins.key);
-    let signs = |key: &&PublicKey| keys.len() > 1 && Bundle::open(&store, digest, Some(key)).is_ok();
+    let signs =
+        |key: &&PublicKey| keys.len() > 1 && Bundle::open(&store, digest, Some(key)).is_ok();
     let key = keys.iter().find(signs).or(keys.first());
     let unchecked = Verdict {
         digest: Some(digest),

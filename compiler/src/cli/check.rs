@@ -92,7 +92,11 @@ fn sarif_results(report: &Report) -> Vec<SarifResult> {
         rule: problem.code.to_owned(),
         rule_title: problem.code.replace('-', " "),
         level: json!(problem.severity),
-        message: [Some(problem.message), problem.hint].into_iter().flatten().collect::<Vec<_>>().join("\n"),
+        message: [Some(problem.message), problem.hint]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join("\n"),
         file: problem.file.to_owned(),
         line: problem.line,
         column: problem.column,

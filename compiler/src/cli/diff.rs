@@ -52,15 +52,21 @@ fn compare(from: &[Subject], to: &[Subject]) -> Result<Vec<Diff>> {
         return Ok(vec![diff(&from.open()?, &to.open()?)?]);
     }
     let name = |it: &Subject| anyhow::Ok(it.open()?.manifest().bundle.name.clone());
-    let [old_names, new_names] = [from, to].map(|side| side.iter().map(name).collect::<Result<Vec<_>>>());
-    let (old, new): (Vec<_>, Vec<_>) = (old_names?.into_iter().zip(from).collect(), new_names?.into_iter().zip(to).collect());
+    let [old_names, new_names] =
+        [from, to].map(|side| side.iter().map(name).collect::<Result<Vec<_>>>());
+    let (old, new): (Vec<_>, Vec<_>) =
+        (old_names?.into_iter().zip(from).collect(), new_names?.into_iter().zip(to).collect());
     let find = |side: &[(String, &'_ Subject)], name: &str| side.iter().position(|it| it.0 == name);
     let published = old.iter().chain(&new).find(|(_, it)| it.spec().is_none());
-    let mut names: Vec<_> = new.iter().chain(old.iter().filter(|it| find(&new, &it.0).is_none())).collect();
+    let mut names: Vec<_> =
+        new.iter().chain(old.iter().filter(|it| find(&new, &it.0).is_none())).collect();
     if let Some(only) = published {
         let has_it = find(&old, &only.0).and(find(&new, &only.0));
         has_it.with_code(codes::WRONG_ARGUMENTS, || {
-            format!("no module of the blueprint has the bundle name {:?}: pick one with --module", only.0)
+            format!(
+                "no module of the blueprint has the bundle name {:?}: pick one with --module",
+                only.0
+            )
         })?;
         names = vec![only];
     }
@@ -68,7 +74,8 @@ fn compare(from: &[Subject], to: &[Subject]) -> Result<Vec<Diff>> {
         let sides = [&old, &new].map(|side| find(side, name).map(|at| side[at].1));
         let empty = present.spec().filter(|_| sides.iter().any(Option::is_none)).map(without_steps);
         let empty = empty.map(Subject::of_spec).transpose()?;
-        let [from, to] = sides.map(|side| side.or(empty.as_ref()).expect("a published one has a partner").open());
+        let [from, to] = sides
+            .map(|side| side.or(empty.as_ref()).expect("a published one has a partner").open());
         diff(&from?, &to?)
     };
     names.into_iter().map(pair).collect()

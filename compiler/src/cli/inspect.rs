@@ -43,28 +43,37 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let subjects = Subject::all(&args.reference, &args.choices)?;
     if let Some(path) = &args.file {
         let [subject] = &subjects[..] else {
-            bail_with!(codes::WRONG_ARGUMENTS, "--file needs --module, since the blueprint has several")
+            bail_with!(
+                codes::WRONG_ARGUMENTS,
+                "--file needs --module, since the blueprint has several"
+            )
         };
         let bundle = subject.open()?;
         let reader = bundle.reader(&inspect::file(&bundle, path)?);
         print_file(reader.with_context(|| format!("cannot show {path:?}"))?)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let reports = subjects.iter().map(|it| WithNested::of(&it.open()?)).collect::<Result<Vec<_>>>()?;
+    let reports =
+        subjects.iter().map(|it| WithNested::of(&it.open()?)).collect::<Result<Vec<_>>>()?;
     if args.json {
         print_json_for_each_module(&reports)
     } else if args.html {
         print(html::page(&reports)?)
     } else if args.sarif {
         let results = reports.iter().zip(&subjects);
-        let results = results.flat_map(|(report, it)| report.sarif_results(&args.reference, it.spec()));
+        let results =
+            results.flat_map(|(report, it)| report.sarif_results(&args.reference, it.spec()));
         print_json(&sarif::log(&Vec::from_iter(results)))
     } else {
         print(Vec::from_iter(reports.iter().map(WithNested::text)).join("\n"))
     }?;
-    let failing = args.fail_on.map_or(0, |level| reports.iter().map(|it| it.count_from(level)).sum());
+    let failing =
+        args.fail_on.map_or(0, |level| reports.iter().map(|it| it.count_from(level)).sum());
     if failing > 0 {
-        note!("--fail-on is met by {}: change the spec, or add to its `accepted_findings`", count(failing, "finding"));
+        note!(
+            "--fail-on is met by {}: change the spec, or add to its `accepted_findings`",
+            count(failing, "finding")
+        );
     }
     Ok(if failing == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -34,7 +34,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::console::{print, print_json};
 
 const REF_HELP: &str = "A stub file, or a bundle's gs:// URL or folder in a store";
-const SUBJECT_HELP: &str = "A spec or blueprint, a stub file, or a bundle's gs:// URL or folder in a store";
+const SUBJECT_HELP: &str =
+    "A spec or blueprint, a stub file, or a bundle's gs:// URL or folder in a store";
 
 #[derive(Parser)]
 #[command(name = "bootpack", version, about)]

@@ -18,7 +18,13 @@ pub fn with_commit(text: &str, spec: &Path) -> Note {
     let folder = spec.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
     let name = spec.file_name().unwrap_or_default().to_string_lossy();
     let git = |args: &[&str]| {
-        let done = Command::new("git").arg("-C").arg(folder).args(args).stdin(Stdio::null()).output().ok()?;
+        let done = Command::new("git")
+            .arg("-C")
+            .arg(folder)
+            .args(args)
+            .stdin(Stdio::null())
+            .output()
+            .ok()?;
         done.status.success().then(|| String::from_utf8_lossy(&done.stdout).trim().to_owned())
     };
     let tracked = git(&["--literal-pathspecs", "ls-files", "--error-unmatch", "--", &name]);

@@ -40,7 +40,15 @@ impl Plan {
         let steps = steps.iter().map(describe::step).collect();
         let compiles_playbooks = spec.options.compile_playbooks;
         let (bundle, Review { module, placeholders, .. }) = (spec.key.clone(), spec.review.clone());
-        Self { module, bundle, stage: spec.stage, steps, playbooks, placeholders, compiles_playbooks }
+        Self {
+            module,
+            bundle,
+            stage: spec.stage,
+            steps,
+            playbooks,
+            placeholders,
+            compiles_playbooks,
+        }
     }
 
     pub fn text(&self) -> String {

@@ -181,7 +181,10 @@ impl SpecArgs {
         } else {
             let is_unreadable = document.is_unknown() || document.is_null();
             ensure_with!(
-                is_unreadable || (module.is_none() && overrides.outputs.is_empty() && self.choices.outputs.is_empty()),
+                is_unreadable
+                    || (module.is_none()
+                        && overrides.outputs.is_empty()
+                        && self.choices.outputs.is_empty()),
                 codes::SPEC_FLAG,
                 "--module, --set and --outputs are for blueprints, and {} has no `deployment_groups`",
                 self.spec.display()
@@ -198,10 +201,12 @@ impl SpecArgs {
         let modules = found.into_iter().map(|(id, settings)| {
             let mut settings = overridden(settings, &overrides.settings);
             validator.report.subject.module = id.as_deref().map(Into::into);
-            let placeholders = has_placeholders
-                .then(|| blueprint::fill_with_placeholders(&mut settings, &folder, validator.report));
+            let placeholders = has_placeholders.then(|| {
+                blueprint::fill_with_placeholders(&mut settings, &folder, validator.report)
+            });
             let mut spec = Spec { file: Some(self.spec.clone()), ..validator.spec(&settings) };
-            (spec.review.module, spec.review.placeholders) = (id.clone(), placeholders.unwrap_or_default());
+            (spec.review.module, spec.review.placeholders) =
+                (id.clone(), placeholders.unwrap_or_default());
             (id, settings, spec)
         });
         Ok(Evaluated { modules: modules.collect(), report, folder, deliveries })

@@ -109,22 +109,34 @@ impl Overrides {
             })
         });
         let (variables, outputs) = (merge(variables), merge(outputs));
-        Ok(Self { file_variables, variables, outputs, file_outputs: merge(file_outputs), settings: settings.collect() })
+        Ok(Self {
+            file_variables,
+            variables,
+            outputs,
+            file_outputs: merge(file_outputs),
+            settings: settings.collect(),
+        })
     }
 }
 
 /// An output that is a mapping may be a whole module, so its entries count as that one's outputs.
 fn terraform_outputs(file: &Node, report: &mut Report) -> Vec<Entry> {
-    let value_of = |output: &Entry| output.node.entries().iter().find(|it| &*it.key == "value").cloned();
+    let value_of =
+        |output: &Entry| output.node.entries().iter().find(|it| &*it.key == "value").cloned();
     let is_valid = matches!(file.value, Value::Map(_) | Value::Invalid);
     if !is_valid || file.entries().iter().any(|output| value_of(output).is_none()) {
-        (report.error(codes::WRONG_TYPE, file.span, "--outputs takes a mapping in which each output has a `value`"))
-            .hint("write it with `terraform output -json`, and name no output");
+        (report.error(
+            codes::WRONG_TYPE,
+            file.span,
+            "--outputs takes a mapping in which each output has a `value`",
+        ))
+        .hint("write it with `terraform output -json`, and name no output");
     }
     let mut outputs = Vec::new();
     for output in file.entries() {
         let Some(Entry { node, .. }) = value_of(output) else { continue };
-        let inner = |it: &Entry| Entry { key: format!("{}.{}", output.key, it.key).into(), ..it.clone() };
+        let inner =
+            |it: &Entry| Entry { key: format!("{}.{}", output.key, it.key).into(), ..it.clone() };
         outputs.extend(node.entries().iter().map(inner));
         outputs.push(Entry { node, key: output.key.clone(), key_span: output.key_span });
     }

@@ -18,7 +18,8 @@ pub fn schema() -> Value {
     runner["type"] = json!("object");
     runner["additionalProperties"] = json!(true);
     runner["required"] = json!(["type", "destination"]);
-    let is_absent = json!({ "required": ["state"], "properties": { "state": { "const": "absent" } } });
+    let is_absent =
+        json!({ "required": ["state"], "properties": { "state": { "const": "absent" } } });
     runner["oneOf"] = json!([has("content"), has("source"), has("secret"), is_absent]);
 
     settings["$schema"] = json!("http://json-schema.org/draft-07/schema#");

@@ -236,7 +236,8 @@ fn is_bundle_object(name: &str) -> bool {
             part.split_once('.').is_some_and(|(digest, _)| digest.parse::<Digest>().is_ok())
         }
         [layout::BUNDLES, digest, file] => {
-            digest.parse::<Digest>().is_ok() && (files.contains(&file) || layout::is_note_file(file))
+            digest.parse::<Digest>().is_ok()
+                && (files.contains(&file) || layout::is_note_file(file))
         }
         _ => false,
     }

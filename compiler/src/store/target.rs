@@ -64,7 +64,8 @@ impl TargetArgs {
 
     fn as_ref_target(&self) -> Result<Option<Target>> {
         let target = Target::try_ref(&self.target, true)?;
-        let SpecChoices { module, vars, deployment_file, set, outputs, role, stage } = &self.choices;
+        let SpecChoices { module, vars, deployment_file, set, outputs, role, stage } =
+            &self.choices;
         let spec_flags = [
             ("--store", self.store.is_some()),
             ("--module", module.is_some()),

@@ -24,7 +24,8 @@ fn inspect_fails_on_the_findings_that_the_spec_does_not_accept() {
     let author = author!();
     let exit_codes = |accepted: &str| {
         author.write("a.yaml", format!("{RISKY}accepted_findings: {{{accepted}}}"));
-        ["error", "warning", "note"].map(|it| run(&author, &format!("inspect a.yaml --fail-on {it}")).code.unwrap())
+        ["error", "warning", "note"]
+            .map(|it| run(&author, &format!("inspect a.yaml --fail-on {it}")).code.unwrap())
     };
     assert_eq!(exit_codes(""), [1, 1, 1]);
     assert_eq!(exit_codes("piped_download: ours"), [0, 1, 1]);
@@ -42,11 +43,15 @@ fn sarif_is_valid_and_points_at_the_lines() {
     let Some(validator) = tools::cached("jsonschema/bin/check-jsonschema") else { return };
     let Some(schema) = tools::cached("jsonschema/sarif.json") else { return };
     let author = author!();
-    author.write("my dir/a.yaml", format!("{RISKY}accepted_findings: {{download: ours}}\nbundle_role: none"));
+    author.write(
+        "my dir/a.yaml",
+        format!("{RISKY}accepted_findings: {{download: ours}}\nbundle_role: none"),
+    );
     let results = |args: &[&str]| {
         let log = author.run(&[args, &["my dir/a.yaml", "--sarif"]].concat()).success();
         let file = author.write("log.sarif", &log.stdout);
-        Finished::of(author.program(&validator).arg("--schemafile").args([&schema, &file])).success();
+        Finished::of(author.program(&validator).arg("--schemafile").args([&schema, &file]))
+            .success();
         log.json()["runs"][0]["results"].take()
     };
     let line = |it: &Value| it["locations"][0]["physicalLocation"]["region"]["startLine"].clone();
@@ -54,8 +59,13 @@ fn sarif_is_valid_and_points_at_the_lines() {
     let found = results(&["inspect"]);
     assert_eq!(column(&found, "ruleId"), ["piped_download", "download", "package_install"]);
     assert_eq!([line(&found[0]), line(&found[1])], [3, 6]);
-    assert_eq!(found[0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "my%20dir/a.yaml");
-    assert!(found[0]["message"]["text"].as_str().unwrap().contains(r"/\[a\](https:x.test){{0}}.sh"));
+    assert_eq!(
+        found[0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"],
+        "my%20dir/a.yaml"
+    );
+    assert!(
+        found[0]["message"]["text"].as_str().unwrap().contains(r"/\[a\](https:x.test){{0}}.sh")
+    );
     assert_eq!(found[1]["suppressions"][0]["justification"], "ours");
 
     let problems = results(&["check"]);
@@ -71,7 +81,9 @@ fn a_spec_is_compared_with_another_or_with_what_was_published() {
     audit.viewer.write("old.json", spec("old\n").to_string());
     audit.viewer.write("new.json", spec("new\n").to_string());
     for old in ["old.json", "stub.sh"] {
-        run(&audit.viewer, &format!("diff {old} old.json --exit-code")).success().says("does not change");
+        run(&audit.viewer, &format!("diff {old} old.json --exit-code"))
+            .success()
+            .says("does not change");
         run(&audit.viewer, &format!("diff {old} new.json")).success();
         let changed = run(&audit.viewer, &format!("diff {old} new.json --exit-code")).failure();
         changed.says("-old\n+new").never_says("same.sh").never_says("Settings");
@@ -87,10 +99,18 @@ fn the_modules_of_two_blueprints_are_paired() {
         modules.push(json!({"id": "fs", "source": "modules/file-system/filestore"}));
         json!({"deployment_groups": [{"modules": modules}]}).to_string()
     };
-    author.write("old.json", blueprint(&[("gone", "a"), ("same", "b"), ("edited", "mount $(fs.ip) /a")]));
-    author.write("new.json", blueprint(&[("same", "b"), ("edited", "mount $(fs.ip) /b"), ("new", "c")]));
+    author.write(
+        "old.json",
+        blueprint(&[("gone", "a"), ("same", "b"), ("edited", "mount $(fs.ip) /a")]),
+    );
+    author.write(
+        "new.json",
+        blueprint(&[("same", "b"), ("edited", "mount $(fs.ip) /b"), ("new", "c")]),
+    );
     let result = run(&author, "diff old.json new.json --json").success().json();
-    let summary = |it: &Value| format!("{} {}", it["bundle"]["name"], it["steps"][0]["change"]).replace('"', "");
+    let summary = |it: &Value| {
+        format!("{} {}", it["bundle"]["name"], it["steps"][0]["change"]).replace('"', "")
+    };
     let found = Vec::from_iter(result["modules"].as_array().unwrap().iter().map(summary));
     assert_eq!(found, ["same null", "edited changed", "new added", "gone removed"]);
     run(&author, "diff old.json new.json").says("+mount __placeholder.fs.ip__ /b");
@@ -105,24 +125,37 @@ fn a_spec_s_text_stays_text_in_markdown() {
     let markdown = run(&author, "diff old.json new.json --markdown").success().stdout;
     let mut html = String::new();
     pulldown_cmark::html::push_html(&mut html, pulldown_cmark::Parser::new(&markdown));
-    assert!(html.contains("runner:/&lt;img src=x&gt;`*a*`") && html.contains("+&lt;/details&gt;"), "{html}");
-    assert!(!html.contains("<img") && !html.contains("<a ") && html.matches("</details>").count() == 1);
+    assert!(
+        html.contains("runner:/&lt;img src=x&gt;`*a*`") && html.contains("+&lt;/details&gt;"),
+        "{html}"
+    );
+    assert!(
+        !html.contains("<img") && !html.contains("<a ") && html.matches("</details>").count() == 1
+    );
 
     let many = (0..1000).map(|number| data(&format!("/{number}"), &"line\n".repeat(20)));
     author.write("new.json", json!({"runners": Value::from_iter(many)}).to_string());
-    let long = run(&author, "diff old.json new.json --markdown").success().says("more are left out");
+    let long =
+        run(&author, "diff old.json new.json --markdown").success().says("more are left out");
     assert!(long.stdout.len() < 65_536);
 }
 
 #[test]
 fn the_commands_of_the_example_workflow_run() {
     let author = author!();
-    let workflow = fs::read_to_string(tools::checkout().join("examples/review/workflow.yml")).unwrap();
+    let workflow =
+        fs::read_to_string(tools::checkout().join("examples/review/workflow.yml")).unwrap();
     author.write("base/cluster.yaml", "runners: []");
     author.write("cluster.yaml", "runners: [{type: data, destination: /etc/motd, content: hi}]");
     let commands = workflow.lines().filter_map(|line| line.trim().strip_prefix("run: bootpack "));
-    let script: String = commands.map(|it| format!("{:?} {it}\n", env!("CARGO_BIN_EXE_bootpack"))).collect();
-    Finished::of(author.program("bash").env("GITHUB_STEP_SUMMARY", "summary.md").args(["-ec", &script])).success();
-    assert!(fs::read_to_string(author.path("summary.md")).unwrap().contains("Added: runner:/etc/motd"));
+    let script: String =
+        commands.map(|it| format!("{:?} {it}\n", env!("CARGO_BIN_EXE_bootpack"))).collect();
+    Finished::of(
+        author.program("bash").env("GITHUB_STEP_SUMMARY", "summary.md").args(["-ec", &script]),
+    )
+    .success();
+    assert!(
+        fs::read_to_string(author.path("summary.md")).unwrap().contains("Added: runner:/etc/motd")
+    );
     assert!(author.path("findings.sarif").is_file());
 }

@@ -34,8 +34,12 @@ fn a_bundle_s_text_stays_text_in_the_page() {
 fn a_thousand_steps_are_listed_first_and_the_built_in_ones_are_folded() {
     let Some(chromium) = tools::find("chromium") else { return };
     let audit = Audit::new();
-    let runners = Vec::from_iter((0..1000).map(|number| shell(&format!("{number}.sh"), "echo one\necho two\n")));
-    audit.viewer.write("spec.json", json!({"docker": {"enabled": true}, "runners": runners}).to_string());
+    let runners = Vec::from_iter(
+        (0..1000).map(|number| shell(&format!("{number}.sh"), "echo one\necho two\n")),
+    );
+    audit
+        .viewer
+        .write("spec.json", json!({"docker": {"enabled": true}, "runners": runners}).to_string());
     let page = audit.view(&["inspect", "spec.json", "--html"]).success().stdout;
     let measure = r#"<script>
       const links = [...document.querySelectorAll('nav a')], steps = [...document.querySelectorAll('.step')];
@@ -45,6 +49,7 @@ fn a_thousand_steps_are_listed_first_and_the_built_in_ones_are_folded() {
         document.getElementById('findings').offsetTop < innerHeight,
         document.documentElement.scrollWidth <= innerWidth,
       ]</script>"#;
-    let page = audit.viewer.write("page.html", page.replace("Content-Security-Policy", "none") + measure);
+    let page =
+        audit.viewer.write("page.html", page.replace("Content-Security-Policy", "none") + measure);
     tools::chromium_dom(&audit.viewer, &chromium, &page).says("<title>true,1000,true,true</title>");
 }

@@ -140,7 +140,8 @@ fn without_a_sandbox_it_shows_the_plan_and_runs_nothing() {
 #[test]
 fn a_private_service_answers_with_the_given_metadata_and_secrets() {
     let laptop = Laptop::new(Machine::offline());
-    let ask = "curl -sf -H 'Metadata-Flavor: Google' http://metadata.google.internal/computeMetadata/v1";
+    let ask =
+        "curl -sf -H 'Metadata-Flavor: Google' http://metadata.google.internal/computeMetadata/v1";
     let script = format!(
         "echo \"got $({ask}/instance/attributes/role) $({ask}/instance/machine-type) ${{#TOKEN}}\""
     );
@@ -156,14 +157,19 @@ fn a_private_service_answers_with_the_given_metadata_and_secrets() {
 #[test]
 fn the_sandbox_is_blamed_only_for_what_it_lacks() {
     let laptop = Laptop::new(Machine::offline());
-    let cause = |user, spec: Value| laptop.trial(user, &spec, "--json").failure().json()["sandbox_cause"].take();
+    let cause = |user, spec: Value| {
+        laptop.trial(user, &spec, "--json").failure().json()["sandbox_cause"].take()
+    };
     let of_script = |user, script| cause(user, json!({"runners": [shell("a.sh", script)]}));
     assert_eq!(of_script("", "cat /no/such/file"), Value::Null);
     for (found, expected) in [
         (of_script("", "curl -sS http://downloads.test"), "no network"),
         (of_script("", "systemctl start cron"), "--boot"),
         (of_script("", "mount -t tmpfs x /mnt"), "may not mount"),
-        (of_script("", "sysctl vm.swappiness=1 && echo 1 >/proc/sys/vm/swappiness"), "kernel's settings"),
+        (
+            of_script("", "sysctl vm.swappiness=1 && echo 1 >/proc/sys/vm/swappiness"),
+            "kernel's settings",
+        ),
         (of_script(AS_NOBODY, "chown daemon /tmp"), "no user but root"),
         (cause("", json!({"base": "plan9@4"})), "--any-machine"),
     ] {
@@ -174,11 +180,13 @@ fn the_sandbox_is_blamed_only_for_what_it_lacks() {
 #[test]
 fn steps_can_be_picked_and_a_shell_looks_around_afterwards() {
     let laptop = Laptop::new(Machine::offline());
-    let touch = |name: &str| shell(&format!("/opt/{name}.sh"), &format!("touch /{name}; test {name} != b"));
+    let touch =
+        |name: &str| shell(&format!("/opt/{name}.sh"), &format!("touch /{name}; test {name} != b"));
     let spec = json!({"set_ofi_cloud_rdma_tunables": true, "runners": [touch("a"), touch("b"), touch("c")]});
     let ran = |flags| {
         let steps = laptop.trial("", &spec, flags).success().json()["runs"][0]["steps"].take();
-        Vec::from_iter(steps.as_array().unwrap().iter().map(|it| it["id"].as_str().unwrap())).join(" ")
+        Vec::from_iter(steps.as_array().unwrap().iter().map(|it| it["id"].as_str().unwrap()))
+            .join(" ")
     };
     assert_eq!(ran("--json --only a.sh --only /opt/c.sh"), "runner:/opt/a.sh runner:/opt/c.sh");
     assert_eq!(ran("--json --skip b.sh --skip ofi"), "runner:/opt/a.sh runner:/opt/c.sh");

@@ -127,6 +127,7 @@ fn the_timeline_of_a_thousand_vms_shows_the_failed_one_on_the_first_screens() {
         rows.find(it => it.textContent.includes('z-last')).offsetTop < 2 * innerHeight,
         document.documentElement.scrollWidth <= innerWidth,
       ]</script>"#;
-    let page = fleet.author.write("page.html", page.replace("Content-Security-Policy", "none") + measure);
+    let page =
+        fleet.author.write("page.html", page.replace("Content-Security-Policy", "none") + measure);
     tools::chromium_dom(&fleet.author, &chromium, &page).says("<title>1000,true,true</title>");
 }

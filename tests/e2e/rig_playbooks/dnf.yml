@@ -1,7 +1,7 @@
 - hosts: all
   tasks:
   - {dnf: {name: 't-plain, t-exact-1', update_cache: true, lock_timeout: 60}, notify: note}
-  - yum: {name: [t-many-*, t-excluded=1, t-gone, t-parent, t-hints-a, t-virtual, t-stays-1], state: installed}
+  - yum: {name: [t-many-*, t-excluded-1, t-gone, t-parent, t-hints-a, t-virtual, t-stays-1], state: installed}
   - {dnf: {name: [t-second, t-missing]}, ignore_errors: true}
   - dnf: {name: t-down-1, allow_downgrade: true}
   - package: {name: [t-newest, t-second], state: latest}
@@ -12,7 +12,7 @@
   - dnf: {name: /srv/tasks/dnf/files/t-file-1.rpm}
   - {dnf: {name: /srv/tasks/dnf/unsigned/t-unsigned-1.rpm}, ignore_errors: true}
   - dnf: {name: /srv/tasks/dnf/unsigned/t-unsigned-1.rpm, disable_gpg_check: true}
-  - dnf: {name: [t-parent, t-missing, t-gone=1, t-plain=1], state: removed}
+  - dnf: {name: [t-parent, t-missing, t-gone-1, t-plain-1], state: removed}
   - yum_repository: {name: extra, description: Extra, baseurl: URL/dnf/extra, gpgkey: URL/extra.asc, gpgcheck: yes, enabled: no}
   - {dnf: {name: t-extra}, ignore_errors: true}
   - dnf: {name: t-extra, enablerepo: 'extra,nowhere', disablerepo: '*'}

@@ -37,9 +37,11 @@ fn however_it_is_stopped_it_leaves_no_node_held_and_goes_on_when_run_again() {
 
     // SIGKILL for every process: the update goes on under its hold, and each hold has an end.
     it.node(2).sh("touch /run/stall; rm /run/broken").success();
-    let rollout = it.start_rollout(&format!("{flags} --timeout 10m"));
+    let mut rollout = it.start_rollout(&format!("{flags} --timeout 10m"));
     it.await_update(2);
     it.sh("pkill -STOP '^(bootpack|srun)' && pkill -KILL '^(bootpack|srun)'");
+    // nsenter stops itself when its child is stopped.
+    rollout.kill().unwrap();
     drop(finish(rollout));
     let ends = it.sh(r"SLURM_TIME_FORMAT=%s scontrol -o show reservations |
         sed 's/.*EndTime=\([0-9]*\).* Nodes=\([^ ]*\).*/\2 \1/' | sort |

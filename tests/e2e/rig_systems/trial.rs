@@ -52,7 +52,12 @@ fn a_unit_a_reboot_and_a_secret_are_real_and_neither_the_host_nor_the_image_chan
         let result = tried.says(&format!("on {version} the unit saw 9 bytes")).json();
         assert_eq!((&result["state"], &result["reboots"]), (&json!("succeeded"), &json!(1)));
         let enabled = "/etc/systemd/system/multi-user.target.wants/site.service";
-        assert!(result["changes"].as_array().unwrap().contains(&json!({"path": enabled, "change": "added"})));
+        assert!(
+            result["changes"]
+                .as_array()
+                .unwrap()
+                .contains(&json!({"path": enabled, "change": "added"}))
+        );
         let left = format!(
             "find /etc /usr /var {:?} -cnewer /run/start -not -path '/var/tmp*'; pgrep -a 'systemd|sleep' | grep -v ^1",
             laptop.root

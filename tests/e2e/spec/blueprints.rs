@@ -107,7 +107,8 @@ fn a_plan_or_a_folder_does_not_need_the_bucket() {
     run_on("publish", "a.yaml", &text, &["--store", "folder"]).success();
     run_on("publish", "a.yaml", &text, &["--dry-run"]).failure().says("2 errors");
     let missing = text.replace("content: x", "source: absent");
-    run_on("plan", "a.yaml", missing, &[]).failure().says("1 error");
+    run_on("plan", "a.yaml", &missing, &[]).success().says("a placeholder stands for `source`");
+    run_on("publish", "a.yaml", missing, &["--store", "folder"]).failure().says("1 error");
 }
 
 #[test]

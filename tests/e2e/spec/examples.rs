@@ -46,7 +46,8 @@ fn the_schema_accepts_specs_and_refuses_mistakes() {
     specs.retain(|path| {
         !path.ends_with(".tfvars") && !fs::read_to_string(path).unwrap().contains("blueprint_name")
     });
-    let absent = author.write("absent.yaml", "runners: [{type: data, destination: /a, state: absent}]");
+    let absent =
+        author.write("absent.yaml", "runners: [{type: data, destination: /a, state: absent}]");
     specs.push(absent.display().to_string());
     validate(&specs).success();
 

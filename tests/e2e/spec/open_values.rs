@@ -28,10 +28,14 @@ fn plan_and_inspect_mark_what_is_open_and_publish_refuses_it() {
     let author = author!();
     author.write("b.yaml", BLUEPRINT);
     let plan = run(&author, "plan b.yaml").success().says("runner:__placeholder.fs.mount_runner__");
-    plan.says("-n __placeholder.fs.ip__").says("  `http_proxy` is left out: `vars.proxy` has no value");
+    plan.says("-n __placeholder.fs.ip__")
+        .says("  `http_proxy` is left out: `vars.proxy` has no value");
     let listed = run(&author, "plan b.yaml --json").success().json()["placeholders"].take();
     assert_eq!(listed.as_array().unwrap().len(), 5);
-    assert_eq!(run(&author, "inspect b.yaml --file a.sh").success().stdout, "ping __placeholder.fs.ip__");
+    assert_eq!(
+        run(&author, "inspect b.yaml --file a.sh").success().stdout,
+        "ping __placeholder.fs.ip__"
+    );
 
     run(&author, "publish b.yaml --store store").failure().says("is open");
     assert!(!author.path("store").exists());
@@ -43,16 +47,24 @@ fn outputs_come_from_terraform_s_json_and_from_files() {
     author.write("b.yaml", BLUEPRINT);
     let runner = json!({"type": "shell", "destination": "mount.sh", "content": "mount $(a)"});
     let output = |value| json!({"sensitive": false, "type": "string", "value": value});
-    author.write("one.json", json!({"mount_runner_fs": output(runner.clone()), "other": output(json!(1))}).to_string());
-    author.write("two.json", format!("\u{feff}{}", json!({"fs": output(json!({"ip": "10.0.0.2"}))})));
+    author.write(
+        "one.json",
+        json!({"mount_runner_fs": output(runner.clone()), "other": output(json!(1))}).to_string(),
+    );
+    author
+        .write("two.json", format!("\u{feff}{}", json!({"fs": output(json!({"ip": "10.0.0.2"}))})));
     author.write("play.txt", "- hosts: all\n  tasks: []\n");
     author.write("ip", "10.0.0.3\r\n");
-    let given = "b.yaml --vars proxy=p:1 --outputs one.json --outputs two.json --set fs.playbook=@play.txt";
+    let given =
+        "b.yaml --vars proxy=p:1 --outputs one.json --outputs two.json --set fs.playbook=@play.txt";
 
     let runners = run(&author, &format!("expand {given}")).success().json()["runners"].take();
     assert_eq!((&runners[0], &runners[1]["content"]), (&runner, &json!("ping 10.0.0.2")));
     assert_eq!(runners[2]["content"], "- hosts: all\n  tasks: []\n");
-    run(&author, &format!("plan {given} --set fs.ip=@ip")).success().says("-n 10.0.0.3\n").never_says("placeholder");
+    run(&author, &format!("plan {given} --set fs.ip=@ip"))
+        .success()
+        .says("-n 10.0.0.3\n")
+        .never_says("placeholder");
     run(&author, &format!("publish {given} --store store")).success();
 
     run(&author, "plan b.yaml --set fs.ip=@missing").failure().says("cannot read missing");

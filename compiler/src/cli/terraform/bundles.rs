@@ -85,7 +85,8 @@ impl Bundles {
     pub fn steps(&self) -> BTreeMap<String, String> {
         let mut steps = BTreeMap::new();
         for Compiled { manifest, .. } in &self.distinct {
-            let role = manifest.bundle.role.as_ref().map(|role| format!("{role}: ")).unwrap_or_default();
+            let role =
+                manifest.bundle.role.as_ref().map(|role| format!("{role}: ")).unwrap_or_default();
             for step in &manifest.steps {
                 let all = serde_json::json!([step.fingerprint(), step.when, step.policy]);
                 steps.insert(format!("{role}{}", step.id), Digest::of(all.to_string()).short());

@@ -80,7 +80,8 @@ struct Publisher<'a> {
 
 impl Publisher<'_> {
     fn compile(&self, path: &Path) -> Result<(Spec, Compiled)> {
-        let mut spec = SpecArgs { spec: path.to_owned(), ..self.args.spec.clone() }.load_for_no_bucket()?;
+        let mut spec =
+            SpecArgs { spec: path.to_owned(), ..self.args.spec.clone() }.load_for_no_bucket()?;
         if self.args.any_machine {
             spec.base.clear();
             spec.constraints = Default::default();
@@ -95,7 +96,8 @@ impl Publisher<'_> {
     fn publish(&self, bundle: Compiled, stub: &str) -> Result<Compiled> {
         let bundle = bundle.with_only(|step| self.args.selection.includes(step))?;
         let folder = self.folder.to_str().with_code(codes::LOCAL_FILE, || "TMPDIR is not UTF-8")?;
-        let store = parse_location(folder)?.join("store").join(&bundle.manifest.bundle.store_folder());
+        let store =
+            parse_location(folder)?.join("store").join(&bundle.manifest.bundle.store_folder());
         publish::upload(&Store::open(&store)?, &bundle, &self.signer)?;
         fs::write(self.folder.join(stub), &bundle.stub)
             .with_code(codes::LOCAL_FILE, || format!("cannot write to {folder}"))?;
@@ -155,7 +157,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
             Ok(if boot.stub_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
         }
         Outcome::BadImage(why) => {
-            bail_with!(codes::BAD_IMAGE, "cannot use the image {:?}: {why}", args.image.unwrap_or_default())
+            bail_with!(
+                codes::BAD_IMAGE,
+                "cannot use the image {:?}: {why}",
+                args.image.unwrap_or_default()
+            )
         }
         Outcome::Unavailable(why) => {
             let plan = Plan::new(&spec, &bundle.manifest.steps, bundle.playbooks);

@@ -40,7 +40,9 @@ impl Selection {
 fn is_named(step: &Step, name: &str) -> bool {
     let ids = [Some(step.id.clone()), step.action.task().map(|task| task.playbook_step())];
     ids.into_iter().flatten().any(|id| match id.strip_prefix(Step::RUNNER_PREFIX) {
-        Some(destination) => id == name || destination == name || destination.ends_with(&format!("/{name}")),
+        Some(destination) => {
+            id == name || destination == name || destination.ends_with(&format!("/{name}"))
+        }
         None => id == name || id.starts_with(&format!("{name}.")),
     })
 }

@@ -73,9 +73,12 @@ fn verdict(boot: &Boot, trial: &Trial) -> String {
     let reboots = reboots.unwrap_or_default();
     match state(boot) {
         State::Succeeded => format!("{what} succeeded{reboots}, in a sandbox that is now gone.\n"),
-        State::Rebooting => format!("{what} got as far as a reboot. With --boot, a trial goes on.\n"),
+        State::Rebooting => {
+            format!("{what} got as far as a reboot. With --boot, a trial goes on.\n")
+        }
         _ => {
-            let cause = sandbox_cause(boot, trial).map(|it| format!(" The likely cause is that {it}."));
+            let cause =
+                sandbox_cause(boot, trial).map(|it| format!(" The likely cause is that {it}."));
             format!("{what} failed{reboots}.{}\n", cause.unwrap_or_default())
         }
     }
@@ -85,10 +88,15 @@ fn verdict(boot: &Boot, trial: &Trial) -> String {
 pub fn sandbox_cause(boot: &Boot, trial: &Trial) -> Option<&'static str> {
     let runs = boot.status.iter().flat_map(|status| &status.runs);
     let failed = runs.filter(|run| run.report.state == State::Failed);
-    let said = failed.flat_map(|run| run.report.log_tail.iter().chain(&run.report.error).chain(&run.error_code));
+    let said = failed
+        .flat_map(|run| run.report.log_tail.iter().chain(&run.report.error).chain(&run.error_code));
     let said = said.map(String::as_str).collect::<Vec<_>>().join("\n");
     let causes = [
-        (true, "machine-unsuitable", "the sandbox is not the machine that the spec asks for: try --image, or --any-machine"),
+        (
+            true,
+            "machine-unsuitable",
+            "the sandbox is not the machine that the spec asks for: try --image, or --any-machine",
+        ),
         (true, "pass --secret", "the sandbox was not given that secret: try --secret NAME=VALUE"),
         (
             !trial.network,

@@ -34,7 +34,8 @@ impl Cgroup {
             earlier.for_each(|it| remove(&it.path()));
         }
         lock.lock_shared()?;
-        let own = all.join(format!("{PREFIX}{}-{:x}", process::id(), getrandom::u32().unwrap_or(0)));
+        let own =
+            all.join(format!("{PREFIX}{}-{:x}", process::id(), getrandom::u32().unwrap_or(0)));
         fs::create_dir(&own).context("cannot make a cgroup")?;
         let link = path(trial);
         let _ = fs::remove_file(&link);

@@ -49,11 +49,16 @@ impl Snapshot {
         for layer in layers {
             for entry in WalkDir::new(&layer.writes).min_depth(1).same_file_system(true) {
                 // The sandbox is still running, so a file can go away meanwhile.
-                let Ok((metadata, entry)) = entry.and_then(|it| Ok((it.metadata()?, it))) else { continue };
+                let Ok((metadata, entry)) = entry.and_then(|it| Ok((it.metadata()?, it))) else {
+                    continue;
+                };
                 let relative = entry.path().strip_prefix(&layer.writes)?;
                 let path = layer.folder.join(relative);
                 if !BOOTPACKS_OWN.iter().any(|own| path.starts_with(own)) {
-                    let covered = layer.lower.as_ref().and_then(|it| it.join(relative).symlink_metadata().ok());
+                    let covered = layer
+                        .lower
+                        .as_ref()
+                        .and_then(|it| it.join(relative).symlink_metadata().ok());
                     entries.insert(path, Entry { metadata, covered });
                 }
             }
@@ -80,7 +85,8 @@ impl Snapshot {
         for (path, entry) in before.0.iter().filter(|(path, _)| !self.0.contains_key(*path)) {
             changes.insert(path, (Change::Removed, entry.metadata.is_dir()));
         }
-        let is_systemds = |path: &Path| SYSTEMDS_OWN.iter().any(|own| path.to_string_lossy().starts_with(own));
+        let is_systemds =
+            |path: &Path| SYSTEMDS_OWN.iter().any(|own| path.to_string_lossy().starts_with(own));
         changes.retain(|path, _| !(with_systemd && is_systemds(path)));
         let listed = |(path, (change, is_folder)): (&PathBuf, _)| FileChange {
             path: format!("{}{}", path.display(), if is_folder { "/" } else { "" }),

@@ -17,7 +17,12 @@ pub const SYSTEMD_PATHS: [&str; 2] = ["usr/lib/systemd/systemd", "lib/systemd/sy
 const MOST_INDEXES: usize = 4;
 
 /// What has to be unpacked goes into `scratch`. Only root can keep the files' owners.
-pub fn open(image: &Path, scratch: &Path, keeps_owners: bool, needs_systemd: bool) -> Result<PathBuf> {
+pub fn open(
+    image: &Path,
+    scratch: &Path,
+    keeps_owners: bool,
+    needs_systemd: bool,
+) -> Result<PathBuf> {
     let mut root = image.canonicalize()?;
     if !root.is_dir() {
         unpack(&root, &scratch.join("tarball"), keeps_owners, false)?;
@@ -37,16 +42,22 @@ pub fn open(image: &Path, scratch: &Path, keeps_owners: bool, needs_systemd: boo
     {
         root = only.path();
     }
-    let has = |paths: [&str; 2]| paths.iter().any(|path| root.join(path).symlink_metadata().is_ok());
-    ensure!(has(["usr/bin/bash", "bin/bash"]), "it has no /bin/bash, so it is no system that a stub can run on");
+    let has =
+        |paths: [&str; 2]| paths.iter().any(|path| root.join(path).symlink_metadata().is_ok());
+    ensure!(
+        has(["usr/bin/bash", "bin/bash"]),
+        "it has no /bin/bash, so it is no system that a stub can run on"
+    );
     ensure!(!needs_systemd || has(SYSTEMD_PATHS), "it has no systemd for --boot to start");
     Ok(root)
 }
 
 /// The layers of what `docker save` or `podman save` wrote, lowest first. `None` for anything else.
 fn layers(folder: &Path) -> Result<Option<Vec<PathBuf>>> {
-    let read = |path: &Path| anyhow::Ok(serde_json::from_slice::<Value>(&fs::read(folder.join(path))?)?);
-    let blob = |entry: &Value| Some(Path::new("blobs").join(entry["digest"].as_str()?.replace(':', "/")));
+    let read =
+        |path: &Path| anyhow::Ok(serde_json::from_slice::<Value>(&fs::read(folder.join(path))?)?);
+    let blob =
+        |entry: &Value| Some(Path::new("blobs").join(entry["digest"].as_str()?.replace(':', "/")));
     if folder.join("manifest.json").is_file() {
         let mut images = read("manifest.json".as_ref())?;
         let count = images.as_array().map_or(0, Vec::len);
@@ -59,7 +70,8 @@ fn layers(folder: &Path) -> Result<Option<Vec<PathBuf>>> {
     let mut document = read("index.json".as_ref())?;
     for _ in 0..MOST_INDEXES {
         let Some(listed) = document["manifests"].as_array() else { break };
-        let fits = |it: &&Value| it["platform"]["architecture"].as_str().is_none_or(|arch| arch == own);
+        let fits =
+            |it: &&Value| it["platform"]["architecture"].as_str().is_none_or(|arch| arch == own);
         let chosen = listed.iter().find(fits).and_then(blob);
         document = read(&chosen.with_context(|| format!("it has no image for {own}"))?)?;
     }
@@ -97,7 +109,8 @@ fn unpack(tarball: &Path, folder: &Path, keeps_owners: bool, is_layer: bool) -> 
         }
         Ok(())
     };
-    thread::scope(|scope| scope.spawn(confined).join()).map_err(|_| anyhow!("unpacking it failed"))?
+    thread::scope(|scope| scope.spawn(confined).join())
+        .map_err(|_| anyhow!("unpacking it failed"))?
 }
 
 /// A layer marks what it removes from those below. `own` are its own paths so far.
@@ -107,7 +120,10 @@ fn remove_as_marked(path: &Path, own: &HashSet<PathBuf>) -> Result<bool> {
         None => return Ok(false),
         Some(".wh..opq") => {
             let siblings = path.with_file_name("").read_dir().into_iter().flatten().flatten();
-            siblings.map(|it| it.path()).filter(|it| !own.contains(it)).try_for_each(|it| remove(&it))?;
+            siblings
+                .map(|it| it.path())
+                .filter(|it| !own.contains(it))
+                .try_for_each(|it| remove(&it))?;
         }
         Some(removed) => remove(&path.with_file_name(removed))?,
     }

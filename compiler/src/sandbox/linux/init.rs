@@ -64,7 +64,8 @@ const LONGEST_BOOT: Duration = Duration::from_secs(120);
 
 pub fn run(trial: &Trial) -> Result<()> {
     let mut channel = Channel::new(io::stdout().as_fd().try_clone_to_owned()?.into());
-    let started = confine(trial).and_then(|()| if trial.systemd { start_systemd() } else { Ok(()) });
+    let started =
+        confine(trial).and_then(|()| if trial.systemd { start_systemd() } else { Ok(()) });
     let ready: Ready = started.map_err(|error| format!("{error:#}"));
     channel.send(&ready)?;
     while let Some(request) = channel.receive().filter(|_| ready.is_ok()) {
@@ -96,7 +97,8 @@ fn confine(trial: &Trial) -> Result<()> {
     // A user namespace that shares the host's network may not; /sys then stays empty.
     let _ = mount_at("sys", "sysfs", flags | MsFlags::MS_RDONLY);
     if trial.systemd {
-        fs::write(cgroup::path(trial).join("cgroup.procs"), "0").context("cannot enter a cgroup")?;
+        fs::write(cgroup::path(trial).join("cgroup.procs"), "0")
+            .context("cannot enter a cgroup")?;
         unshare(CloneFlags::CLONE_NEWCGROUP)?;
         mount_at("sys/fs/cgroup", "cgroup2", flags)?;
         mount_at("run", "tmpfs", MsFlags::MS_NODEV)?;

@@ -57,7 +57,11 @@ impl<'a> Machine<'a> {
             if let Some(done) = self.run(argv, Output::Shown)? {
                 return Ok(done.success);
             }
-            ensure_with!(self.trial.systemd, codes::SANDBOX_FAILED, "the sandbox's process 1 has ended");
+            ensure_with!(
+                self.trial.systemd,
+                codes::SANDBOX_FAILED,
+                "the sandbox's process 1 has ended"
+            );
             ensure_with!(
                 self.reboots < MOST_REBOOTS,
                 codes::SANDBOX_FAILED,
@@ -81,7 +85,9 @@ impl ProcessOne {
         let (started, outcome) = mpsc::channel();
         // A thread can make only one namespace for its children, and each boot needs a new one.
         let waiter = thread::spawn(move || {
-            let child = unshare(CloneFlags::CLONE_NEWPID).map_err(Into::into).and_then(|()| command.spawn());
+            let child = unshare(CloneFlags::CLONE_NEWPID)
+                .map_err(Into::into)
+                .and_then(|()| command.spawn());
             drop(command);
             match child {
                 Ok(mut child) => _ = started.send(Ok(child.id())).map(|()| child.wait()),

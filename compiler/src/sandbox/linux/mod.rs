@@ -71,7 +71,9 @@ pub fn run_stage(args: &StageArgs) -> Result<()> {
 }
 
 fn build(trial: &Trial) -> Result<Outcome> {
-    let unprivileged = match enter_namespaces(trial).and_then(|it| root::make_scratch(trial).map(|()| it)) {
+    let unprivileged = match enter_namespaces(trial)
+        .and_then(|it| root::make_scratch(trial).map(|()| it))
+    {
         Ok(true) if trial.systemd => {
             let (reason, help) = ("--boot needs root".to_owned(), "run it with sudo".to_owned());
             return Ok(Outcome::Unavailable(Unavailable { reason, help }));
@@ -100,13 +102,15 @@ fn run(trial: &Trial, root: &Root, mut machine: Machine, unprivileged: bool) -> 
     let (boot, boot_earlier) = (["bash", &stub], ["bash", &earlier]);
     machine.run(&["bash", "-c", &network::names_script(trial)], Output::Captured)?;
     let mut before = Snapshot::take(&root.layers)?;
-    let is_of_earlier = trial.has_earlier && !machine.run_through_reboots(&boot_earlier, &boot_earlier)?;
+    let is_of_earlier =
+        trial.has_earlier && !machine.run_through_reboots(&boot_earlier, &boot_earlier)?;
     let stub_succeeded = if is_of_earlier {
         false
     } else if trial.has_earlier {
         before = Snapshot::take(&root.layers)?;
         note!("\nThe earlier spec has booted. The update follows.");
-        machine.run_through_reboots(&["bootpack-vm", "update", "--reboot", "--stub", &stub], &boot)?
+        machine
+            .run_through_reboots(&["bootpack-vm", "update", "--reboot", "--stub", &stub], &boot)?
     } else {
         machine.run_through_reboots(&boot, &boot)?
     };
@@ -117,7 +121,14 @@ fn run(trial: &Trial, root: &Root, mut machine: Machine, unprivileged: bool) -> 
         note!("\nThis is a shell in the sandbox. `exit` ends the trial.");
         machine.run(&["bash"], Output::Interactive)?;
     }
-    Ok(Boot { stub_succeeded, is_of_earlier, reboots: machine.reboots, status, changes, unprivileged })
+    Ok(Boot {
+        stub_succeeded,
+        is_of_earlier,
+        reboots: machine.reboots,
+        status,
+        changes,
+        unprivileged,
+    })
 }
 
 /// Returns whether it took a user namespace.

@@ -26,7 +26,11 @@ pub fn raise() -> Result<()> {
     })
 }
 
-fn configure(interface: &str, call: libc::Ioctl, fill: impl FnOnce(&mut libc::ifreq)) -> Result<()> {
+fn configure(
+    interface: &str,
+    call: libc::Ioctl,
+    fill: impl FnOnce(&mut libc::ifreq),
+) -> Result<()> {
     let socket = socket(AddressFamily::Inet, SockType::Datagram, SockFlag::empty(), None)?;
     // SAFETY: ifreq is plain C data, for which all zeroes is a valid value.
     let mut request: libc::ifreq = unsafe { mem::zeroed() };
@@ -41,7 +45,11 @@ fn configure(interface: &str, call: libc::Ioctl, fill: impl FnOnce(&mut libc::if
 pub fn names_script(trial: &Trial) -> String {
     let resolver = fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
     match trial.network {
-        true => format!("rm -f /etc/resolv.conf; printf %s {} >/etc/resolv.conf", shell_word(&resolver)),
-        false => format!("printf '\\n{METADATA_ADDRESS} metadata.google.internal metadata\\n' >>/etc/hosts"),
+        true => {
+            format!("rm -f /etc/resolv.conf; printf %s {} >/etc/resolv.conf", shell_word(&resolver))
+        }
+        false => format!(
+            "printf '\\n{METADATA_ADDRESS} metadata.google.internal metadata\\n' >>/etc/hosts"
+        ),
     }
 }

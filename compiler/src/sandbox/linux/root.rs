@@ -68,10 +68,12 @@ impl Root {
     pub fn assemble(trial: &Trial, system: &Path, unprivileged: bool) -> Result<Self> {
         let (path, scratch, system) = (path(trial), scratch(trial), system.to_owned());
         let layers = vec![Layer { folder: "/".into(), writes: path.clone(), lower: None }];
-        let mut root = Self { layers, system, path, scratch, host_mounts: Mounts::read()?, unprivileged };
+        let mut root =
+            Self { layers, system, path, scratch, host_mounts: Mounts::read()?, unprivileged };
         tmpfs(&root.path)?;
         let is_host = root.system == Path::new("/");
-        let lacking = |(name, _): &(&str, u32)| is_host || root.system.join(name).symlink_metadata().is_err();
+        let lacking =
+            |(name, _): &(&str, u32)| is_host || root.system.join(name).symlink_metadata().is_err();
         for (name, mode) in FRESH.into_iter().chain(PRIVATE.into_iter().filter(lacking)) {
             make_folder(&root.path.join(name), mode)?;
         }
@@ -157,7 +159,11 @@ impl Root {
             MsFlags::MS_NODEV,
             Some(&*options),
         )?;
-        self.layers.push(Layer { folder: self.seen_as(host), writes, lower: Some(host.to_owned()) });
+        self.layers.push(Layer {
+            folder: self.seen_as(host),
+            writes,
+            lower: Some(host.to_owned()),
+        });
         Ok(())
     }
 
@@ -199,7 +205,10 @@ fn take_ownership(host: &Path, seen_as: &Path, writes: &Path) {
         }
         _ => depth_of(path) <= 4,
     };
-    let walk = WalkDir::new(host).min_depth(1).into_iter().filter_entry(|e| wanted(&seen_as.join(relative(e.path()))));
+    let walk = WalkDir::new(host)
+        .min_depth(1)
+        .into_iter()
+        .filter_entry(|e| wanted(&seen_as.join(relative(e.path()))));
     for entry in walk.flatten() {
         let copy = writes.join(relative(entry.path()));
         // What cannot be copied stays visible, and read-only.

@@ -57,7 +57,8 @@ pub fn start(trial: &Trial) -> Result<Vec<(String, String)>> {
     let has_values = !trial.metadata.is_empty() || !trial.secrets.is_empty();
     if !trial.network || has_values || trial.systemd || trial.has_earlier {
         let address = if trial.network { (Ipv4Addr::LOCALHOST, 0) } else { (METADATA_ADDRESS, 80) };
-        let server = Server::http(address).map_err(|error| anyhow!("cannot serve metadata: {error}"))?;
+        let server =
+            Server::http(address).map_err(|error| anyhow!("cannot serve metadata: {error}"))?;
         variables.insert("GCE_METADATA_HOST", server.server_addr().to_string());
         variables.insert("BOOTPACK_API_ENDPOINT", format!("http://{}", server.server_addr()));
         let services = Services::new(trial);
@@ -68,10 +69,15 @@ pub fn start(trial: &Trial) -> Result<Vec<(String, String)>> {
 
 impl Services {
     fn new(trial: &Trial) -> Self {
-        let path = |key: &String| if key.contains('/') { key.clone() } else { format!("{ATTRIBUTES}{key}") };
+        let path = |key: &String| {
+            if key.contains('/') { key.clone() } else { format!("{ATTRIBUTES}{key}") }
+        };
         let given = trial.metadata.iter().map(|(key, value)| (path(key), value.clone()));
         let defaults = DEFAULTS.map(|(path, value)| (path.to_owned(), value.to_owned()));
-        Self { metadata: defaults.into_iter().chain(given).collect(), secrets: trial.secrets.clone() }
+        Self {
+            metadata: defaults.into_iter().chain(given).collect(),
+            secrets: trial.secrets.clone(),
+        }
     }
 
     fn answer(&self, request: Request) {
@@ -81,14 +87,17 @@ impl Services {
             (Some(path), _) if path.starts_with("instance/guest-attributes") => {
                 (403, "Guest attributes endpoint access is disabled.".to_owned())
             }
-            (Some(_), _) if !has_flavor => (403, "Missing Metadata-Flavor:Google header.".to_owned()),
+            (Some(_), _) if !has_flavor => {
+                (403, "Missing Metadata-Flavor:Google header.".to_owned())
+            }
             _ if *request.method() != Method::Get => (403, String::new()),
             (Some(path), _) => self.value(path, query).map_or((404, String::new()), |it| (200, it)),
             (None, Some(version)) => self.secret(version.trim_start_matches("/v1/")),
             (None, None) => (404, String::new()),
         };
         let flavor = Header::from_bytes("Metadata-Flavor", "Google").expect("a fixed header");
-        let _ = request.respond(Response::from_string(body).with_status_code(status).with_header(flavor));
+        let _ = request
+            .respond(Response::from_string(body).with_status_code(status).with_header(flavor));
     }
 
     /// A path that ends with a slash lists what is below it.
@@ -96,11 +105,13 @@ impl Services {
         if !path.ends_with('/') {
             return self.metadata.get(path).cloned();
         }
-        let below = self.metadata.iter().filter_map(|(key, value)| Some((key.strip_prefix(path)?, value)));
+        let below =
+            self.metadata.iter().filter_map(|(key, value)| Some((key.strip_prefix(path)?, value)));
         if query.contains("recursive=true") && path.ends_with("attributes/") {
             return Some(json!(BTreeMap::from_iter(below)).to_string());
         }
-        let mut names: Vec<_> = below.filter_map(|(key, _)| key.split_inclusive('/').next()).collect();
+        let mut names: Vec<_> =
+            below.filter_map(|(key, _)| key.split_inclusive('/').next()).collect();
         names.dedup();
         Some(names.iter().map(|name| format!("{name}\n")).collect())
     }
@@ -110,10 +121,16 @@ impl Services {
         let secret = version.rsplit_once("/versions/").map_or(version, |(secret, _)| secret);
         let name = secret.rsplit('/').next().unwrap_or(secret);
         match [version, secret, name].iter().find_map(|it| self.secrets.get(*it)) {
-            Some(value) => (200, json!({"payload": {"data": BASE64_STANDARD.encode(value)}}).to_string()),
+            Some(value) => {
+                (200, json!({"payload": {"data": BASE64_STANDARD.encode(value)}}).to_string())
+            }
             None => {
                 let message = format!("the trial has no such secret: pass --secret {name}=VALUE");
-                (404, json!({"error": {"code": 404, "status": "NOT_FOUND", "message": message}}).to_string())
+                (
+                    404,
+                    json!({"error": {"code": 404, "status": "NOT_FOUND", "message": message}})
+                        .to_string(),
+                )
             }
         }
     }

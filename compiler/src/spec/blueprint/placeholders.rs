@@ -30,7 +30,11 @@ struct Filler<'a> {
 }
 
 /// Returns one sentence for each value that is not the real one.
-pub fn fill_with_placeholders(settings: &mut Node, folder: &Path, report: &mut Report) -> Vec<String> {
+pub fn fill_with_placeholders(
+    settings: &mut Node,
+    folder: &Path,
+    report: &mut Report,
+) -> Vec<String> {
     let mut filler = Filler { folder, report, noted: Vec::new(), uses: HashMap::new() };
     if let Value::Map(entries) = &mut settings.value {
         entries.retain_mut(|Entry { key, node, .. }| match &**key {
@@ -55,7 +59,9 @@ impl Filler<'_> {
 
     /// Returns false for a value that must be left out, since no text could stand for it.
     fn keeps(&mut self, name: &str, node: &Node) -> bool {
-        first_open(node).inspect(|(open, span)| self.note(&format!("{name} is left out"), open, *span)).is_none()
+        first_open(node)
+            .inspect(|(open, span)| self.note(&format!("{name} is left out"), open, *span))
+            .is_none()
     }
 
     fn runner(&mut self, mut runner: Node) -> Node {
@@ -86,7 +92,9 @@ impl Filler<'_> {
         entries.retain_mut(|Entry { key, node, .. }| {
             let text = match (&**key, &node.value) {
                 ("type", Value::Open(_)) => "shell".to_owned(),
-                ("content", Value::Open(open)) if !open.placeholder.contains(char::is_whitespace) => {
+                ("content", Value::Open(open))
+                    if !open.placeholder.contains(char::is_whitespace) =>
+                {
                     whole_file(open, is_playbook)
                 }
                 ("content" | "destination" | "args", Value::Open(open)) => open.placeholder.clone(),
@@ -106,7 +114,8 @@ impl Filler<'_> {
     /// A local file may be written by Terraform, or lie on the machine that deploys.
     fn unknown_source(&self, source: &Node) -> Option<Rc<Open>> {
         let Some(path) = source.scalar() else { return Some(first_open(source)?.0) };
-        let path = Some(self.folder.join(path)).filter(|found| !path.contains("://") && !found.exists())?;
+        let path = Some(self.folder.join(path))
+            .filter(|found| !path.contains("://") && !found.exists())?;
         let remedy = format!("a relative path starts at {:?}", self.folder);
         Some(Open::new("file", format!("{path:?} does not exist"), remedy).into())
     }

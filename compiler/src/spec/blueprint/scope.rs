@@ -118,7 +118,8 @@ impl Blueprint<'_> {
                     Value::Open(open) => &open.placeholder,
                     _ => part.scalar().unwrap_or_default(),
                 });
-                Value::Open(Rc::new(first.and(opens.map(|(open, _)| &**open), text.collect()))).at(place)
+                Value::Open(Rc::new(first.and(opens.map(|(open, _)| &**open), text.collect())))
+                    .at(place)
             }
             None => self.join(&parts, span),
         }
@@ -163,10 +164,20 @@ impl Blueprint<'_> {
             let guess =
                 nearest(name, known).map(|near| format!("did you mean `vars.{near}`? If not, "));
             let remedy = guess.unwrap_or_default() + &remedy;
-            return open(&format!("vars.{name}"), format!("`vars.{name}` is not declared"), remedy, span);
+            return open(
+                &format!("vars.{name}"),
+                format!("`vars.{name}` is not declared"),
+                remedy,
+                span,
+            );
         };
         if entry.node.is_null() {
-            return open(&format!("vars.{name}"), format!("`vars.{name}` has no value"), remedy, span);
+            return open(
+                &format!("vars.{name}"),
+                format!("`vars.{name}` has no value"),
+                remedy,
+                span,
+            );
         }
         if let Some(node) = self.state.evaluated.get(name) {
             return node.clone();
@@ -210,7 +221,12 @@ impl Blueprint<'_> {
         }
         if self.module_ids.contains(&module) {
             let reason = format!("`{name}` is known only once that module is deployed");
-            return open(&name, reason, format!("pass it with `--set {name}=…` or --outputs"), span);
+            return open(
+                &name,
+                reason,
+                format!("pass it with `--set {name}=…` or --outputs"),
+                span,
+            );
         }
         let hint = match nearest(module, self.module_ids.iter().copied().chain(["vars"])) {
             Some(near) => format!("did you mean `{near}.{output}`?"),

@@ -45,9 +45,13 @@ pub const PUBLISHING: &[Key] = &[
     key("bundle_stage", Choice(BUNDLE_STAGES), "boot for VMs, or image for an image build.")
         .details("See [Images](images.md).")
         .or("boot"),
-    key("accepted_findings", TextMap, "Findings that `inspect --fail-on` lets pass, each with a reason.")
-        .details("See [Review](review.md#accepting-a-finding).")
-        .or_empty(),
+    key(
+        "accepted_findings",
+        TextMap,
+        "Findings that `inspect --fail-on` lets pass, each with a reason.",
+    )
+    .details("See [Review](review.md#accepting-a-finding).")
+    .or_empty(),
 ];
 
 pub const REQUIREMENTS: &[Key] = &[

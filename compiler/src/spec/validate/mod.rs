@@ -58,7 +58,8 @@ impl Validator<'_> {
             Some("image") => BundleStage::Image,
             _ => BundleStage::Boot,
         };
-        let (base, constraints, options, runners, carried_keys, pins, file, review) = Default::default();
+        let (base, constraints, options, runners, carried_keys, pins, file, review) =
+            Default::default();
         let mut spec = Spec {
             key,
             stage,

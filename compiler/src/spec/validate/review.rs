@@ -12,7 +12,9 @@ impl Validator<'_> {
         let runners = settings.get("runners").map(Node::flattened).unwrap_or_default();
         for runner in runners.into_iter().filter(|it| it.span.source == settings.span.source) {
             let destination = runner.get("destination").and_then(Node::scalar);
-            review.lines.extend(destination.map(|it| (it.to_owned(), self.report.line_of(runner.span))));
+            review
+                .lines
+                .extend(destination.map(|it| (it.to_owned(), self.report.line_of(runner.span))));
         }
         let Some(accepted) = field(settings, "accepted_findings") else { return review };
         if !matches!(accepted.node.value, Value::Map(_)) {
@@ -24,9 +26,16 @@ impl Validator<'_> {
             match text.map(str::trim) {
                 Some("") => {
                     let hint = "say why this finding is acceptable";
-                    self.reject::<()>(codes::INVALID_VALUE, reason, "is accepted with no reason", hint);
+                    self.reject::<()>(
+                        codes::INVALID_VALUE,
+                        reason,
+                        "is accepted with no reason",
+                        hint,
+                    );
                 }
-                text => review.accepted_findings.extend(text.map(|it| (entry.key.to_string(), it.into()))),
+                text => review
+                    .accepted_findings
+                    .extend(text.map(|it| (entry.key.to_string(), it.into()))),
             }
         }
         review

@@ -78,7 +78,10 @@ impl<'a> Comparison<'a> {
             ),
         ];
         let object = |(name, source)| Wanted { stored: stored.get(&name).cloned(), name, source };
-        let note = bundle.note.iter().map(|it| (layout::note(&bundle.digest, &it.blob.sha256), Some(it.clone())));
+        let note = bundle
+            .note
+            .iter()
+            .map(|it| (layout::note(&bundle.digest, &it.blob.sha256), Some(it.clone())));
         let wanted: Vec<_> = blobs.chain(note).chain(files).map(object).collect();
         let mut comparison =
             Self { store, bundle, lacking: Vec::new(), intact: Vec::new(), matches, lock };

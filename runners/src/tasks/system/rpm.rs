@@ -45,7 +45,6 @@ impl Package {
     /// Whether `pattern` fits the name, alone or with the version, release or architecture.
     pub fn is_named_by(&self, pattern: &str) -> bool {
         let Self { name, version, arch, .. } = self;
-        let pattern = &pattern.replacen('=', "-", 1);
         let fixed_start = pattern.split(['*', '?']).next().unwrap_or_default();
         if !fixed_start.starts_with(name) && !name.starts_with(fixed_start) {
             return false;

@@ -38,7 +38,7 @@ pub fn lower(arguments: &mut Arguments, context: &mut ModuleContext) -> Result<D
         } else if let Some(group) = name.strip_prefix('@') {
             dnf.names.push(format!("@{}", word("the group", group.to_owned(), " ._-")?));
         } else {
-            let others = if name == "*" && !is_everything { "" } else { "+._-:~^*?=" };
+            let others = if name == "*" && !is_everything { "" } else { "+._-:~^*?" };
             dnf.names.push(word("the package", name, others)?);
         }
     }
