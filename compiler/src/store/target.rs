@@ -97,15 +97,14 @@ impl TargetArgs {
     }
 }
 
+fn not_a_stub(text: &str) -> String {
+    format!("{} is not a bootpack stub, a gs:// URL or a folder in a store", printable(text))
+}
+
 impl Target {
     /// A stub file, or a `gs://` URL or folder in a store.
     pub fn from_ref(text: &str) -> Result<Self> {
-        Self::try_ref(text, false)?.with_code(codes::BAD_TARGET, || {
-            format!(
-                "{} is not a bootpack stub, a gs:// URL or a folder in a store",
-                printable(text)
-            )
-        })
+        Self::try_ref(text, false)?.with_code(codes::BAD_TARGET, || not_a_stub(text))
     }
 
     /// `None` for what is no stub and no place in a store.
@@ -145,6 +144,14 @@ impl Target {
             }
             target.stub = Some(GivenStub { bytes, pins });
         }
+        // A spec may start with `#!`, but a file that is named as a script is not meant as one.
+        let is_script = !is_spec && path.extension().is_some_and(|ending| ending == "sh");
+        ensure_with!(
+            target.bundle.is_some() || !is_script,
+            codes::BAD_TARGET,
+            "{}",
+            not_a_stub(text)
+        );
         Ok(target.bundle.is_some().then_some(target))
     }
 

@@ -50,8 +50,13 @@ fn sarif_is_valid_and_points_at_the_lines() {
     let results = |args: &[&str]| {
         let log = author.run(&[args, &["my dir/a.yaml", "--sarif"]].concat()).success();
         let file = author.write("log.sarif", &log.stdout);
-        Finished::of(author.program(&validator).arg("--schemafile").args([&schema, &file]))
-            .success();
+        Finished::of(
+            author
+                .program(&validator)
+                .args(["--regex-variant", "nonunicode", "--schemafile"])
+                .args([&schema, &file]),
+        )
+        .success();
         log.json()["runs"][0]["results"].take()
     };
     let line = |it: &Value| it["locations"][0]["physicalLocation"]["region"]["startLine"].clone();
@@ -69,7 +74,7 @@ fn sarif_is_valid_and_points_at_the_lines() {
     assert_eq!(found[1]["suppressions"][0]["justification"], "ours");
 
     let problems = results(&["check"]);
-    assert_eq!((column(&problems, "level"), line(&problems[0])), (vec!["warning"], json!(8)));
+    assert_eq!((column(&problems, "level"), line(&problems[1])), (vec!["warning"; 2], json!(8)));
     author.run(&["check", "my dir/a.yaml", "--strict"]).failure().says("not ok with --strict");
 }
 

@@ -36,7 +36,7 @@ impl Laptop {
 
 #[test]
 fn the_readme_s_example_shows_results_times_and_files() {
-    let laptop = Laptop::new(Machine::offline());
+    let laptop = Laptop::new(Machine::offline_for_trials());
     let spec = fs::read(tools::checkout().join("examples/hello.yaml")).unwrap();
     let (spec, bootpack) =
         (laptop.author.write("hello.yaml", spec), laptop.author.path("bootpack"));
@@ -55,7 +55,7 @@ fn the_readme_s_example_shows_results_times_and_files() {
 
 #[test]
 fn root_and_an_ordinary_user_see_the_same_changes_and_the_host_none() {
-    let laptop = Laptop::new(Machine::offline());
+    let laptop = Laptop::new(Machine::offline_for_trials());
     laptop
         .machine
         .sh("echo host >/etc/edited; echo host >/etc/doomed; echo host >/etc/opened")
@@ -107,7 +107,7 @@ fn the_sandbox_has_no_disks_no_kernel_settings_and_no_network_unless_asked() {
 
 #[test]
 fn a_failure_or_a_reboot_ends_the_trial_and_is_shown() {
-    let laptop = Laptop::new(Machine::offline());
+    let laptop = Laptop::new(Machine::offline_for_trials());
     let failing = json!({"runners": [shell("bad.sh", "exit 3"), shell("next.sh", "true")]});
     laptop.trial("", &failing, "").failure().says("FAILED").says("1 step not reached");
 
@@ -121,7 +121,7 @@ fn a_failure_or_a_reboot_ends_the_trial_and_is_shown() {
 
 #[test]
 fn without_a_sandbox_it_shows_the_plan_and_runs_nothing() {
-    let laptop = Laptop::new(Machine::offline());
+    let laptop = Laptop::new(Machine::offline_for_trials());
     // Under chroot, an ordinary user may not make a user namespace.
     let confined =
         "mkdir /run/jail && mount --rbind / /run/jail && chroot --userspec 65534:65534 /run/jail";
@@ -139,7 +139,7 @@ fn without_a_sandbox_it_shows_the_plan_and_runs_nothing() {
 
 #[test]
 fn a_private_service_answers_with_the_given_metadata_and_secrets() {
-    let laptop = Laptop::new(Machine::offline());
+    let laptop = Laptop::new(Machine::offline_for_trials());
     let ask =
         "curl -sf -H 'Metadata-Flavor: Google' http://metadata.google.internal/computeMetadata/v1";
     let script = format!(
@@ -156,7 +156,7 @@ fn a_private_service_answers_with_the_given_metadata_and_secrets() {
 
 #[test]
 fn the_sandbox_is_blamed_only_for_what_it_lacks() {
-    let laptop = Laptop::new(Machine::offline());
+    let laptop = Laptop::new(Machine::offline_for_trials());
     let cause = |user, spec: Value| {
         laptop.trial(user, &spec, "--json").failure().json()["sandbox_cause"].take()
     };
@@ -179,7 +179,7 @@ fn the_sandbox_is_blamed_only_for_what_it_lacks() {
 
 #[test]
 fn steps_can_be_picked_and_a_shell_looks_around_afterwards() {
-    let laptop = Laptop::new(Machine::offline());
+    let laptop = Laptop::new(Machine::offline_for_trials());
     let touch =
         |name: &str| shell(&format!("/opt/{name}.sh"), &format!("touch /{name}; test {name} != b"));
     let spec = json!({"set_ofi_cloud_rdma_tunables": true, "runners": [touch("a"), touch("b"), touch("c")]});
@@ -198,7 +198,7 @@ fn steps_can_be_picked_and_a_shell_looks_around_afterwards() {
 
 #[test]
 fn an_earlier_spec_boots_first_and_only_the_update_is_shown() {
-    let laptop = Laptop::new(Machine::offline());
+    let laptop = Laptop::new(Machine::offline_for_trials());
     let version = |text: &str| {
         let file = json!({"type": "data", "destination": "/etc/app.conf", "content": text});
         json!({"runners": [shell("install.sh", "mkdir /opt/app"), file]})

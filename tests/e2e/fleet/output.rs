@@ -121,7 +121,7 @@ fn the_timeline_of_a_thousand_vms_shows_the_failed_one_on_the_first_screens() {
     fleet.add_reporting_vm("z-last", "failed", failure("runner:mount.sh", &[]));
     let page = fleet.look("stub.sh", &["--html"]).failure().stdout;
     let measure = r#"<script>
-      const rows = [...document.querySelectorAll('.row')];
+      const rows = [...document.querySelectorAll('.row:not(.axis)')];
       document.title = [
         rows.length,
         rows.find(it => it.textContent.includes('z-last')).offsetTop < 2 * innerHeight,

@@ -31,7 +31,7 @@ struct Laptop {
 impl Laptop {
     fn with_root(name: &str) -> Option<Self> {
         let root = tools::cached(&format!("guest/{name}/root"))?.display().to_string();
-        Some(Self { machine: Machine::offline(), author: author!(), root })
+        Some(Self { machine: Machine::offline_for_trials(), author: author!(), root })
     }
 
     fn trial(&self, spec: &str, flags: &str) -> Finished {
@@ -87,7 +87,7 @@ fn a_tarball_and_a_saved_container_image_serve_as_the_root() {
 
     laptop.trial(spec, "--image /made/root.tgz").success().says("saw Debia gone.");
     for saved in ["/made/oci.tar", "/made/saved"] {
-        laptop.trial(spec, &format!("--image {saved}")).success().says("saw upper.");
+        laptop.trial(spec, &format!("--image {saved}")).success().says("saw upper .");
     }
     assert!(!laptop.machine.exists("/made/escaped"));
     for (image, cause) in [

@@ -12,13 +12,14 @@ use crate::{Finished, author, tools};
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// What could reach past the namespaces to the real machine.
-const DROPPED: &str = "-mknod,-sys_module,-sys_time,-sys_rawio,-net_admin,-dac_read_search";
+const DROPPED: &str = "-mknod,-sys_module,-sys_time,-sys_rawio,-dac_read_search";
 
 /// Keeps its disk across [`Machine::reboot`], and sees every [`crate::Author`]'s folder read-only.
 pub struct Machine {
     power: Power,
     env: Vec<(String, String)>,
     disk: TempDir,
+    may_configure_networks: bool,
 }
 
 struct Power {
@@ -37,6 +38,13 @@ impl Machine {
         Self::start::<&str, &str>([])
     }
 
+    /// As [`Self::offline`], for `bootpack try`, which sets up the network of its own sandbox.
+    pub fn offline_for_trials() -> Self {
+        let mut machine = Self::offline();
+        machine.may_configure_networks = true;
+        machine
+    }
+
     /// With its disk in `folder` rather than in memory.
     pub fn start_in<K: ToString, V: ToString>(
         folder: &Path,
@@ -45,7 +53,12 @@ impl Machine {
         tools::require_isolation();
         let env: Vec<_> = env.into_iter().map(|(k, v)| (k.to_string(), v.to_string())).collect();
         let disk = TempDir::with_prefix_in("bootpack-machine-", folder).unwrap();
-        Self { power: Power::on(disk.path(), has_cloud(&env)), env, disk }
+        Self {
+            power: Power::on(disk.path(), has_cloud(&env)),
+            env,
+            disk,
+            may_configure_networks: false,
+        }
     }
 
     /// Ends every process and mount, empties `/run` and changes the boot id.
@@ -88,7 +101,9 @@ impl Machine {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new("nsenter");
         command.args(["--target", &self.power.init_pid, "-m", "-p", "-u", "-i", "-n", "--"]);
-        command.args(["setpriv", "--bounding-set", DROPPED, "--", program]);
+        let dropped =
+            format!("{DROPPED}{}", if self.may_configure_networks { "" } else { ",-net_admin" });
+        command.args(["setpriv", "--bounding-set", &dropped, "--", program]);
         command.env_clear().env("PATH", PATH).envs(self.env.iter().cloned()).stdin(Stdio::null());
         command
     }

@@ -91,7 +91,7 @@ fn confine(trial: &Trial) -> Result<()> {
     env::set_current_dir(root::path(trial))?;
     let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
     let mount_at = |path: &str, kind: &str, flags| {
-        mount(Some(kind), path, Some(kind), flags, (kind == "tmpfs").then_some("mode=755"))
+        mount(Some(kind), path, Some(kind), flags, (path == "run").then_some("mode=755"))
             .with_context(|| format!("cannot mount /{path}"))
     };
     // A user namespace that shares the host's network may not; /sys then stays empty.
@@ -101,7 +101,11 @@ fn confine(trial: &Trial) -> Result<()> {
             .context("cannot enter a cgroup")?;
         unshare(CloneFlags::CLONE_NEWCGROUP)?;
         mount_at("sys/fs/cgroup", "cgroup2", flags)?;
-        mount_at("run", "tmpfs", MsFlags::MS_NODEV)?;
+        // systemd may not mount these itself, and does not start without them.
+        for path in ["run", "run/lock", "dev/shm"] {
+            fs::create_dir_all(path)?;
+            mount_at(path, "tmpfs", MsFlags::MS_NODEV)?;
+        }
         // Services set their own limits through it.
         mount_at("proc", "proc", flags)?;
         let controls = KERNEL_CONTROLS.map(|name| Path::new("proc").join(name));

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::{env, thread};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 use tiny_http::{Header, Method, Request, Response, Server};
 
 use super::network::{self, METADATA_ADDRESS};
+use crate::console::warning;
 use crate::sandbox::Trial;
 
 const ROOT: &str = "/computeMetadata/v1/";
@@ -44,18 +45,24 @@ struct Services {
 /// Serves until this process ends. Returns the environment of the sandbox's commands.
 pub fn start(trial: &Trial) -> Result<Vec<(String, String)>> {
     let mut variables = BTreeMap::new();
+    let has_values = !trial.metadata.is_empty() || !trial.secrets.is_empty();
+    // With the last two, bootpack-vm would otherwise look for the metadata server of the author's VM.
+    let mut serves = !trial.network || has_values || trial.systemd || trial.has_earlier;
     if trial.network {
         let names = PROXY_VARIABLES.into_iter().chain(ENDPOINT_VARIABLES);
         variables.extend(names.filter_map(|name| Some((name, env::var(name).ok()?))));
     } else {
-        network::raise()?;
+        // A container may be allowed to make a network and not to configure it.
+        if let Err(error) = network::raise() {
+            ensure!(!has_values, "cannot set up the sandbox's network: {error}");
+            warning!("the sandbox cannot reach even localhost: {error}");
+            serves = false;
+        }
         // With no network, retries would only delay the failure.
         variables.insert("BOOTPACK_RETRY_SECONDS", "0".to_owned());
     }
     variables.extend((!trial.systemd).then(|| ("BOOTPACK_TRY", "1".to_owned())));
-    // With the last two, bootpack-vm would otherwise look for the metadata server of the author's VM.
-    let has_values = !trial.metadata.is_empty() || !trial.secrets.is_empty();
-    if !trial.network || has_values || trial.systemd || trial.has_earlier {
+    if serves {
         let address = if trial.network { (Ipv4Addr::LOCALHOST, 0) } else { (METADATA_ADDRESS, 80) };
         let server =
             Server::http(address).map_err(|error| anyhow!("cannot serve metadata: {error}"))?;
