@@ -137,5 +137,5 @@ resource "terraform_data" "lock_guard" {
     environment = { BOOTPACK_TERRAFORM_QUERY = jsonencode(self.triggers_replace) }
   }
 
-  depends_on = [terraform_data.publish, terraform_data.bundles]
+  depends_on = [terraform_data.publish, terraform_data.bundles, terraform_data.steps]
 }

@@ -5,6 +5,7 @@ mod day_two;
 mod host;
 mod lab;
 mod large;
+mod node;
 mod playbooks;
 mod rivals;
 mod trees;
@@ -12,6 +13,12 @@ mod trees;
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     let wanted = |part: &str| asked.is_empty() || asked.iter().any(|name| name == part);
+    if wanted("node") {
+        let only = asked.iter().filter_map(|arg| Some(arg.strip_prefix("way=")?.to_owned()));
+        let only = Vec::from_iter(only);
+        // The rig moves its thread into a network of its own.
+        std::thread::spawn(move || node::run(&only)).join().unwrap();
+    }
     if wanted("boot") || wanted("rivals") {
         boot::run(wanted("rivals"));
     }

@@ -78,19 +78,27 @@ pub fn toolkit(lab: &Lab, scripts: &[(String, String)]) -> Contender {
         lab.cloud.put(&format!("{STORE}/toolkit/{name}"), text);
         names += &format!(" {name}");
     }
-    let (gcloud, url) = (tools::find("gcloud").expect("setup.sh installs gcloud"), lab.cloud.url());
     let job = format!(
-        "set -e; cd /var/tmp
-         export HOME=/root PYTHONPYCACHEPREFIX=/var/cache/python PATH={bin:?}:$PATH
-         export CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE={url}/storage/v1/ CLOUDSDK_CONFIG=/var/lib/gcloud
-         export GCE_METADATA_ROOT=$GCE_METADATA_HOST GCE_METADATA_IP=$GCE_METADATA_HOST
-         export CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK=1 CLOUDSDK_CORE_DISABLE_USAGE_REPORTING=1
+        "set -e; cd /var/tmp; {}
          for name in{names}; do
            gcloud help storage cp >/dev/null
            gcloud storage cp {STORE}/toolkit/$name .
            /bin/bash $name
          done",
-        bin = gcloud.parent().unwrap(),
+        gcloud_settings(lab),
     );
     lab.contender(&job, "rm -f /var/tmp/*.sh")
+}
+
+/// Lines of shell that lead gcloud to the fake, and let it keep its bytecode.
+pub fn gcloud_settings(lab: &Lab) -> String {
+    let (gcloud, url) = (tools::find("gcloud").expect("setup.sh installs gcloud"), lab.cloud.url());
+    format!(
+        "export HOME=/root CLOUDSDK_STORAGE_CHECK_HASHES=if_fast_else_skip
+         gcloud() {{ PYTHONPYCACHEPREFIX=/var/cache/python PATH={bin:?}:$PATH command gcloud \"$@\"; }}
+         export CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE={url}/storage/v1/ CLOUDSDK_CONFIG=/var/lib/gcloud
+         export GCE_METADATA_ROOT=$GCE_METADATA_HOST GCE_METADATA_IP=$GCE_METADATA_HOST
+         export CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK=1 CLOUDSDK_CORE_DISABLE_USAGE_REPORTING=1",
+        bin = gcloud.parent().unwrap(),
+    )
 }

@@ -1,5 +1,6 @@
 //! The manual's examples are run, compiled or parsed, and its links are followed.
 
+mod commands;
 mod error_codes;
 mod import_circles;
 

@@ -5,7 +5,7 @@
   - apt: pkg=t-many-* state=present cache_valid_time=3600
   - {apt: {name: t-nothing-*}, ignore_errors: true}
   - {apt: {name: [t-never, t-missing]}, ignore_errors: true}
-  - {ansible.builtin.package: {name: t-exact=2}, notify: second}
+  - {ansible.builtin.apt: {name: t-exact=2}, notify: second}
   - {apt: {name: t-exact=9}, ignore_errors: true}
   - apt: {name: 't-like=1.*,t-least>=2'}
   - {apt: {name: t-down=1}, ignore_errors: true}

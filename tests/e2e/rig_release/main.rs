@@ -10,6 +10,22 @@ use elf::endian::LittleEndian;
 const SPEC: &str =
     "runners: [{type: shell, destination: hello.sh, content: echo hello from a runner}]";
 
+const BLUEPRINT: &str = "
+blueprint_name: site
+vars: {project_id: demo, deployment_name: site, region: us-central1}
+deployment_groups:
+- group: primary
+  modules:
+  - id: startup
+    source: modules/scripts/startup-script
+    settings:
+      compile_playbooks: true
+      runners:
+      - type: ansible-local
+        destination: site.yml
+        content: '[{hosts: all, tasks: [{copy: {dest: /etc/site, content: compiled}}]}]'
+";
+
 /// Runs `install` on a new machine where the checkout and all build output are hidden.
 fn installed(install: &str) -> Option<Machine> {
     let release = tools::cached("release")?;
@@ -25,6 +41,11 @@ fn installed(install: &str) -> Option<Machine> {
         .sh("bash /srv/stub.sh && bootpack verify /srv/stub.sh")
         .success()
         .says("hello from a runner");
+    machine.write("/srv/blueprint.yaml", BLUEPRINT);
+    let migrate = "set -e; cd /srv; export HOME=/srv; bootpack migrate blueprint.yaml --write
+        test -f bootpack/main.tf; bootpack publish blueprint.yaml --store store | bash";
+    machine.sh(migrate).success();
+    assert_eq!(machine.read("/etc/site"), "compiled");
     Some(machine)
 }
 
