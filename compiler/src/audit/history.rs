@@ -96,7 +96,7 @@ impl History {
             Found::Signed { bundle, stage: BundleStage::Boot, .. } => {
                 Some((bundle.clone(), entry.digest))
             }
-            _ => None,
+            Found::Signed { .. } | Found::Broken { .. } => None,
         });
         for_vms.fold(BTreeMap::new(), |mut latest, (key, digest)| {
             latest.insert(key, digest);

@@ -26,7 +26,9 @@ pub fn facts(operation: &FileOperation) -> StepFacts {
 fn copy(copy: &CopyFile) -> StepFacts {
     let summary = match &copy.origin {
         Origin::Bundle(file) => format!("write {} ({})", copy.path, content(file)),
-        origin => format!("copy {} to {}", origin_of(origin), copy.path),
+        origin @ (Origin::Folder(_) | Origin::Node(_)) => {
+            format!("copy {} to {}", origin_of(origin), copy.path)
+        }
     };
     let mut facts = with_access(summary, &copy.path, &copy.access, false);
     facts.details.extend(one_line([
