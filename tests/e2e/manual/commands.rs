@@ -36,6 +36,7 @@ const FILLED_IN: [(&str, &str); 6] = [
 const SPEC: &str = "
 project_id: demo
 deployment_name: hpc
+bundle_name: startup
 region: us-central1
 runners:
 - {type: data, destination: /etc/site.conf, content: new}

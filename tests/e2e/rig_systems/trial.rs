@@ -98,3 +98,21 @@ fn a_tarball_and_a_saved_container_image_serve_as_the_root() {
         laptop.trial(spec, &format!("--image {image}")).failure().says(cause).says("[bad-image]");
     }
 }
+
+#[test]
+fn the_real_dockerd_starts_with_the_spec_s_settings() {
+    let Some(laptop) = Laptop::with_root("base") else { return };
+    let install = r#"set -e; rsync -a --no-devices "$0/" /image; cd /image; cp -r "$0/../debs" .; mount --bind /dev dev
+        printf '#!/bin/sh\nexit 101\n' >usr/sbin/policy-rc.d; chmod +x usr/sbin/policy-rc.d
+        chroot . bash -c 'dpkg -i debs/{containerd,docker,iptables,libip6,libn,netbase,runc,tini}*'
+        umount dev"#;
+    Finished::of(laptop.machine.command("bash").args(["-c", install, &laptop.root])).success();
+    let spec = r#"
+docker: {enabled: true, daemon_config: '{"labels": ["site=hpc"]}'}
+runners: [{type: shell, destination: a, content: "docker info --format 'labels {{.Labels}}'"}]"#;
+
+    laptop.trial(spec, "--image /image --boot").success().says("labels [site=hpc]");
+    laptop.machine.enable_loopback();
+    let shared = laptop.trial(spec, "--image /image --boot --network");
+    shared.failure().says("leave out --network");
+}

@@ -114,6 +114,12 @@ pub fn sandbox_cause(boot: &Boot, trial: &Trial) -> Option<&'static str> {
             "the sandbox may not mount, load modules or change the kernel's settings",
         ),
         (
+            trial.network,
+            "Error initializing network controller|iptables.*Permission denied|RTNETLINK.*not permitted",
+            "the sandbox may not configure the network that it shares with you: use an image that \
+             has the packages, and leave out --network",
+        ),
+        (
             boot.unprivileged,
             "(changing (ownership|group)|fchown|owner|setres[ug]id|setgroups).*(Invalid argument|not permitted)",
             "the sandbox has no user but root: with sudo it has them",

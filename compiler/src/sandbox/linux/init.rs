@@ -110,6 +110,12 @@ fn confine(trial: &Trial) -> Result<()> {
         mount_at("proc", "proc", flags)?;
         let controls = KERNEL_CONTROLS.map(|name| Path::new("proc").join(name));
         controls.iter().filter(|it| it.exists()).try_for_each(|it| root::bind_read_only(it, it))?;
+        // These belong to the sandbox's own network, and dockerd does not start without them.
+        if !trial.network {
+            let (path, none) = ("proc/sys/net", None::<&str>);
+            mount(Some(path), path, none, MsFlags::MS_BIND, none)?;
+            mount(none, path, none, MsFlags::MS_BIND | MsFlags::MS_REMOUNT | flags, none)?;
+        }
     } else {
         mount_at("proc", "proc", flags | MsFlags::MS_RDONLY)?;
     }
@@ -136,6 +142,8 @@ fn start_systemd() -> Result<()> {
     let program = SYSTEMD_PATHS.iter().map(|path| Path::new("/").join(path)).find(|it| it.exists());
     let mut systemd = Command::new(program.context("this system has no systemd")?);
     systemd.args(["systemd.unit=multi-user.target", "systemd.firstboot=off"]);
+    // Debian 13 would mount a tmpfs there, which the sandbox may not.
+    systemd.arg("systemd.mask=tmp.mount");
     systemd.args(MASKED_UNITS.map(|unit| format!("systemd.mask={unit}.service")));
     systemd.env_clear().env("container", "bootpack");
     // SAFETY: this process has one thread, so no lock can be held in the child.

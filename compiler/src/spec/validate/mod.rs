@@ -130,15 +130,15 @@ impl Validator<'_> {
 fn runner_for(key: &str) -> Option<&'static str> {
     Some(match key {
         "packages" | "package" | "install_packages" | "apt" | "dnf" | "yum" => {
-            "set `compile_playbooks: true`, and add\n- {type: ansible-local, destination: \
+            "set `compile_playbooks: true`, and add the runner {type: ansible-local, destination: \
              packages.yml, content: '[{hosts: all, tasks: [{package: {name: [NAME]}}]}]'}"
         }
         "users" | "groups" | "mounts" | "services" | "sysctl" => {
             "write a playbook for a runner of `type: ansible-local`, and set `compile_playbooks: true`"
         }
-        "files" | "write_files" => "add\n- {type: data, destination: /PATH, content: TEXT}",
+        "files" | "write_files" => "add the runner {type: data, destination: /PATH, content: TEXT}",
         "runcmd" | "bootcmd" | "commands" | "script" | "scripts" => {
-            "add\n- {type: shell, destination: NAME.sh, content: COMMANDS}"
+            "add the runner {type: shell, destination: NAME.sh, content: COMMANDS}"
         }
         _ => return None,
     })
