@@ -71,3 +71,12 @@ fn any_of_several_keys_proves_the_signer() {
     assert_eq!(verify("key.pub").success().json()["signer_proven"], true);
     assert_eq!(verify("older.pub").failure().json()["signer_proven"], false);
 }
+
+#[test]
+fn a_note_that_version_0_2_stored_still_opens() {
+    let store = bootpack_tests::tools::checkout().join("tests/fixtures/note-1");
+    let history = bootpack_tests::author!().run(&["history", store.to_str().unwrap(), "--json"]);
+    let note = history.success().json()["bundles"][0]["notes"][0].take();
+    assert_eq!(note["text"], "Raise the limit");
+    assert_eq!(note["commit"].as_str().unwrap().len(), 40);
+}
