@@ -124,7 +124,7 @@ fn refusals_name_their_cause() {
         let refusal = refusal(&document(steps));
         assert!(refusal.contains(expected), "{refusal}");
     }
-    assert!(refusal(&json!({"format": 2, "all": "new"})).contains("has format 2"));
+    assert!(refusal(&json!({"format": 99, "all": "new"})).contains("has format 99"));
     let endless = vec![b' '; limits::MANIFEST_BYTES as usize + 1];
     assert!(matches!(Manifest::parse(&endless), Err(ManifestError::TooLarge)));
 }
