@@ -82,8 +82,7 @@ fn all_boot_through_throttling_and_wait_names_the_failed_and_the_silent() {
     let failure = &summary["failures"][0];
     assert_eq!(failure["nodes"], json!(["node-017", "node-142"]));
     assert_eq!(failure["step"], "runner:mount.sh");
-    // Any user of a VM can read its guest attributes, so a step's output is not in them.
-    assert_eq!(failure["log_tail"], json!([]));
-    assert!(failure["log_hint"].as_str().unwrap().ends_with("logs runner:mount.sh"));
+    // The output comes from Cloud Logging.
+    assert_eq!(failure["log_tail"][0], "mount: no route to the filer");
     assert_eq!(failure["error_code"], "script-failed");
 }
