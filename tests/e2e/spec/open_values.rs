@@ -77,7 +77,8 @@ fn the_hint_for_packages_is_a_runner_that_compiles() {
     let author = author!();
     author.write("a.yaml", "packages: [jq]");
     let hint = run(&author, "check a.yaml --json").failure().json()["problems"][0]["hint"].take();
-    let runner = hint.as_str().unwrap().lines().last().unwrap().replace("NAME", "jq");
-    author.write("a.yaml", format!("compile_playbooks: true\nrunners:\n{runner}"));
+    let (_, runner) = hint.as_str().unwrap().split_once("add the runner ").unwrap();
+    let runner = runner.replace("NAME", "jq");
+    author.write("a.yaml", format!("compile_playbooks: true\nrunners:\n- {runner}"));
     run(&author, "plan a.yaml").success().says("packages.yml: compiled").says("jq");
 }
