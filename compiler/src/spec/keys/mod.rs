@@ -21,8 +21,7 @@ pub use self::runner::{
 /// The keys at the top of a spec.
 pub static SETTINGS: LazyLock<Vec<Key>> = LazyLock::new(|| {
     let options: Vec<_> = options::OPTIONS.iter().map(|option| option.key).collect();
-    [bundle::PUBLISHING, bundle::REQUIREMENTS, &options, &[runner::PINS_FILE, runner::RUNNERS]]
-        .concat()
+    [bundle::PUBLISHING, bundle::REQUIREMENTS, &options, runner::SETTINGS].concat()
 });
 
 /// Settings that the Toolkit dropped, each with what replaces it.

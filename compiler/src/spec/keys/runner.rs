@@ -15,6 +15,9 @@ pub const PINS_FILE: Key = key("pins_file", Path, "File that holds the SHA-256 o
 pub const RUNNERS: Key =
     key("runners", Runners, "Files to write and scripts to run, in order.").or_empty();
 
+/// The top-level settings that concern runners.
+pub const SETTINGS: &[Key] = &[PINS_FILE, RUNNERS];
+
 pub const RUNNER: &[Key] = &[
     key("type", Choice(RUNNER_TYPES), "What is done with the file.")
         .details("`shell` runs it, `ansible-local` plays it, `data` only writes it."),

@@ -12,7 +12,7 @@ pub fn spec_reference(page: &str) -> String {
         ("publishing", "Setting", bundle::PUBLISHING),
         ("requirements", "Setting", bundle::REQUIREMENTS),
         ("options", "Setting", &options),
-        ("runners", "Setting", &[runner::RUNNERS, runner::PINS_FILE]),
+        ("runners", "Setting", runner::SETTINGS),
         ("runner keys", "Key", runner::RUNNER),
     ];
     tables.into_iter().fold(page.to_owned(), |page, (name, heading, keys)| {
