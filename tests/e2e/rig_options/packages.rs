@@ -87,8 +87,10 @@ fn an_installation_that_was_cut_off_is_finished_though_its_program_is_there() {
         [(DOCKER, "docker-ce"), ("install_stackdriver_agent: true", "stackdriver-agent")]
     {
         node.sh(&format!("touch /run/kill-in-{package}"));
-        assert_ne!(node.run(spec).code, Some(0));
-        assert!(node.sh("dpkg --audit || true").contains(package));
+        let cut_off = node.run(spec);
+        assert_ne!(cut_off.code, Some(0));
+        let audit = node.guest.run("dpkg --audit");
+        assert!(audit.stdout.contains(package), "{audit}\n{cut_off}");
         node.run(spec).success();
         assert_eq!(node.sh("dpkg --audit"), "");
     }
