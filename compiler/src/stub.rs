@@ -25,7 +25,7 @@ pub fn render(manifest: &Manifest, digest: Digest, folder: &Location) -> Result<
         let values = json!({
             "bundle": manifest.bundle.to_string(),
             "has_room": no_proxy_bytes == NO_PROXY_BYTES,
-        "attribute": report::attribute_name(&manifest.bundle),
+            "attribute": report::attribute_name(&manifest.bundle),
             "store": utf8_percent_encode(&folder.to_string(), ENCODED).to_string(),
             "in_bucket": matches!(folder, Location::Bucket { .. }),
             "manifest": digest,
@@ -36,14 +36,17 @@ pub fn render(manifest: &Manifest, digest: Digest, folder: &Location) -> Result<
         templates::render(TEMPLATE, &values)
     };
     let fits = |stub: &str| (stub.len() as u64) < limits::STUB_BYTES;
-    // Long names and proxies take room first from the comments, and then from the exempt hosts
-    // and from the quick way to a token.
+    // Long names and proxies take room first from the comments, then from the exempt hosts and
+    // from what only saves time, and last from the spaces.
     let mut stub = render(NO_PROXY_BYTES)?;
     if !fits(&stub) {
         stub = without_comments(&stub);
     }
     if !fits(&stub) {
         stub = without_comments(&render(STORAGE_HOST.len() + 1)?);
+    }
+    if !fits(&stub) {
+        stub = without_spaces_at_operators(stub);
     }
     ensure!(
         fits(&stub),
@@ -60,6 +63,13 @@ fn without_comments(stub: &str) -> String {
     let kept =
         lines.filter(|(number, line)| *number < 2 || !(line.is_empty() || line.starts_with('#')));
     kept.flat_map(|(_, line)| [line, "\n"]).collect()
+}
+
+/// No name, store or proxy can hold a space, so this changes only the script's own text.
+fn without_spaces_at_operators(stub: String) -> String {
+    [" || ", " && ", " | ", " ;;"]
+        .iter()
+        .fold(stub, |stub, spaced| stub.replace(spaced, spaced.trim()))
 }
 
 /// The stub only talks to Cloud Storage, so a long list of exempt hosts can be cut short as long

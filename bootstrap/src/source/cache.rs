@@ -44,6 +44,12 @@ pub fn read(entry: &Path, limit: u64) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
+/// What the stub fetched beside this program. It may be missing, cut short or the text of an error.
+pub fn take_from_stub(entry: &Path, limit: u64) -> Option<Vec<u8>> {
+    let draft = entry.with_added_extension(DRAFT);
+    read(&draft, limit).inspect(|_| drop(fs::remove_file(&draft)))
+}
+
 pub fn blob(blob: &Blob) -> Option<Vec<u8>> {
     let bytes = is_cacheable(blob).then(|| read(&entry(&blob.sha256, BLOB), blob.size))??;
     (Digest::of(&bytes) == blob.sha256).then_some(bytes)

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Write;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -40,10 +41,14 @@ impl VerifiedSource {
 
     pub fn bundle(&self, pins: &Pins) -> Result<Verified> {
         let (digest, source) = (&pins.manifest, &*self.source);
-        let entries = [cache::entry(digest, MANIFEST), cache::entry(digest, SIGNATURE)];
-        if let Some(manifest) = cache::read(&entries[0], limits::MANIFEST_BYTES)
-            && let Some(signature) = cache::read(&entries[1], limits::SIGNATURE_BYTES)
+        let from_stub = read_both(digest, cache::take_from_stub);
+        if let Some([manifest, signature]) = read_both(digest, cache::read)
             && let Ok(verified) = verify(&manifest, &signature, pins)
+        {
+            return Ok(verified);
+        }
+        if let Some([manifest, signature]) = from_stub
+            && let Ok(verified) = self.verify_and_keep(&manifest, &signature, pins)
         {
             return Ok(verified);
         }
@@ -59,16 +64,8 @@ impl VerifiedSource {
                     read(source, &layout::manifest(digest), limits::MANIFEST_BYTES, effort);
                 anyhow::Ok((manifest?, signature.join().expect("the other thread panicked")?))
             })?;
-            let error = match verify(&manifest, &signature, pins) {
-                Ok(verified) => {
-                    self.cache_grew.store(true, Ordering::Relaxed);
-                    for (entry, bytes) in entries.iter().zip([manifest, signature]) {
-                        let _ = cache::write(entry, |mut file| {
-                            file.write_all(&bytes).map_err(|it| Kind::Local.because(it))
-                        });
-                    }
-                    return Ok(verified);
-                }
+            let error = match self.verify_and_keep(&manifest, &signature, pins) {
+                Ok(verified) => return Ok(verified),
                 Err(error) => error,
             };
             let object = error.object(digest);
@@ -84,6 +81,22 @@ impl VerifiedSource {
                 .pause_after(kind.because(&error))
                 .map_err(|fault| explain(source, &object, fault))?;
         }
+    }
+
+    fn verify_and_keep(
+        &self,
+        manifest: &[u8],
+        signature: &[u8],
+        pins: &Pins,
+    ) -> Result<Verified, VerifyError> {
+        let verified = verify(manifest, signature, pins)?;
+        self.cache_grew.store(true, Ordering::Relaxed);
+        for (kind, bytes) in [(MANIFEST, manifest), (SIGNATURE, signature)] {
+            let _ = cache::write(&cache::entry(&pins.manifest, kind), |mut file| {
+                file.write_all(bytes).map_err(|it| Kind::Local.because(it))
+            });
+        }
+        Ok(verified)
     }
 
     /// Fills an empty file with a blob.
@@ -156,6 +169,13 @@ impl VerifiedSource {
         let so_far = *downloads;
         drop(self.downloaded.wait_while(downloads, |now| *now == so_far));
     }
+}
+
+/// A bundle's manifest and signature, as `read` finds them in the cache's folder.
+fn read_both(digest: &Digest, read: fn(&Path, u64) -> Option<Vec<u8>>) -> Option<[Vec<u8>; 2]> {
+    let manifest = read(&cache::entry(digest, MANIFEST), limits::MANIFEST_BYTES);
+    let signature = read(&cache::entry(digest, SIGNATURE), limits::SIGNATURE_BYTES);
+    Some([manifest?, signature?])
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

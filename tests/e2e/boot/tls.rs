@@ -65,7 +65,7 @@ fn a_sites_own_authority_is_trusted_once_the_system_trusts_it() {
     site.machine.boot(&stub).failure().says("/blobs/").says("certificate");
     // Only curl reads this one, so the stub gets through and bootpack-vm does not.
     site.machine.set_env("CURL_CA_BUNDLE", &authority);
-    site.machine.boot(&stub).failure().says("manifest.json").says("certificate");
+    site.machine.boot(&stub).failure().says("runner:/large failed").says("certificate");
     site.machine.sh(&format!("cat {authority} >>/etc/ssl/certs/ca-certificates.crt")).success();
     site.machine.boot(&stub).success().says("17825792");
 }

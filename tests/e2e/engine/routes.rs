@@ -21,7 +21,9 @@ fn storage_and_secrets_go_through_the_proxy_unless_exempt_and_metadata_never() {
     site.cloud.vm().set_scope(Scope::CloudPlatform);
     let proxy = format!("http://ada:p%40ss@127.0.0.1:{}", start_proxy(&site));
     let secret = json!({"type": "data", "destination": "key", "secret": site.cloud.add_secret("key", "value")});
-    let spec = |exempt| json!({"http_proxy": proxy, "http_no_proxy": exempt, "runners": [secret]});
+    // This is too large for the manifest, so bootpack-vm has something to fetch itself.
+    let large = |text: &str| json!({"type": "data", "destination": "/large", "content": text.repeat(20_000)});
+    let spec = |exempt| json!({"http_proxy": proxy, "http_no_proxy": exempt, "runners": [secret, large(exempt)]});
     site.machine.boot(&site.publish_spec(&spec("127.0.0.1"), &[])).success();
     assert!(!site.machine.exists("/srv/proxy.log"));
 

@@ -20,7 +20,7 @@ fn a_damaged_copy_is_fetched_again_and_a_failure_shows_in_status(system: &System
     site.machine.boot(&stub).success();
     site.machine.sh("echo junk | tee -a $(find /var/lib/bootpack/bin -type f)").success();
 
-    site.cloud.inject(Fault::status(404).times(1));
+    site.cloud.inject(Fault::status(404).on("blobs").times(1));
     site.machine.boot(&stub).failure();
     site.machine.sh("bootpack-vm status").failure();
 
@@ -96,7 +96,7 @@ fn without_a_working_openssl_the_executable_is_checked_all_the_same() {
         let stub = site.publish(&hello());
         site.machine.sh(&format!("{spoil} && ! openssl version")).success();
 
-        site.cloud.inject(Fault::new(Effect::FlipBit(1000)).times(1));
+        site.cloud.inject(Fault::new(Effect::FlipBit(1000)).on("blobs").times(1));
         site.machine.boot(&stub).failure().says("signed SHA-256");
         site.machine.boot(&stub).success();
 

@@ -27,6 +27,7 @@ macro_rules! on_each_system {
 }
 
 mod machine;
+mod manifest;
 mod network;
 mod reports;
 mod text;

@@ -63,7 +63,8 @@ fn a_cut_download_resumes_by_range(system: &System) {
         boot_through(system, &[Fault::new(Effect::CutAfter(100_000)).times(2)], true);
     boot.success();
     let requests = site.cloud.requests_to(Service::Storage);
-    let ranges: Vec<_> = requests.iter().take(3).map(|request| request.range.as_deref()).collect();
+    let for_executable = requests.iter().filter(|request| request.path.contains("blobs"));
+    let ranges: Vec<_> = for_executable.map(|request| request.range.as_deref()).collect();
     assert_eq!(ranges, [None, Some("bytes=100000-"), Some("bytes=200000-")]);
 
     // The body of an error must not end up in the download.

@@ -47,7 +47,7 @@ fn a_failure_replaces_the_earlier_success_even_when_run_is_full(system: &System)
     let (site, stub) = after_a_good_boot(system);
     site.machine.write("/srv/stub", stub);
     site.machine.sh("mount -o remount,size=64k /run; cat /dev/zero >/run/filler").says("No space");
-    site.cloud.inject(Fault::status(404).times(1));
+    site.cloud.inject(Fault::status(404).on("blobs").times(1));
 
     site.machine.sh("bash /srv/stub").failure();
 
@@ -60,8 +60,8 @@ fn while_it_retries_start_up_is_said_to_be_running(system: &System) {
     let (mut site, stub) = after_a_good_boot(system);
     site.machine.set_env("BOOTPACK_RETRY_SECONDS", "600");
     let gate = Gate::default();
-    site.cloud.inject(Fault::status(503).times(1));
-    site.cloud.inject(Fault::new(Effect::Wait(gate.clone())).after(1));
+    site.cloud.inject(Fault::status(503).on("blobs").times(1));
+    site.cloud.inject(Fault::new(Effect::Wait(gate.clone())).on("blobs").after(1));
 
     let (shown, reported) = thread::scope(|scope| {
         scope.spawn(|| site.machine.boot(&stub).success());

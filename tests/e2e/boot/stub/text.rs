@@ -54,7 +54,7 @@ fn every_form_of_stub_passes_shellcheck() {
     for (stub, flags) in [
         (in_folder, &["-"][..]),
         (site.publish(&hello()), &["-"]),
-        (longest_stub(&site), &["--exclude=SC2093", "-"]),
+        (longest_stub(&site), &["--exclude=SC2093,SC2094", "-"]),
     ] {
         Finished::with_input(site.author.program(&shellcheck).args(flags), stub.as_bytes())
             .success();
