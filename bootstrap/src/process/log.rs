@@ -3,12 +3,15 @@
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 use bootpack_bundle::path_segment;
 use bootpack_runners::{RunName, disk, mounts};
+use nix::fcntl::{OFlag, open};
+use nix::sys::stat::Mode;
 
 use crate::{console, files, mask, paths};
 
@@ -90,16 +93,25 @@ pub struct StepLog {
     pub file: Option<File>,
     size: u64,
     is_broken: bool,
+    /// The log that this one has displaced. Its disk space is freed when this handle is closed.
+    oldest: Option<OwnedFd>,
 }
 
 impl StepLog {
     fn begin(path: PathBuf) -> Self {
-        let _ = fs::rename(&path, older_log_path(&path));
-        Self::resume(path)
+        let older = older_log_path(&path);
+        let oldest = open(&older, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).ok();
+        let _ = fs::rename(&path, older);
+        Self { oldest, ..Self::resume(path) }
+    }
+
+    /// This can wait for the disk, so it is best done while the step's program starts.
+    pub fn free_oldest(&mut self) {
+        self.oldest = None;
     }
 
     pub fn resume(path: PathBuf) -> Self {
-        Self { path, file: None, size: 0, is_broken: false }
+        Self { path, file: None, size: 0, is_broken: false, oldest: None }
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
@@ -114,6 +126,7 @@ impl StepLog {
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.free_oldest();
         if self.size + bytes.len() as u64 > FILE_BYTES {
             let older = older_log_path(&self.path);
             let _ = fs::rename(&self.path, &older);

@@ -56,6 +56,7 @@ pub fn supervise(
     let started_at = clock::uptime();
     let (pid, pipes) = start(program, environment)
         .with_code(PROGRAM_NOT_STARTED, || format!("cannot start {}", program.name()))?;
+    step.log.free_oldest();
     let stream = |pipe| Stream {
         pipe: Some(pipe),
         kept: Vec::new(),
