@@ -10,7 +10,9 @@ use tempfile::TempDir;
 
 use crate::{Finished, author, tools};
 
-const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub(crate) const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// Given a bare name and a `PATH` of its own, `Command` would fork the whole test program.
+pub(crate) const NSENTER: &str = "/usr/bin/nsenter";
 /// What could reach past the namespaces to the real machine.
 const DROPPED: &str = "-mknod,-sys_module,-sys_time,-sys_rawio,-dac_read_search";
 
@@ -70,7 +72,7 @@ impl Machine {
     /// Lets an offline machine reach servers of its own, until its next reboot.
     pub fn enable_loopback(&self) {
         let enter = ["--target", &self.power.init_pid, "-n", "ip", "link", "set", "lo", "up"];
-        Finished::of(Command::new("nsenter").args(enter).env("PATH", PATH)).success();
+        Finished::of(Command::new(NSENTER).args(enter).env("PATH", PATH)).success();
     }
 
     /// For every later command.
@@ -99,7 +101,7 @@ impl Machine {
     /// A program inside the machine, with a boot's bare environment. The child is a go-between:
     /// to signal the program, run `kill` or `pkill` inside.
     pub fn command(&self, program: &str) -> Command {
-        let mut command = Command::new("nsenter");
+        let mut command = Command::new(NSENTER);
         command.args(["--target", &self.power.init_pid, "-m", "-p", "-u", "-i", "-n", "--"]);
         let dropped =
             format!("{DROPPED}{}", if self.may_configure_networks { "" } else { ",-net_admin" });
@@ -158,7 +160,7 @@ fn has_cloud(env: &[(String, String)]) -> bool {
 
 impl Power {
     fn on(disk: &Path, shares_network: bool) -> Self {
-        let mut unshare = Command::new("unshare")
+        let mut unshare = Command::new("/usr/bin/unshare")
             .args(["--mount", "--pid", "--uts", "--ipc", "--fork", "--kill-child"])
             .args((!shares_network).then_some("--net"))
             .args(["bash", "-c", include_str!("power-on.sh"), "power-on"])

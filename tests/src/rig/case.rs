@@ -1,11 +1,13 @@
 //! Tests as data: a guest whose startup script is run by Google's own script runner, and a list
 //! of things that happen to it.
 
+use std::fs::File;
+use std::io::{self, BufReader};
 use std::net::TcpListener;
 use std::process::Command;
 use std::time::Instant;
 
-use bootpack_bundle::Digest;
+use crc32c::Crc32cWriter;
 
 use super::{Container, Disk, Guest, Rig, Vm, succeed, wait_for};
 use crate::Author;
@@ -141,9 +143,9 @@ impl Case {
                 assert_eq!(printed, expected, "{script}\n{}", guest.console_tail());
             }
             Act::DisksUnchangedBy(acts) => {
-                let before = digests_of_disks(guest);
+                let before = checksums_of_disks(guest);
                 acts.iter().for_each(|act| self.perform(guest, act));
-                assert_eq!(digests_of_disks(guest), before, "a disk was written to");
+                assert_eq!(checksums_of_disks(guest), before, "a disk was written to");
             }
         }
     }
@@ -179,11 +181,17 @@ impl Case {
     }
 }
 
-fn digests_of_disks(guest: &mut dyn Guest) -> Vec<Digest> {
+fn checksums_of_disks(guest: &mut dyn Guest) -> Vec<u32> {
     if guest.is_on() {
         guest.sh("sync");
     }
     let files = guest.disk_files();
     assert!(!files.is_empty(), "the guest has no extra disk");
-    files.iter().map(|file| Digest::of(std::fs::read(file).unwrap())).collect()
+    let checksum = |file| {
+        let mut disk = BufReader::with_capacity(1 << 20, File::open(file).unwrap());
+        let mut sum = Crc32cWriter::new(io::sink());
+        io::copy(&mut disk, &mut sum).unwrap();
+        sum.crc32c()
+    };
+    files.iter().map(checksum).collect()
 }

@@ -9,8 +9,7 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 
 use super::{Guest, Rig, bound_to_thread, read_lossy, succeed, wait_for};
 use crate::Finished;
-
-const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+use crate::machine::{NSENTER, PATH};
 
 /// Debian without Docker, on an overlay that lasts between boots. It shares the rig's network, so
 /// the test's servers are at 127.0.0.1.
@@ -149,7 +148,7 @@ impl Guest for Container {
         let init = wait_for(|| if self.is_on() { self.init_pid().map(Some) } else { Some(None) });
         let init = init.flatten().unwrap_or_else(|| panic!("it is off\n{}", self.console_tail()));
         Finished::of(
-            Command::new("nsenter")
+            Command::new(NSENTER)
                 .args(["--target", &init, "--all", "--root", "--wd", "--no-fork"])
                 // A shutdown sends SIGSTOP to every process. An nsenter that had forked would then
                 // stop itself too, and nothing would wake it.
