@@ -3,6 +3,7 @@
 use std::process::Stdio;
 use std::thread;
 
+use bootpack_bundle::Digest;
 use bootpack_tests::cloud::{Cloud, Effect, Fault, Gate, Service};
 use bootpack_tests::{Finished, Machine, author};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -31,7 +32,8 @@ fn all_boot_through_throttling_and_wait_names_the_failed_and_the_silent() {
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files).unwrap();
     let cloud = Cloud::start();
     let author = author!(cloud.author_env());
-    author.write("payload", vec![0; 100_000]);
+    let payload = vec![0; 100_000];
+    author.write("payload", &payload);
     let stub = author.publish(SPEC, &[]);
 
     let nodes = (0..NODES).map(|number| {
@@ -54,10 +56,10 @@ fn all_boot_through_throttling_and_wait_names_the_failed_and_the_silent() {
     });
     let mut nodes: Vec<_> = nodes.collect();
 
-    // Only bootpack-vm asks for the manifest, so the gate proves that all 200 run together.
+    // Only bootpack-vm asks for the payload, so the gate proves that all 200 run together.
     let gate = Gate::default();
     cloud.clear_requests();
-    cloud.inject(Fault::new(Effect::Wait(gate.clone())).on("manifest.json"));
+    cloud.inject(Fault::new(Effect::Wait(gate.clone())).on(Digest::of(&payload).to_string()));
     cloud.inject(Fault::status(429).rate(0.4, 7).times(2 * NODES as u64));
     let boots: Vec<_> = nodes.iter_mut().map(|(_, boot)| boot.spawn().unwrap()).collect();
     gate.await_arrivals(NODES);
@@ -71,9 +73,12 @@ fn all_boot_through_throttling_and_wait_names_the_failed_and_the_silent() {
         }
     });
     let reads = cloud.requests_to(Service::Storage);
-    let count = |status| reads.iter().filter(|read| read.status == status).count();
-    assert!(count(429) > NODES);
-    assert_eq!(count(200) + count(206), 4 * NODES, "bootpack-vm, manifest, signature and payload");
+    assert!(reads.iter().filter(|read| read.status == 429).count() > NODES);
+    let served =
+        |folder| reads.iter().filter(|read| read.status < 300 && read.mentions(folder)).count();
+    assert_eq!(served("blobs"), 2 * NODES, "bootpack-vm and the payload");
+    // Where the stub got only one of the manifest and its signature, bootpack-vm fetches both.
+    assert!((2 * NODES..=3 * NODES).contains(&served("bundles")), "{}", served("bundles"));
 
     let wait = author.run(&["wait", "spec.yaml", "--timeout", "0", "--count", "200", "--json"]);
     let summary = wait.failure().says("enable-guest-attributes").json();

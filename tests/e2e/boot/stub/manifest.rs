@@ -57,7 +57,8 @@ fn bootpack_vm_fetches_again_what_the_stub_got_wrong() {
         (Effect::Endless, "manifest.json"),
         (Effect::Hang, "manifest.json"),
     ] {
-        let site = Site::new();
+        let mut site = Site::new();
+        site.machine.set_env("BOOTPACK_STALL_SECONDS", "10");
         let stub = site.publish(&hello());
         site.cloud.clear_requests();
         site.cloud.inject(Fault::new(effect).on(object).times(1));

@@ -79,16 +79,17 @@ fn while_it_retries_start_up_is_said_to_be_running(system: &System) {
 
 fn a_killed_stub_leaves_no_curl_and_counts_as_failed(system: &System) {
     // Slurm's timeout kills the shell alone, and timeout(1) its whole process group.
-    for (kill, service) in [
-        ("kill -KILL $pid", Service::Storage),
-        ("kill -TERM $pid", Service::Metadata),
-        ("kill -KILL -- -$pid", Service::Storage),
+    for (kill, service, awaited) in [
+        ("kill -KILL $pid", Service::Storage, "blobs"),
+        ("kill -TERM $pid", Service::Metadata, "token"),
+        ("kill -KILL -- -$pid", Service::Storage, "blobs"),
     ] {
         let (mut site, stub) = after_a_good_boot(system);
         site.machine.set_env("BOOTPACK_STALL_SECONDS", "900");
         site.machine.write("/run/stub", stub);
         let gate = Gate::default();
-        site.cloud.inject(Fault::new(Effect::Wait(gate.clone())).service(service).times(1));
+        let pause = Fault::new(Effect::Wait(gate.clone()));
+        site.cloud.inject(pause.service(service).on(awaited).times(1));
         let start = "setsid bash -c 'echo $$ >/run/pid; exec bash /run/stub' &>/run/output &";
         site.machine.sh(start).success();
         gate.await_arrivals(1);
