@@ -130,7 +130,7 @@ fn against_rivals(lab: &Lab) {
         "bootpack is faster by",
     ]);
     for (name, rounds, rival) in [
-        ("Ignition", 21, rivals::ignition(lab, &scripts)),
+        ("Ignition", 101, rivals::ignition(lab, &scripts)),
         ("cloud-init", 5, rivals::cloud_init(lab, &scripts)),
         ("The Toolkit's way", 1, rivals::toolkit(lab, &scripts)),
     ] {
