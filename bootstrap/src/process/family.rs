@@ -115,6 +115,8 @@ struct Family<'a> {
 }
 
 impl Family<'_> {
+    /// The oldest come first. A script that saw its child end before it was signalled itself
+    /// would go on to its next command.
     fn members(&mut self) -> Vec<Pid> {
         let number = |path: std::path::PathBuf| path.file_name()?.to_str()?.parse().ok();
         let mut all: Vec<_> =
@@ -131,7 +133,9 @@ impl Family<'_> {
             self.sessions
                 .extend(all.iter().filter(|it| members.contains(&it.ppid)).map(|it| it.session));
             if self.sessions.len() == known {
-                return members.into_iter().map(Pid::from_raw).collect();
+                all.retain(|it| members.contains(&it.pid));
+                all.sort_by_key(|it| (it.starttime, it.pid));
+                return all.iter().map(|it| Pid::from_raw(it.pid)).collect();
             }
         }
     }

@@ -111,7 +111,10 @@ fn a_timeout_ends_everything_that_the_step_started() {
 #[test]
 fn sigterm_is_passed_on_and_recorded() {
     let site = Site::new();
-    let script = "trap 'echo term >>/var/trace; exit 0' TERM; echo $PPID >/run/pid; touch /run/ready; sleep 704 & wait";
+    // If any child got the signal before the script did, the script could go on to its last line.
+    let script = "for i in {1..100}; do sleep 704 & done
+        trap 'echo term >>/var/trace; exit 0' TERM; echo $PPID >/run/pid; touch /run/ready
+        wait -n; echo went-on >>/var/trace";
     let runner =
         with(once(shell("polite", script)), json!({"retries": 3, "on_failure": "continue"}));
     let boot = site.start(&site.publish(&[runner, tracer("after")]));
