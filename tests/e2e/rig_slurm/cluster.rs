@@ -183,10 +183,10 @@ impl Cluster {
             !self.controller.exists("/var/log/power")
                 || !self.sh("cat /var/log/power").contains("resume")
         );
+        // Dead processes do not count: one whose nsenter was killed waits for the host to collect it.
+        let list_left = "pgrep -l -r DRST '^(bootpack|srun)'; ls /run | grep bootpack-stub";
         for machine in self.nodes.iter().chain([&self.controller]) {
-            let left =
-                || machine.sh("pgrep -l '^(bootpack|srun)'; ls /run | grep bootpack-stub").stdout;
-            assert_eq!(left(), "");
+            assert_eq!(machine.sh(list_left).stdout, "");
         }
     }
 }
