@@ -16,5 +16,7 @@ printf '[Service]\nType=oneshot\nExecStart=false\n' >t-broken.service
 printf '[Service]\nType=oneshot\nExecStart=sleep infinity\n' >t-slow.service
 printf '[Service]\nType=simple\n' >t-invalid.service
 printf '[Timer]\nOnActiveSec=1d\nUnit=t-static.service\n[Install]\nWantedBy=timers.target\n' >t-tick.timer
-systemctl enable --now t-b t-c
+# One at a time, since the order of their lines in the log is compared.
+systemctl enable --now t-b
+systemctl enable --now t-c
 systemctl mask t-e
