@@ -41,6 +41,7 @@ impl<'a> Attempts<'a> {
     pub fn make(
         &mut self,
         step: &Step,
+        later_tasks: &[&Step],
         output: &mut StepOutput,
         is_watched: bool,
         on_difference: &mut dyn FnMut() -> Result<()>,
@@ -49,7 +50,7 @@ impl<'a> Attempts<'a> {
         for (retry, pause) in
             (1..=retries).zip(backoff::pauses(Duration::from_secs(1), Duration::from_secs(60)))
         {
-            match self.attempt(step, output, is_watched, on_difference) {
+            match self.attempt(step, later_tasks, output, is_watched, on_difference) {
                 Err(error)
                     if signals::stop_signal().is_none() && RebootRequest::under_way().is_none() =>
                 {
@@ -68,12 +69,13 @@ impl<'a> Attempts<'a> {
                 result => return result,
             }
         }
-        self.attempt(step, output, is_watched, on_difference)
+        self.attempt(step, later_tasks, output, is_watched, on_difference)
     }
 
     fn attempt(
         &mut self,
         step: &Step,
+        later_tasks: &[&Step],
         output: &mut StepOutput,
         is_watched: bool,
         on_difference: &mut dyn FnMut() -> Result<()>,
@@ -90,7 +92,7 @@ impl<'a> Attempts<'a> {
         let result = self.services.with_context(attempt, output, |context| {
             panic::if_asked(&step.id);
             if let Some((playbook, is_written)) = &mut self.playbook
-                && step.action.task().is_some()
+                && let Some(task) = step.action.task()
             {
                 restore_bare_names(&mut self.bare_names, playbook, context)?;
                 if !*is_written {
@@ -101,7 +103,7 @@ impl<'a> Attempts<'a> {
                     on_difference()?;
                 }
                 // A task checks each item of its loop just before that item's turn.
-                return kinds::apply(&step.action, context);
+                return kinds::apply_task(task, later_tasks, context);
             }
             restore_bare_names(&mut self.bare_names, step, context)?;
             match kinds::check(&step.action, context)? {

@@ -6,3 +6,4 @@ mod differential;
 mod node;
 mod pair;
 mod settled;
+mod transactions;

@@ -20,6 +20,8 @@ use crate::planner::{self, Decision, PlannedStep, RunReason, SkipReason};
 use crate::purpose::Purpose;
 use crate::{console, mask};
 
+const MOST_LATER_TASKS: usize = 64;
+
 pub struct Steps<'a> {
     services: &'a Services,
     recorder: &'a mut Recorder,
@@ -80,7 +82,8 @@ impl<'a> Steps<'a> {
                     let playbook =
                         task.and_then(|_| steps[at..].iter().find(|it| it.step.id == runner));
                     let watchers = planned.watchers.iter().map(|&at| steps[at].step.id.as_str());
-                    self.run(planned, playbook, &watchers.collect::<Vec<_>>(), &heading)
+                    let later_tasks = later_tasks(planned, &steps[at + 1..]);
+                    self.run(planned, playbook, &later_tasks, &Vec::from_iter(watchers), &heading)
                 }
             };
             if matches!(decision, Decision::Run(_)) && RebootRequest::under_way().is_some() {
@@ -179,6 +182,19 @@ impl<'a> Steps<'a> {
             ));
         }
     }
+}
+
+/// The tasks that follow a task, as far as it may do some of their work. Nothing else becomes due
+/// because of that work, and it cannot use up the task's own time.
+fn later_tasks<'a>(first: &PlannedStep, later: &[PlannedStep<'a>]) -> Vec<&'a Step> {
+    let is_open = |planned: &PlannedStep| {
+        planned.step.action.task().is_some()
+            && matches!(planned.decision, Decision::Run(_))
+            && planned.step.policy.timeout_seconds.is_none()
+            && planned.watchers == first.watchers
+    };
+    let later = later.iter().take_while(|planned| is_open(first) && is_open(planned));
+    later.take(MOST_LATER_TASKS).map(|planned| planned.step).collect()
 }
 
 /// What is said about a task starts with its line, which is how `status` and `blame` know that.

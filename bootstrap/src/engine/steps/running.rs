@@ -26,6 +26,7 @@ impl<'a> Steps<'a> {
         &mut self,
         planned: &PlannedStep<'a>,
         playbook: Option<&PlannedStep<'a>>,
+        later_tasks: &[&Step],
         watchers: &[&str],
         heading: &str,
     ) -> bool {
@@ -33,7 +34,7 @@ impl<'a> Steps<'a> {
         let (step, start_ms) = (planned.step, self.recorder.elapsed_ms());
         let mut output = StepOutput::begin(&self.services.name, &step.id);
         let result = (playbook.map_or(Ok(()), |playbook| self.begin_playbook(playbook)))
-            .and_then(|()| self.carry_out(planned, watchers, start_ms, &mut output))
+            .and_then(|()| self.carry_out(planned, later_tasks, watchers, start_ms, &mut output))
             .map_err(|error| Failure::of(&error, FILE_NOT_WRITTEN));
         let was_cut_off =
             || signals::stop_signal().is_some() || RebootRequest::under_way().is_some();
@@ -109,6 +110,7 @@ impl<'a> Steps<'a> {
     fn carry_out(
         &mut self,
         planned: &PlannedStep<'a>,
+        later_tasks: &[&Step],
         watchers: &[&str],
         start_ms: u64,
         output: &mut StepOutput,
@@ -130,7 +132,7 @@ impl<'a> Steps<'a> {
         }
         let mut on_difference = || progress::record_due(watchers.iter().copied(), self.applied);
         let result = panic::catch(|| {
-            self.attempts.make(step, output, !watchers.is_empty(), &mut on_difference)
+            self.attempts.make(step, later_tasks, output, !watchers.is_empty(), &mut on_difference)
         });
         if !step.is_runner() || is_tree || self.services.originals.prunes() {
             self.held.note_state_change();

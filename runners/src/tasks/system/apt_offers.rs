@@ -63,11 +63,15 @@ pub struct Policy {
 
 impl Policy {
     /// `options` are those of the task, of which only the release counts here.
-    pub fn of(step: &StepContext, name: &str, options: &[String]) -> Result<Self> {
+    pub fn of_each(step: &StepContext, names: &[&str], options: &[String]) -> Result<Vec<Self>> {
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
         let release = options.iter().filter(|option| option.starts_with("--target-release="));
         let query = apt::unattended("apt-cache").args(["policy", "-oAPT::Cmd::Pattern-Only=true"]);
-        let query = query.args(release).args(["--", name]).captured();
-        Ok(Self::parse(&step.supervisor.run_checked(&query)?.stdout_text(), name))
+        let query = query.args(release).arg("--").args(names).captured();
+        let output = step.supervisor.run_checked(&query)?.stdout_text();
+        Ok(names.iter().map(|name| Self::parse(&output, name)).collect())
     }
 
     /// An old apt takes an unknown name for a regular expression, and shows other packages.
