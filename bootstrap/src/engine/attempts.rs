@@ -9,6 +9,7 @@ use bootpack_runners::codes::INTERRUPTED;
 use bootpack_runners::kinds::{self, Applied, Check};
 use bootpack_runners::{RunName, StepContext, Workspace, backoff};
 
+use super::following::Following;
 use super::reboot::RebootRequest;
 use super::services::{Attempt, Services};
 use crate::deadline::Deadline;
@@ -41,7 +42,7 @@ impl<'a> Attempts<'a> {
     pub fn make(
         &mut self,
         step: &Step,
-        later_tasks: &[&Step],
+        following: &Following,
         output: &mut StepOutput,
         is_watched: bool,
         on_difference: &mut dyn FnMut() -> Result<()>,
@@ -50,7 +51,7 @@ impl<'a> Attempts<'a> {
         for (retry, pause) in
             (1..=retries).zip(backoff::pauses(Duration::from_secs(1), Duration::from_secs(60)))
         {
-            match self.attempt(step, later_tasks, output, is_watched, on_difference) {
+            match self.attempt(step, following, output, is_watched, on_difference) {
                 Err(error)
                     if signals::stop_signal().is_none() && RebootRequest::under_way().is_none() =>
                 {
@@ -69,20 +70,20 @@ impl<'a> Attempts<'a> {
                 result => return result,
             }
         }
-        self.attempt(step, later_tasks, output, is_watched, on_difference)
+        self.attempt(step, following, output, is_watched, on_difference)
     }
 
     fn attempt(
         &mut self,
         step: &Step,
-        later_tasks: &[&Step],
+        following: &Following,
         output: &mut StepOutput,
         is_watched: bool,
         on_difference: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Applied> {
         Deadline::NONE.check()?;
         let _ = fs::remove_file(&self.services.reboot_file);
-        let mut attempt = Attempt::unlimited(&step.id);
+        let mut attempt = Attempt { next_script: following.script, ..Attempt::unlimited(&step.id) };
         if let Some(seconds) = step.policy.timeout_seconds {
             attempt.deadline = Deadline::after(Duration::from_secs(seconds));
         }
@@ -103,7 +104,7 @@ impl<'a> Attempts<'a> {
                     on_difference()?;
                 }
                 // A task checks each item of its loop just before that item's turn.
-                return kinds::apply_task(task, later_tasks, context);
+                return kinds::apply_task(task, &following.tasks, context);
             }
             restore_bare_names(&mut self.bare_names, step, context)?;
             match kinds::check(&step.action, context)? {

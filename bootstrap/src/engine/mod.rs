@@ -3,6 +3,7 @@
 mod attempts;
 mod bake;
 mod fetch_ahead;
+mod following;
 mod install;
 mod lineage;
 mod live;

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use bootpack_bundle::{Blob, BundleStage, Manifest, Proxy};
+use bootpack_bundle::{Blob, BundleStage, Manifest, Proxy, Script};
 use bootpack_runners::originals::Originals;
 use bootpack_runners::{
-    Downloads, Finished, Machine, Program, RunName, StepContext, Supervisor, Workspace,
+    Downloads, Finished, Machine, Program, RunName, StepContext, Supervisor, Workspace, kinds,
 };
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
@@ -53,11 +53,13 @@ pub struct Attempt<'a> {
     /// The names of the variables in which the step gets secrets.
     pub secret_variables: Vec<&'a str>,
     pub deadline: Deadline,
+    /// Written while this step's program starts, unless that works in the same folder.
+    pub next_script: Option<&'a Script>,
 }
 
 impl<'a> Attempt<'a> {
     pub fn unlimited(id: &'a str) -> Self {
-        Self { id, secret_variables: Vec::new(), deadline: Deadline::NONE }
+        Self { id, secret_variables: Vec::new(), deadline: Deadline::NONE, next_script: None }
     }
 }
 
@@ -122,6 +124,7 @@ impl Services {
             services: self,
             environment,
             deadline: attempt.deadline,
+            next_script: attempt.next_script,
             output: RefCell::new(output),
         };
         work(&StepContext {
@@ -141,6 +144,7 @@ struct StepTools<'a> {
     services: &'a Services,
     environment: Environment,
     deadline: Deadline,
+    next_script: Option<&'a Script>,
     output: RefCell<&'a mut StepOutput>,
 }
 
@@ -157,12 +161,15 @@ impl Supervisor for StepTools<'_> {
     }
 
     fn run(&self, program: &Program) -> Result<Finished> {
+        let workspace = &self.services.workspace;
+        let next = self.next_script.filter(|_| !workspace.is_folder_of(program));
         process::supervise(
             program,
             &self.environment,
             self.deadline,
             self.services.depth,
             &mut self.output.borrow_mut(),
+            || next.into_iter().for_each(|script| kinds::write_ahead(script, workspace)),
         )
     }
 

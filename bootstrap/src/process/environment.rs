@@ -8,7 +8,7 @@ use std::{env, io};
 
 use bootpack_bundle::Proxy;
 use bootpack_runners::PROGRAM_FOLDERS;
-use nix::unistd::{AccessFlags, access};
+use nix::unistd::{AccessFlags, ROOT, User, access};
 
 /// Holds the id of the step that started a process.
 pub const STEP_VARIABLE: &str = "BOOTPACK_STEP";
@@ -27,6 +27,12 @@ impl Environment {
             if env::var_os(name).is_none_or(|set| set.is_empty()) {
                 this.set(name, value);
             }
+        }
+        // Without this, every bash looks root up, which is a tenth of its start.
+        if env::var_os("SHELL").is_none()
+            && let Ok(Some(root)) = User::from_uid(ROOT)
+        {
+            this.set("SHELL", root.shell);
         }
         let given = env::var_os("PATH").unwrap_or_default();
         let mut folders: Vec<_> =

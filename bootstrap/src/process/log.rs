@@ -3,16 +3,15 @@
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 use bootpack_bundle::path_segment;
 use bootpack_runners::{RunName, disk, mounts};
-use nix::fcntl::{OFlag, open};
-use nix::sys::stat::Mode;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
+use super::spare_file::SpareFile;
 use crate::{console, files, mask, paths};
 
 const FILE_BYTES: u64 = 16 << 20;
@@ -23,6 +22,11 @@ const TAIL_LINES: usize = 20;
 const TAIL_LINE_CHARACTERS: usize = 300;
 
 static WRITTEN_SINCE_TRIM: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    /// Becomes the log of the next step that prints something.
+    static SPARE: SpareFile = SpareFile::default();
+}
 
 /// The log of what happens outside any step, such as undoing an option.
 pub const OUTSIDE_STEPS: &str = "bootpack";
@@ -61,7 +65,15 @@ pub struct StepOutput {
 
 impl StepOutput {
     pub fn begin(run: &RunName, step: &str) -> Self {
-        Self { log: StepLog::begin(log_path(run, step)), tail: VecDeque::new() }
+        let mut output = Self::begin_with_program(run, step);
+        output.log.set_earlier_aside();
+        output
+    }
+
+    /// For a step that starts a program at once. Its earlier log is set aside while that starts.
+    pub fn begin_with_program(run: &RunName, step: &str) -> Self {
+        let log = StepLog { has_earlier: true, ..StepLog::resume(log_path(run, step)) };
+        Self { log, tail: VecDeque::new() }
     }
 
     /// For looking at the machine, which must not replace the log of the step's last run.
@@ -93,25 +105,36 @@ pub struct StepLog {
     pub file: Option<File>,
     size: u64,
     is_broken: bool,
-    /// The log that this one has displaced. Its disk space is freed when this handle is closed.
-    oldest: Option<OwnedFd>,
+    /// Whether `path` may still hold the log of the step's previous run.
+    has_earlier: bool,
 }
 
 impl StepLog {
-    fn begin(path: PathBuf) -> Self {
-        let older = older_log_path(&path);
-        let oldest = open(&older, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).ok();
-        let _ = fs::rename(&path, older);
-        Self { oldest, ..Self::resume(path) }
-    }
-
-    /// This can wait for the disk, so it is best done while the step's program starts.
-    pub fn free_oldest(&mut self) {
-        self.oldest = None;
-    }
-
     pub fn resume(path: PathBuf) -> Self {
-        Self { path, file: None, size: 0, is_broken: false, oldest: None }
+        Self { path, file: None, size: 0, is_broken: false, has_earlier: false }
+    }
+
+    /// Gets ready for output. This can wait for the disk, so it is best done while a program starts.
+    pub fn prepare(&mut self) {
+        self.set_earlier_aside();
+        if let Some(folder) = self.path.parent().filter(|_| self.file.is_none()) {
+            SPARE.with(|spare| spare.prepare_in(folder));
+        }
+    }
+
+    fn set_earlier_aside(&mut self) {
+        if std::mem::take(&mut self.has_earlier) {
+            let _ = fs::rename(&self.path, older_log_path(&self.path));
+        }
+    }
+
+    fn open(&self) -> Result<File> {
+        let Some(file) = SPARE.with(|spare| spare.take_as(&self.path)) else {
+            return files::append_private(&self.path);
+        };
+        // The process that follows a background job adds to the same file.
+        fcntl(&file, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
+        Ok(file)
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
@@ -126,7 +149,7 @@ impl StepLog {
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.free_oldest();
+        self.set_earlier_aside();
         if self.size + bytes.len() as u64 > FILE_BYTES {
             let older = older_log_path(&self.path);
             let _ = fs::rename(&self.path, &older);
@@ -138,7 +161,7 @@ impl StepLog {
         let file = match &mut self.file {
             Some(file) => file,
             None => {
-                let file = files::append_private(&self.path)?;
+                let file = self.open()?;
                 self.size = file.metadata()?.len();
                 self.file.insert(file)
             }

@@ -4,6 +4,7 @@ pub mod drain;
 mod environment;
 mod family;
 mod log;
+mod spare_file;
 mod spawn;
 mod supervise;
 

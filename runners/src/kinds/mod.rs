@@ -5,6 +5,7 @@ use anyhow::Result;
 use bootpack_bundle::Action;
 use serde::{Deserialize, Serialize};
 
+pub use self::script::write_ahead;
 pub use self::task::apply_task;
 use crate::context::StepContext;
 pub use crate::step_kind::{Applied, Check, StepKind};

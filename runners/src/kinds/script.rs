@@ -15,7 +15,7 @@ use super::{Applied, Check, StepKind, Undone, file};
 use crate::codes::{NO_HOST_MATCHED, SCRIPT_FAILED, SECRET_UNAVAILABLE};
 use crate::program::UTF8_LOCALE;
 use crate::run_as::RunAs;
-use crate::{Finished, Program, StepContext, disk};
+use crate::{Finished, Program, StepContext, Workspace, disk};
 
 const SCRIPT_MODE: Mode = Mode::new(0o744);
 const OTHER_USERS_SCRIPT_MODE: Mode = Mode::new(0o755);
@@ -48,6 +48,13 @@ impl StepKind for Script {
 
 pub(super) fn write(script: &Script, step: &StepContext) -> Result<PathBuf> {
     write_with_mode(script, step, SCRIPT_MODE)
+}
+
+/// Writes the script of the next step, if it is in the manifest and has a bare name.
+pub fn write_ahead(script: &Script, workspace: &Workspace) {
+    if script.interpreter == Interpreter::Shell {
+        file::write_ahead(&script.file, workspace, SCRIPT_MODE);
+    }
 }
 
 fn write_with_mode(script: &Script, step: &StepContext, shell_mode: Mode) -> Result<PathBuf> {

@@ -10,6 +10,7 @@ use bootpack_bundle::{BundleStage, Step, Task};
 use bootpack_runners::kinds::{self, Check};
 
 use super::attempts::Attempts;
+use super::following::Following;
 use super::reboot::{PendingReboot, Reboot, RebootRequest};
 use super::relocation::HeldFiles;
 use super::services::Services;
@@ -19,8 +20,6 @@ use crate::journal::{Event, Recorder};
 use crate::planner::{self, Decision, PlannedStep, RunReason, SkipReason};
 use crate::purpose::Purpose;
 use crate::{console, mask};
-
-const MOST_LATER_TASKS: usize = 64;
 
 pub struct Steps<'a> {
     services: &'a Services,
@@ -82,8 +81,8 @@ impl<'a> Steps<'a> {
                     let playbook =
                         task.and_then(|_| steps[at..].iter().find(|it| it.step.id == runner));
                     let watchers = planned.watchers.iter().map(|&at| steps[at].step.id.as_str());
-                    let later_tasks = later_tasks(planned, &steps[at + 1..]);
-                    self.run(planned, playbook, &later_tasks, &Vec::from_iter(watchers), &heading)
+                    let following = Following::of(planned, &steps[at + 1..]);
+                    self.run(planned, playbook, &following, &Vec::from_iter(watchers), &heading)
                 }
             };
             if matches!(decision, Decision::Run(_)) && RebootRequest::under_way().is_some() {
@@ -182,19 +181,6 @@ impl<'a> Steps<'a> {
             ));
         }
     }
-}
-
-/// The tasks that follow a task, as far as it may do some of their work. Nothing else becomes due
-/// because of that work, and it cannot use up the task's own time.
-fn later_tasks<'a>(first: &PlannedStep, later: &[PlannedStep<'a>]) -> Vec<&'a Step> {
-    let is_open = |planned: &PlannedStep| {
-        planned.step.action.task().is_some()
-            && matches!(planned.decision, Decision::Run(_))
-            && planned.step.policy.timeout_seconds.is_none()
-            && planned.watchers == first.watchers
-    };
-    let later = later.iter().take_while(|planned| is_open(first) && is_open(planned));
-    later.take(MOST_LATER_TASKS).map(|planned| planned.step).collect()
 }
 
 /// What is said about a task starts with its line, which is how `status` and `blame` know that.

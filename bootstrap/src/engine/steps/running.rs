@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use bootpack_bundle::report::{Outcome, StepReport};
-use bootpack_bundle::{Action, OnFailure, Step, Task, ensure_with};
+use bootpack_bundle::{Action, Content, OnFailure, Step, Task, ensure_with};
 use bootpack_runners::codes::{FILE_NOT_WRITTEN, INTERRUPTED, REBOOT_LOOP, VM_BUG};
 use bootpack_runners::kinds::Applied;
 
 use super::{Steps, with_line};
 use crate::applied::Update;
+use crate::engine::following::Following;
 use crate::engine::progress::{self, Success};
 use crate::engine::reboot::RebootRequest;
 use crate::engine::{install, lineage};
@@ -26,15 +27,17 @@ impl<'a> Steps<'a> {
         &mut self,
         planned: &PlannedStep<'a>,
         playbook: Option<&PlannedStep<'a>>,
-        later_tasks: &[&Step],
+        following: &Following,
         watchers: &[&str],
         heading: &str,
     ) -> bool {
         console::say(heading);
         let (step, start_ms) = (planned.step, self.recorder.elapsed_ms());
-        let mut output = StepOutput::begin(&self.services.name, &step.id);
+        let begin =
+            if starts_at_once(step) { StepOutput::begin_with_program } else { StepOutput::begin };
+        let mut output = begin(&self.services.name, &step.id);
         let result = (playbook.map_or(Ok(()), |playbook| self.begin_playbook(playbook)))
-            .and_then(|()| self.carry_out(planned, later_tasks, watchers, start_ms, &mut output))
+            .and_then(|()| self.carry_out(planned, following, watchers, start_ms, &mut output))
             .map_err(|error| Failure::of(&error, FILE_NOT_WRITTEN));
         let was_cut_off =
             || signals::stop_signal().is_some() || RebootRequest::under_way().is_some();
@@ -110,7 +113,7 @@ impl<'a> Steps<'a> {
     fn carry_out(
         &mut self,
         planned: &PlannedStep<'a>,
-        later_tasks: &[&Step],
+        following: &Following,
         watchers: &[&str],
         start_ms: u64,
         output: &mut StepOutput,
@@ -132,7 +135,7 @@ impl<'a> Steps<'a> {
         }
         let mut on_difference = || progress::record_due(watchers.iter().copied(), self.applied);
         let result = panic::catch(|| {
-            self.attempts.make(step, later_tasks, output, !watchers.is_empty(), &mut on_difference)
+            self.attempts.make(step, following, output, !watchers.is_empty(), &mut on_difference)
         });
         if !step.is_runner() || is_tree || self.services.originals.prunes() {
             self.held.note_state_change();
@@ -162,4 +165,10 @@ impl<'a> Steps<'a> {
         self.recorder.tolerate(journals.and(self.held.restore()));
         install::install_command_if_missing();
     }
+}
+
+/// Whether the step is a script that has nothing to fetch first.
+fn starts_at_once(step: &Step) -> bool {
+    matches!(&step.action, Action::Script(script)
+        if matches!(script.file.content, Content::Text(_)) && script.secrets.is_empty())
 }
