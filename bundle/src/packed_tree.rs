@@ -96,25 +96,26 @@ impl PackedTree {
         let (mut entries, mut packs) = (Vec::new(), vec![Vec::new(); self.packs.len()]);
         let mut current = usize::MAX;
         for line in BufReader::new(lines.take(crate::limits::INDEX_BYTES)).lines() {
-            let (path, node) = match serde_json::from_str(&line.map_err(serde_json::Error::io)?)? {
-                IndexLine::Pack(number) => {
-                    current = number;
-                    continue;
-                }
-                IndexLine::Folder { path, mode } => (path, TreeNode::Folder { mode }),
-                IndexLine::Link { path, target } => (path, TreeNode::Link { target }),
-                IndexLine::File { path, mode, size, sha256 } => {
-                    let blob = match (large.get(&sha256), packs.get_mut(current)) {
-                        (Some(&blob), _) => blob.clone(),
-                        (None, Some(pack)) if size <= crate::limits::PACKED_FILE_BYTES => {
-                            pack.push(entries.len());
-                            Blob::unchunked(sha256, size)
-                        }
-                        (None, _) => return Err(IndexError::InNoPack(path)),
-                    };
-                    (path, TreeNode::File { mode, content: Content::Blob(blob) })
-                }
-            };
+            let (path, node) =
+                match serde_json::from_slice(line.map_err(serde_json::Error::io)?.as_bytes())? {
+                    IndexLine::Pack(number) => {
+                        current = number;
+                        continue;
+                    }
+                    IndexLine::Folder { path, mode } => (path, TreeNode::Folder { mode }),
+                    IndexLine::Link { path, target } => (path, TreeNode::Link { target }),
+                    IndexLine::File { path, mode, size, sha256 } => {
+                        let blob = match (large.get(&sha256), packs.get_mut(current)) {
+                            (Some(&blob), _) => blob.clone(),
+                            (None, Some(pack)) if size <= crate::limits::PACKED_FILE_BYTES => {
+                                pack.push(entries.len());
+                                Blob::unchunked(sha256, size)
+                            }
+                            (None, _) => return Err(IndexError::InNoPack(path)),
+                        };
+                        (path, TreeNode::File { mode, content: Content::Blob(blob) })
+                    }
+                };
             if entries.len() == crate::limits::TREE_ENTRIES {
                 return Err(IndexError::TooLong);
             }

@@ -83,7 +83,7 @@ impl ComputeEngine {
             return Ok(token.header.clone());
         }
         let issued: Option<Issued> = (self.try_get(&format!("{ACCOUNT}/token"))?)
-            .map(|text| serde_json::from_str(&text))
+            .map(|text| serde_json::from_slice(text.as_bytes()))
             .transpose()
             .map_err(|_| Kind::Outage.because("the metadata server's token cannot be read"))?;
         let lifetime = issued.as_ref().map_or(Duration::MAX, |i| Duration::from_secs(i.expires_in));

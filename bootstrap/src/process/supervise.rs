@@ -58,6 +58,7 @@ pub fn supervise(
     let started_at = clock::uptime();
     let (pid, pipes) = start(program, environment)
         .with_code(PROGRAM_NOT_STARTED, || format!("cannot start {}", program.name()))?;
+    console::flush();
     step.log.prepare();
     meanwhile();
     let stream = |pipe| Stream {

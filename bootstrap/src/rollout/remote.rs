@@ -129,7 +129,7 @@ impl Remote {
         let (code, printed) = self.end();
         // A site's TaskProlog can print lines before it.
         let json: Vec<_> = printed.lines().skip_while(|line| !line.starts_with('{')).collect();
-        match (code, serde_json::from_str::<Updated>(&json.join("\n")).ok()) {
+        match (code, serde_json::from_slice::<Updated>(json.join("\n").as_bytes()).ok()) {
             (Some(TIME_WAS_UP), result) => Err(NodeError {
                 step: result.and_then(|result| result.error?.step),
                 ..NodeError::new(TIMED_OUT, "the update ran past --timeout".to_owned())

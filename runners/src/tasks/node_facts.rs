@@ -18,7 +18,8 @@ pub fn fill_in<'a>(task: &'a Task, machine: &Machine) -> Result<Cow<'a, Task>> {
         let quoted = serde_json::to_string(&value(fact, machine)?)?;
         json = json.replace(fact.placeholder(), &quoted[1..quoted.len() - 1]);
     }
-    Ok(Cow::Owned(serde_json::from_str(&json)?))
+    // The manifest is read from bytes too, and a second reader would add 100 kB to bootpack-vm.
+    Ok(Cow::Owned(serde_json::from_slice(json.as_bytes())?))
 }
 
 fn value(fact: NodeFact, machine: &Machine) -> Result<String> {

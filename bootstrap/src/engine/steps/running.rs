@@ -31,11 +31,14 @@ impl<'a> Steps<'a> {
         watchers: &[&str],
         heading: &str,
     ) -> bool {
-        console::say(heading);
         let (step, start_ms) = (planned.step, self.recorder.elapsed_ms());
-        let begin =
-            if starts_at_once(step) { StepOutput::begin_with_program } else { StepOutput::begin };
-        let mut output = begin(&self.services.name, &step.id);
+        let mut output = if starts_at_once(step) {
+            console::say_soon(heading);
+            StepOutput::begin_with_program(&self.services.name, &step.id)
+        } else {
+            console::say(heading);
+            StepOutput::begin(&self.services.name, &step.id)
+        };
         let result = (playbook.map_or(Ok(()), |playbook| self.begin_playbook(playbook)))
             .and_then(|()| self.carry_out(planned, following, watchers, start_ms, &mut output))
             .map_err(|error| Failure::of(&error, FILE_NOT_WRITTEN));
@@ -167,8 +170,10 @@ impl<'a> Steps<'a> {
     }
 }
 
-/// Whether the step is a script that has nothing to fetch first.
+/// Whether the step is a script with nothing to fetch first, and no other disk to wait for.
 fn starts_at_once(step: &Step) -> bool {
-    matches!(&step.action, Action::Script(script)
-        if matches!(script.file.content, Content::Text(_)) && script.secrets.is_empty())
+    let Action::Script(script) = &step.action else { return false };
+    matches!(script.file.content, Content::Text(_))
+        && script.file.destination.is_temporary()
+        && script.secrets.is_empty()
 }
