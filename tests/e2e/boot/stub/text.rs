@@ -2,6 +2,7 @@
 
 use bootpack_bundle::report::attribute_name;
 use bootpack_runners::codes;
+use bootpack_tests::cloud::{Effect, Fault};
 use bootpack_tests::{Finished, tools};
 use regex::Regex;
 use serde_json::{Value, json};
@@ -41,7 +42,12 @@ fn the_longest_stub_is_under_8_kib_and_boots() {
     site.machine.write("/etc/hosts", "127.0.0.1 storage.googleapis.com\n");
     let storage = format!("http://storage.googleapis.com:{}", site.cloud.address().port());
     site.machine.set_env("STORAGE_EMULATOR_HOST", &storage);
-    site.machine.boot(&stub).success();
+    // This form has a download of its own.
+    site.machine.set_env("BOOTPACK_RETRY_SECONDS", "600");
+    for effect in [Effect::CutAfter(100_000), Effect::Status(503), Effect::Endless] {
+        site.cloud.inject(Fault::new(effect).on("blobs").times(1));
+    }
+    site.machine.boot(&stub).success().says("HTTP 503").says("signed SHA-256");
     assert!(site.machine.exists("/ran"));
 }
 
