@@ -8,7 +8,7 @@ use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::{ensure_with, format_of};
 use bootpack_runners::codes::{NEWER_FORMAT, STATE_UNUSABLE};
-use bootpack_runners::disk;
+use bootpack_runners::disk::{self, Opened};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -62,7 +62,7 @@ pub struct AppendFile {
     what: &'static str,
     path: PathBuf,
     /// The file, and a copy in each place that its path has led to since.
-    copies: Vec<File>,
+    copies: Vec<Opened>,
     /// What must come before the next line: a new file's format, or the end of a torn line.
     prefix: &'static [u8],
     /// Whether its folders are known to be on the disk.
@@ -87,7 +87,8 @@ impl AppendFile {
         };
         let (file, prefix, lines) =
             open().with_code(STATE_UNUSABLE, || format!("cannot use {what} {}", path.display()))?;
-        let mut this = Self { what, path, copies: vec![file], prefix, name_is_durable: false };
+        let mut this =
+            Self { what, path, copies: vec![Opened::new(file)], prefix, name_is_durable: false };
         // An empty file would look damaged to the next run.
         let _ = this.append(b"");
         Ok((this, lines))
@@ -98,12 +99,12 @@ impl AppendFile {
     }
 
     pub fn size(&self) -> u64 {
-        self.copies[0].metadata().map_or(0, |status| status.len())
+        self.copies[0].file.metadata().map_or(0, |status| status.len())
     }
 
     pub fn append(&mut self, lines: &[u8]) -> Result<()> {
         let bytes = [self.prefix, lines].concat();
-        let written = self.copies.iter().try_for_each(|mut file| file.write_all(&bytes));
+        let written = self.files().try_for_each(|mut file| file.write_all(&bytes));
         self.prefix = if written.is_ok() { b"" } else { b"\n" };
         written.with_code(STATE_UNUSABLE, || self.cannot("write"))
     }
@@ -118,8 +119,8 @@ impl AppendFile {
     /// When a step has mounted over the file or removed it, writes it again at its path. Both
     /// places get the later lines, since the next boot may start with or without that mount.
     pub fn follow_path(&mut self) -> Result<()> {
-        if !self.copies.iter().any(|file| disk::is_at(file, &self.path)) {
-            let (mut first, mut bytes) = (&self.copies[0], Vec::new());
+        if !self.copies.iter().any(|copy| copy.is_at(&self.path)) {
+            let (mut first, mut bytes) = (&self.copies[0].file, Vec::new());
             (first.rewind().and_then(|()| first.read_to_end(&mut bytes)))
                 .with_code(STATE_UNUSABLE, || self.cannot("read"))?;
             self.copies.push(self.write_copy(&bytes)?);
@@ -127,15 +128,19 @@ impl AppendFile {
         Ok(())
     }
 
-    fn write_copy(&self, bytes: &[u8]) -> Result<File> {
+    fn files(&self) -> impl Iterator<Item = &File> {
+        self.copies.iter().map(|copy| &copy.file)
+    }
+
+    fn write_copy(&self, bytes: &[u8]) -> Result<Opened> {
         files::private_folder(self.path.parent().unwrap_or(Path::new("/")))?;
         disk::write_bytes(&self.path, bytes, &disk::with_mode(0o600))?;
-        files::append_private(&self.path)
+        files::append_private(&self.path).map(Opened::new)
     }
 
     pub fn sync(&mut self) -> Result<()> {
         let sync = || {
-            self.copies.iter().try_for_each(File::sync_data)?;
+            self.files().try_for_each(File::sync_data)?;
             // Any of the folders may be new too.
             let mut folders =
                 self.path.ancestors().skip(1).take(if self.name_is_durable { 0 } else { 3 });
@@ -148,7 +153,7 @@ impl AppendFile {
 
     /// Syncs all that has been written to the file's filesystem, by anyone.
     pub fn sync_filesystem(&self) -> Result<()> {
-        (self.copies.iter().try_for_each(nix::unistd::syncfs).map_err(io::Error::from))
+        (self.files().try_for_each(nix::unistd::syncfs).map_err(io::Error::from))
             .with_code(STATE_UNUSABLE, || "cannot sync the boot disk")
     }
 

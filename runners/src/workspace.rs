@@ -33,7 +33,7 @@ pub struct Workspace {
     unusual_names: Vec<String>,
     has_data: bool,
     /// Each folder that this run has made, held open. The last one is in use.
-    folders: RefCell<Vec<(PathBuf, File)>>,
+    folders: RefCell<Vec<(PathBuf, disk::Opened)>>,
     /// The names that bootpack itself has put into the folder.
     placed: RefCell<BTreeSet<String>>,
 }
@@ -96,7 +96,7 @@ impl Workspace {
 
     /// Whether a script has removed the folder, mounted over it or put something in its place.
     pub fn is_lost(&self) -> bool {
-        self.folders.borrow().last().is_some_and(|(path, folder)| !disk::is_at(folder, path))
+        self.folders.borrow().last().is_some_and(|(path, folder)| !folder.is_at(path))
     }
 
     /// The folder's path. A new folder is made when there is none, or when the last one is lost.
@@ -108,7 +108,7 @@ impl Workspace {
         Ok(self.folders.borrow().last().expect("one was just made").0.clone())
     }
 
-    fn create(&self) -> Result<(PathBuf, File)> {
+    fn create(&self) -> Result<(PathBuf, disk::Opened)> {
         let can_execute = |parent: &&PathBuf| {
             let found = parent.ancestors().find_map(|folder| statvfs(folder).ok());
             found.is_some_and(|found| {
@@ -122,7 +122,7 @@ impl Workspace {
             path.set_file_name(format!("{}{SPARE_MARK}{:x}", self.run, fastrand::u32(..)));
         }
         DirBuilder::new().mode(0o700).create(&path)?;
-        let folder = File::open(&path)?;
+        let folder = disk::Opened::new(File::open(&path)?);
         Ok((path, folder))
     }
 
@@ -169,7 +169,7 @@ impl Workspace {
         let mut warnings = Vec::new();
         for (path, folder) in self.folders.take().into_iter().rev() {
             // This reaches our own folder even when something is mounted over it.
-            let held = PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd()));
+            let held = PathBuf::from(format!("/proc/self/fd/{}", folder.file.as_raw_fd()));
             if fs::read_link(&held).is_ok_and(|now| now == path) {
                 warnings.extend(self.empty(&held, &path));
             }

@@ -51,7 +51,7 @@ pub fn run(with_rivals: bool) {
         "Ratio",
         "Storage requests",
     ]);
-    for (count, rounds) in [(10, 31), (1000, 21)] {
+    for (count, rounds) in [(10, 31), (1000, 31)] {
         let (scripts, proof) = (scripts(count), format!("runner {count}"));
         let floor = floor(&lab, &scripts);
         let cold = lab.bootpack(&spec(&scripts), FORGET_BOOTPACK);

@@ -10,7 +10,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use bootpack_runners::{RunName, disk};
+use bootpack_runners::RunName;
+use bootpack_runners::disk::{self, Opened};
 
 use crate::{files, paths};
 
@@ -66,9 +67,9 @@ impl HeldFiles {
     /// Where a file of the state folder is in each earlier folder that a mount now hides.
     pub fn covered_copies(&self, path: &Path) -> Vec<PathBuf> {
         let Ok(inside) = path.strip_prefix(paths::STATE) else { return Vec::new() };
-        let is_covered = |folder: &&File| {
-            !disk::is_at(folder, &self.state.path)
-                && folder.metadata().is_ok_and(|status| status.nlink() > 0)
+        let is_covered = |folder: &&Opened| {
+            !folder.is_at(&self.state.path)
+                && folder.file.metadata().is_ok_and(|status| status.nlink() > 0)
         };
         let covered = self.state.folders.iter().filter(is_covered).map(through_handle);
         covered
@@ -82,14 +83,14 @@ struct HeldFolder {
     path: PathBuf,
     subfolders: &'static [&'static str],
     /// Each folder that the path has led to. The last is the latest.
-    folders: Vec<File>,
+    folders: Vec<Opened>,
     files: VecDeque<(PathBuf, File)>,
 }
 
 impl HeldFolder {
     fn open(path: PathBuf, subfolders: &'static [&'static str]) -> Self {
         Self {
-            folders: File::open(&path).into_iter().collect(),
+            folders: File::open(&path).map(Opened::new).into_iter().collect(),
             path,
             subfolders,
             files: VecDeque::new(),
@@ -97,7 +98,7 @@ impl HeldFolder {
     }
 
     fn has_moved(&self) -> bool {
-        self.folders.last().is_some_and(|folder| !disk::is_at(folder, &self.path))
+        self.folders.last().is_some_and(|folder| !folder.is_at(&self.path))
     }
 
     /// The regular files below `top`, each with the path that it should have.
@@ -117,14 +118,14 @@ impl HeldFolder {
             self.open_files(earlier).try_for_each(|(path, file)| copy_if_newer(&file, &path))?;
         }
         self.files.iter().try_for_each(|(path, file)| copy_if_newer(file, path))?;
-        self.folders.push(File::open(&self.path)?);
+        self.folders.push(Opened::new(File::open(&self.path)?));
         Ok(())
     }
 }
 
 /// A path that leads into an open folder, even one that a mount hides.
-fn through_handle(folder: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", folder.as_raw_fd()).into()
+fn through_handle(folder: &Opened) -> PathBuf {
+    format!("/proc/self/fd/{}", folder.file.as_raw_fd()).into()
 }
 
 /// The step may have copied the file itself, and a nested run may have changed that copy since.

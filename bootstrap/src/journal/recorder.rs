@@ -91,25 +91,28 @@ impl Recorder {
 
     /// Fails unless the event is on the disk.
     pub fn commit(&mut self, event: &Event) -> Result<()> {
-        self.with_journal(|journal| journal.append(&to_line(event)).and_then(|()| journal.sync()))?;
+        let line = to_line(event);
+        self.with_journal(|journal| journal.append(&line).and_then(|()| journal.sync()))?;
         self.has_committed = true;
-        self.show(event);
+        self.show(event, &line);
         Ok(())
     }
 
     /// Goes on without a journal, since the step that frees the disk may be yet to come.
     pub fn note(&mut self, event: &Event) {
-        self.note_in_journal(event);
-        self.show(event);
+        let line = to_line(event);
+        self.note_in_journal(&line);
+        self.show(event, &line);
     }
 
     /// A step's output goes only where root alone can read it.
     pub fn end(&mut self, mut ended: Ended) {
-        self.note_in_journal(&Event::Ended(ended.clone()));
+        self.note_in_journal(&to_line(&Event::Ended(ended.clone())));
         records::write_log_tail(self.run().name(), &std::mem::take(&mut ended.log_tail));
         // A plain success is not worth a boot's wait for the disk: no decision rests on the journal.
         let is_worth_syncing = ended.state != State::Succeeded || self.has_committed;
-        self.show(&Event::Ended(ended));
+        let event = Event::Ended(ended);
+        self.show(&event, &to_line(&event));
         if is_worth_syncing {
             let synced = self.with_journal(AppendFile::sync);
             self.tolerate(synced);
@@ -134,14 +137,14 @@ impl Recorder {
         }
     }
 
-    fn note_in_journal(&mut self, event: &Event) {
-        let written = self.with_journal(|journal| journal.append(&to_line(event)));
+    fn note_in_journal(&mut self, line: &[u8]) {
+        let written = self.with_journal(|journal| journal.append(line));
         self.tolerate(written);
     }
 
-    fn show(&mut self, event: &Event) {
+    fn show(&mut self, event: &Event, line: &[u8]) {
         self.run().apply(event);
-        self.record.append(&to_line(event));
+        self.record.append(line);
     }
 
     fn with_journal(&mut self, act: impl FnOnce(&mut AppendFile) -> Result<()>) -> Result<()> {

@@ -27,7 +27,7 @@ pub(crate) use folder::{Folder, MODE as FOLDER_MODE};
 pub use look::{Found, Held, look};
 pub(crate) use metadata::Metadata;
 pub(crate) use place::{Batch, Source, file_difference, has_link, place_link};
-pub use read::{entries, is_at, read_if_present, read_text};
+pub use read::{Opened, entries, is_at, read_if_present, read_text};
 pub(crate) use remove::empty as empty_folder;
 pub use remove::remove_tree;
 pub(crate) use staging::Staging;

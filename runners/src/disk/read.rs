@@ -24,6 +24,29 @@ pub fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
 
 /// Whether `path` still leads to this open file or folder.
 pub fn is_at(open: &File, path: &Path) -> bool {
-    let identity = |status: io::Result<fs::Metadata>| status.map(|it| (it.dev(), it.ino())).ok();
-    identity(path.metadata()).is_some_and(|found| Some(found) == identity(open.metadata()))
+    leads_to(path, identity(open.metadata()))
+}
+
+/// An open file or folder that is often asked whether its path still leads to it.
+pub struct Opened {
+    pub file: File,
+    identity: Option<(u64, u64)>,
+}
+
+impl Opened {
+    pub fn new(file: File) -> Self {
+        Self { identity: identity(file.metadata()), file }
+    }
+
+    pub fn is_at(&self, path: &Path) -> bool {
+        leads_to(path, self.identity)
+    }
+}
+
+fn leads_to(path: &Path, expected: Option<(u64, u64)>) -> bool {
+    expected.is_some() && identity(path.metadata()) == expected
+}
+
+fn identity(status: io::Result<fs::Metadata>) -> Option<(u64, u64)> {
+    status.map(|it| (it.dev(), it.ino())).ok()
 }
