@@ -103,7 +103,7 @@ fn the_stub_picks_the_arm64_executable_which_boots_from_a_bucket() {
     machine.boot(&stub).failure().says("arm64");
     // Stands in for binfmt_misc, which only the real machine's kernel could be told about.
     let emulated = r#"
-        exec() { [[ $1 == curl ]] || set -- qemu-aarch64-static "$@"; builtin exec "$@"; }
+        exec() { [[ $1 != /var/lib/bootpack/bin/* ]] || set -- qemu-aarch64-static "$@"; builtin exec "$@"; }
         HOSTTYPE=aarch64; source /run/stub"#;
     machine.sh(emulated).success().says("hello from a runner");
 
