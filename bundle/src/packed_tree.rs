@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Read};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, Attributes, Blob, Content, Destination, Digest, Step, Tree, TreeEntry, TreeNode,
+    Action, Attributes, Blob, Content, Destination, Digest, Mode, Step, Tree, TreeEntry, TreeNode,
     is_default,
 };
 
@@ -17,7 +17,11 @@ pub struct PackedTree {
     pub destination: Destination,
     #[serde(default, skip_serializing_if = "is_default")]
     pub attributes: Attributes,
-    /// That of the same entries as a [`Tree`], so that packing a tree reruns nothing.
+    /// For a destination that the step makes, unless `attributes` has a mode.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub top_mode: Option<Mode>,
+    /// That of the same entries as a [`Tree`], so that packing a tree reruns nothing. It leaves out
+    /// `top_mode` and the times of files.
     pub fingerprint: Digest,
     pub files: u64,
     /// Of all files together, unpacked.
@@ -39,13 +43,16 @@ pub enum IndexLine {
     Pack(usize),
     Folder {
         path: String,
-        mode: crate::Mode,
+        mode: Mode,
     },
     File {
         path: String,
-        mode: crate::Mode,
+        mode: Mode,
         size: u64,
         sha256: Digest,
+        /// Seconds and nanoseconds since 1970. Without it, the file has the time of writing.
+        #[serde(default, skip_serializing_if = "is_default")]
+        modified: Option<(i64, u32)>,
     },
     Link {
         path: String,
@@ -60,6 +67,8 @@ pub struct TreeIndex {
     pub tree: Tree,
     /// For each pack, the positions in `tree.entries` of its files, in order.
     pub packs: Vec<Vec<usize>>,
+    /// For each of `tree.entries`, the time that the index gives it.
+    pub modified: Vec<Option<(i64, u32)>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -77,9 +86,18 @@ pub enum IndexError {
 impl PackedTree {
     /// Stands for an archive that has not been downloaded. It has no index, and cannot be run.
     pub fn unknown(destination: Destination, attributes: Attributes) -> Self {
-        let (nothing, packs, large_files) = (Blob::of([]), Vec::new(), Vec::new());
-        let (fingerprint, index) = (nothing.sha256, nothing);
-        Self { destination, attributes, fingerprint, files: 0, bytes: 0, index, packs, large_files }
+        let nothing = Blob::of([]);
+        Self {
+            destination,
+            attributes,
+            top_mode: None,
+            fingerprint: nothing.sha256,
+            files: 0,
+            bytes: 0,
+            index: nothing,
+            packs: Vec::new(),
+            large_files: Vec::new(),
+        }
     }
 
     pub fn is_unknown(&self) -> bool {
@@ -95,7 +113,9 @@ impl PackedTree {
         let large: HashMap<_, _> = self.large_files.iter().map(|it| (it.sha256, it)).collect();
         let (mut entries, mut packs) = (Vec::new(), vec![Vec::new(); self.packs.len()]);
         let mut current = usize::MAX;
+        let mut times = Vec::new();
         for line in BufReader::new(lines.take(crate::limits::INDEX_BYTES)).lines() {
+            let mut time = None;
             let (path, node) =
                 match serde_json::from_slice(line.map_err(serde_json::Error::io)?.as_bytes())? {
                     IndexLine::Pack(number) => {
@@ -104,7 +124,8 @@ impl PackedTree {
                     }
                     IndexLine::Folder { path, mode } => (path, TreeNode::Folder { mode }),
                     IndexLine::Link { path, target } => (path, TreeNode::Link { target }),
-                    IndexLine::File { path, mode, size, sha256 } => {
+                    IndexLine::File { path, mode, size, sha256, modified } => {
+                        time = modified;
                         let blob = match (large.get(&sha256), packs.get_mut(current)) {
                             (Some(&blob), _) => blob.clone(),
                             (None, Some(pack)) if size <= crate::limits::PACKED_FILE_BYTES => {
@@ -120,12 +141,13 @@ impl PackedTree {
                 return Err(IndexError::TooLong);
             }
             entries.push(TreeEntry { path, node });
+            times.push(time);
         }
         let (destination, attributes) = (self.destination.clone(), self.attributes.clone());
         let tree = Tree { destination, attributes, entries };
         match tree.misplaced_entry() {
             Some(path) => Err(IndexError::MisplacedEntry(path.to_owned())),
-            None => Ok(TreeIndex { tree, packs }),
+            None => Ok(TreeIndex { tree, packs, modified: times }),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Destination, Tree, TreeEntry, TreeNode};
+use bootpack_bundle::{Destination, Mode, Tree, TreeEntry, TreeNode};
 
 use super::file::{self, with_source};
 use super::{Applied, Check, StepKind, Undone};
@@ -22,11 +22,11 @@ impl StepKind for Tree {
         if self.destination.is_temporary() {
             return Ok(Check::CannotTell("each run writes its temporary files again"));
         }
-        Ok(Merge::new(self, step)?.first_difference()?.map_or(Check::InPlace, Check::Differs))
+        check(self, None, step)
     }
 
     fn apply(&self, step: &StepContext) -> Result<Applied> {
-        merge(self, step, |_, _| Ok(Vec::new()))
+        merge(self, None, step, |_, _| Ok(Vec::new()))
     }
 
     fn undo_records(&self) -> Vec<Destination> {
@@ -41,16 +41,23 @@ impl StepKind for Tree {
     }
 }
 
+/// `top_mode` is for a top folder that is ours, unless the tree has a mode.
+pub(super) fn check(tree: &Tree, top_mode: Option<Mode>, step: &StepContext) -> Result<Check> {
+    let difference = Merge::new(tree, top_mode, step)?.first_difference()?;
+    Ok(difference.map_or(Check::InPlace, Check::Differs))
+}
+
 /// `place_first` gets the top folder and its metadata, and says which entries it has put in place.
 pub(super) fn merge(
     tree: &Tree,
+    top_mode: Option<Mode>,
     step: &StepContext,
     place_first: impl FnOnce(&Path, &Metadata) -> Result<Vec<bool>>,
 ) -> Result<Applied> {
-    let mut merge = Merge::new(tree, step)?;
+    let mut merge = Merge::new(tree, top_mode, step)?;
     originals::keep_tree(step, tree)?;
     merge.ours.save()?;
-    let placed = place_first(&merge.top, &merge.ours.top_metadata())?;
+    let placed = place_first(&merge.top, &merge.top_metadata())?;
     let change = merge.write(&placed)?;
     merge.ours.forget_replaced_entries()?;
     Ok(if placed.contains(&true) { Applied::Changed } else { change.into() })
@@ -65,12 +72,13 @@ struct Merge<'a> {
     tree: &'a Tree,
     step: &'a StepContext<'a>,
     top: PathBuf,
+    top_mode: Option<Mode>,
     metadata: Metadata,
     ours: TreeOwnership<'a>,
 }
 
 impl<'a> Merge<'a> {
-    fn new(tree: &'a Tree, step: &'a StepContext) -> Result<Self> {
+    fn new(tree: &'a Tree, top_mode: Option<Mode>, step: &'a StepContext) -> Result<Self> {
         let (top, metadata) =
             (top_folder(tree, step)?, Metadata::resolve(&tree.attributes, disk::FILE_MODE)?);
         Ok(Self {
@@ -78,8 +86,16 @@ impl<'a> Merge<'a> {
             step,
             ours: TreeOwnership::find(tree, step, top.clone(), metadata),
             top,
+            top_mode,
             metadata,
         })
+    }
+
+    fn top_metadata(&self) -> Metadata {
+        match self.top_mode.filter(|_| self.metadata.mode.is_none()) {
+            Some(mode) => self.ours.folder_metadata("", mode),
+            None => self.ours.top_metadata(),
+        }
     }
 
     /// The entries of each folder together. A folder's path sorts before those inside it, so each
@@ -97,7 +113,7 @@ impl<'a> Merge<'a> {
 
     fn first_difference(&self) -> Result<Option<String>> {
         let describe = |path: &Path, how| Ok(Some(format!("{} {how}", path.display())));
-        if let Some(how) = folder_difference(&self.top, &self.ours.top_metadata()) {
+        if let Some(how) = folder_difference(&self.top, &self.top_metadata()) {
             return describe(&self.top, how);
         }
         for (path, entries) in self.by_folder(&[]) {
@@ -137,10 +153,12 @@ impl<'a> Merge<'a> {
         let failed = |path: &Path| format!("cannot write {}", path.display());
         let create_top = || {
             let top = Folder::create(&self.top, &self.metadata)?;
-            anyhow::Ok(top.creation() | top.set_metadata(&self.ours.top_metadata())?)
+            anyhow::Ok(top.creation() | top.set_metadata(&self.top_metadata())?)
         };
         let mut change = create_top().with_code(FILE_NOT_WRITTEN, || failed(&self.top))?;
-        if self.top.metadata().is_ok_and(|found| !self.metadata.matches(&found)) {
+        let mut wanted = self.metadata;
+        wanted.mode = wanted.mode.or(self.top_mode);
+        if self.top.metadata().is_ok_and(|found| !wanted.matches(&found)) {
             self.step.supervisor.log(&format!(
                 "{} was there before, so it keeps its owner and mode",
                 self.top.display()

@@ -3,6 +3,7 @@
 mod from_packs;
 mod new_entries;
 mod reader;
+mod times;
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
@@ -10,6 +11,7 @@ use bootpack_bundle::{PackedTree, TreeIndex};
 use flate2::bufread::GzDecoder;
 pub use from_packs::FromPacks;
 pub(crate) use new_entries::place_new_entries;
+pub(crate) use times::set_times;
 
 use crate::StepContext;
 use crate::codes::NOT_SIGNED_BYTES;

@@ -12,6 +12,7 @@ use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::{Blob, PackedTree, TreeIndex, TreeNode};
 
 use super::reader::PackReader;
+use super::times::set_time;
 use crate::codes::FILE_NOT_WRITTEN;
 use crate::disk::{self, Folder, Metadata, Staging};
 use crate::{Downloads, StepContext};
@@ -138,6 +139,10 @@ impl NewEntries<'_> {
 
     fn write_file(&self, at: usize, fill: impl FnOnce(&std::fs::File) -> Result<()>) -> Result<()> {
         let TreeNode::File { mode, .. } = self.index.tree.entries[at].node else { return Ok(()) };
+        let fill = |file: &std::fs::File| {
+            fill(file)?;
+            Ok(self.index.modified[at].map_or(Ok(()), |time| set_time(file, time))?)
+        };
         self.at(at, |staging, path| staging.write_file(path, &self.metadata.with_mode(mode), fill))
     }
 

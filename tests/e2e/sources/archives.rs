@@ -13,6 +13,8 @@ echo private >secret; chmod 600 secret; chmod 750 empty
 ln -s bin/tool link; ln -s /nowhere dangling; ln -s $long/$long/$long long-link
 truncate -s 5M sparse; echo middle | dd of=sparse bs=1 seek=2000000 conv=notrunc status=none
 truncate -s 100K small-sparse; echo end >>small-sparse
+for at in {1..30}; do echo part | dd of=many-holes bs=64K seek=$at conv=notrunc status=none; done
+touch -d '2020-02-02 02:02:02' secret
 "#;
 
 const PYTHON_ZIP: &str = r#"python3 -c '
@@ -68,6 +70,9 @@ fn real_archives_unpack_to_the_tree_that_their_own_tools_give() {
     for (number, (make, ..)) in CASES.into_iter().enumerate() {
         let ours = machine.sh(&listing(&format!("/opt/a{number}"))).success().stdout;
         assert_eq!(ours, site.sh(&listing(&format!("a{number}.theirs"))), "{make}");
+        let times = "-type f -printf '%P %T@\n' | LC_ALL=C sort";
+        let ours = machine.sh(&format!("find /opt/a{number} {times}")).success().stdout;
+        assert_eq!(ours, site.sh(&format!("find a{number}.theirs {times}")), "{make}");
     }
 }
 

@@ -30,7 +30,7 @@ pub struct Unpack {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Unpacked {
-    pub tree: PackedTree,
+    pub tree: Box<PackedTree>,
     /// [`Members`] as JSON.
     pub members: Content,
     /// A file on the node that must still be the archive, if it exists.

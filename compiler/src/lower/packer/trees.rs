@@ -1,5 +1,6 @@
 //! Folders and archives.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -13,9 +14,11 @@ use bootpack_bundle::{
 use walkdir::DirEntry;
 
 use super::Packer;
-use crate::lower::sources::{Listing, PackedBlob, Packs, archive, utf8};
+use crate::console::warning;
+use crate::lower::sources::archive::{self, Details, Purpose};
+use crate::lower::sources::{Listing, PackedBlob, Packs, utf8};
 use crate::spec::{Body, CarriedKey, codes};
-use crate::text::printable;
+use crate::text::{count, printable};
 
 /// A folder with more entries than this is stored in packs.
 const MOST_LISTED_ENTRIES: usize = 100;
@@ -28,14 +31,16 @@ impl Packer {
         destination: Destination,
         attributes: Attributes,
     ) -> Result<Action> {
-        let pack = || {
+        let pack = || -> Result<_> {
             let found = Listing::walk(top)?;
             if found.len() <= MOST_LISTED_ENTRIES {
                 let entries = self.entries(top, &found)?;
                 return Ok(Action::Tree(Tree { destination, attributes, entries }));
             }
             let packs = Packs::make(&Listing::of_folder(top, &found)?, self.cache()?)?;
-            self.packed_tree(packs, destination, attributes).map(Action::PackedTree)
+            let tree = packs.tree(destination, attributes, &BTreeMap::new())?;
+            self.keep_packs(packs);
+            Ok(Action::PackedTree(tree))
         };
         pack().with_code(codes::SOURCE_UNUSABLE, || cannot_pack(top))
     }
@@ -74,7 +79,23 @@ impl Packer {
             }
         };
         let Some(bytes) = bytes else { return Ok(PackedTree::unknown(destination, attributes)) };
-        self.unpack(&bytes, &name, strip, destination, attributes)
+        let purpose = Purpose::Runner {
+            owner: attributes.owner.as_deref(),
+            group: attributes.group.as_deref(),
+        };
+        let (packs, details) = self.unpack(&bytes, &name, strip, purpose)?;
+        // Only a command that makes the bundle warns, since others pack a spec many times.
+        if let Some(first) = details.without_set_id.keys().next().filter(|_| self.fetcher.is_some())
+        {
+            warning!(
+                "{destination}: the setuid or setgid bit is left off {}, such as {first:?}, because \
+                 the archive has another owner or group there than the runner",
+                count(details.without_set_id.len(), "file")
+            );
+        }
+        let tree = packs.tree(destination, attributes, &details.without_set_id)?;
+        self.keep_packs(packs);
+        Ok(PackedTree { top_mode: details.top_mode, ..tree })
     }
 
     /// For a playbook's `unarchive`, whose archive this packer has been given as `content`. Only a
@@ -95,8 +116,10 @@ impl Packer {
         let Some(bytes) = bytes else {
             return Ok(Some((PackedTree::unknown(destination, attributes), Members::default())));
         };
-        let tree = self.unpack(&bytes, name, strip, destination, attributes)?;
-        Ok(archive::members(&bytes, strip, self.cache()?)?.map(|members| (tree, members)))
+        let (packs, details) = self.unpack(&bytes, name, strip, Purpose::Task)?;
+        let tree = packs.tree(destination, attributes, &BTreeMap::new())?;
+        self.keep_packs(packs);
+        Ok(details.members.map(|members| (tree, members)))
     }
 
     fn unpack(
@@ -104,25 +127,19 @@ impl Packer {
         bytes: &PackedBlob,
         name: &str,
         strip: usize,
-        destination: Destination,
-        attributes: Attributes,
-    ) -> Result<PackedTree> {
+        purpose: Purpose,
+    ) -> Result<(Packs, Details)> {
         let name = printable(name).into_owned();
-        let unpacked = archive::unpack(bytes, &name, strip, self.cache()?)?;
+        let (packs, details) = archive::unpack(bytes, &name, strip, purpose, self.cache()?)?;
         let carried = |public_key| CarriedKey { public_key, place: name.clone() };
-        self.carried_keys.extend(unpacked.signing_keys.into_iter().map(carried));
-        self.packed_tree(unpacked.packs, destination, attributes)
+        self.carried_keys.extend(details.signing_keys.iter().cloned().map(carried));
+        Ok((packs, details))
     }
 
-    fn packed_tree(
-        &mut self,
-        packs: Packs,
-        destination: Destination,
-        attributes: Attributes,
-    ) -> Result<PackedTree> {
-        let tree = packs.tree(destination, attributes)?;
-        packs.into_blobs().for_each(|blob| _ = self.keep(blob));
-        Ok(tree)
+    fn keep_packs(&mut self, packs: Packs) {
+        for blob in packs.into_blobs() {
+            self.keep(blob);
+        }
     }
 
     fn entries(&mut self, top: &Path, found: &[DirEntry]) -> Result<Vec<TreeEntry>> {

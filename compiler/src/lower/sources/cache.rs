@@ -51,6 +51,10 @@ impl Cache {
         if let Some(folder) = folder.map(|folder| folder.join("sources")).filter(can_write) {
             return Ok(Self { folder, temporary: None });
         }
+        Self::temporary()
+    }
+
+    pub fn temporary() -> Result<Self> {
         let temporary = TemporaryFolder::new("bootpack-cache-")
             .with_code(codes::LOCAL_FILE, || {
                 format!("there is no folder for a cache: name one in {FOLDER_VARIABLE}")

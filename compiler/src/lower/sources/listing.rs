@@ -1,6 +1,6 @@
 //! The entries of a folder or an archive, with the place where each file's bytes wait.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::{FileExt, PermissionsExt};
@@ -19,6 +19,8 @@ pub struct Listing {
     pub entries: BTreeMap<PathBuf, Entry>,
     /// Holds the small files of an archive, one after another.
     pub spool: Option<File>,
+    /// The times that files must get, in seconds and nanoseconds since 1970.
+    pub modified: HashMap<String, (i64, u32)>,
 }
 
 #[derive(Clone)]
@@ -52,7 +54,7 @@ impl Listing {
                 read_entry(entry).with_context(|| format!("cannot read {}", path.display()))?;
             Ok((path.strip_prefix(top)?.to_owned(), found))
         })?;
-        Ok(Self { entries: entries.into_iter().collect(), spool: None })
+        Ok(Self { entries: entries.into_iter().collect(), ..Self::default() })
     }
 
     /// All that is in the folder, in a fixed order. Links are not followed.

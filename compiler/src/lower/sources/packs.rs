@@ -5,7 +5,9 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
-use bootpack_bundle::{Attributes, Destination, Digest, Hasher, IndexLine, PackedTree, TreeEntry};
+use bootpack_bundle::{
+    Attributes, Destination, Digest, Hasher, IndexLine, Mode, PackedTree, TreeEntry, TreeNode,
+};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
@@ -63,7 +65,9 @@ impl Packs {
                 large_files.insert(file.blob.sha256, (**file).clone());
             }
             let start = start.map(|(number, _)| IndexLine::Pack(number));
-            for line in start.into_iter().chain([index_line(utf8(path)?.to_owned(), entry)]) {
+            for line in
+                start.into_iter().chain([index_line(utf8(path)?.to_owned(), entry, listing)])
+            {
                 serde_json::to_writer(&mut index, &line)?;
                 index.push(b'\n');
             }
@@ -72,7 +76,13 @@ impl Packs {
         Ok(Self { index, packs, large_files: large_files.into_values().collect() })
     }
 
-    pub fn tree(&self, destination: Destination, attributes: Attributes) -> Result<PackedTree> {
+    /// The fingerprint counts the files in `source_modes` with that mode, not with the index's.
+    pub fn tree(
+        &self,
+        destination: Destination,
+        attributes: Attributes,
+        source_modes: &BTreeMap<String, Mode>,
+    ) -> Result<PackedTree> {
         let blobs = |all: &[PackedBlob]| all.iter().map(|it| it.blob.clone()).collect();
         let mut packed = PackedTree {
             packs: blobs(&self.packs),
@@ -86,6 +96,11 @@ impl Packs {
         tree.entries.sort_by(|a, b| Path::new(&a.path).cmp(Path::new(&b.path)));
         for blob in tree.entries.iter().filter_map(TreeEntry::blob) {
             (packed.files, packed.bytes) = (packed.files + 1, packed.bytes + blob.size);
+        }
+        for TreeEntry { path, node } in &mut tree.entries {
+            if let (TreeNode::File { mode, .. }, Some(in_source)) = (node, source_modes.get(path)) {
+                *mode = *in_source;
+            }
         }
         Ok(PackedTree { fingerprint: tree.into_fingerprint(), ..packed })
     }
@@ -147,15 +162,16 @@ fn compressed(
     Ok(made)
 }
 
-fn index_line(path: String, entry: &Entry) -> IndexLine {
+fn index_line(path: String, entry: &Entry, listing: &Listing) -> IndexLine {
+    let modified = listing.modified.get(&path).copied();
     match *entry {
         Entry::Folder(mode) => IndexLine::Folder { path, mode },
         Entry::Link(ref target) => IndexLine::Link { path, target: target.clone() },
         Entry::SmallFile(mode, SmallFile { size, sha256, .. }) => {
-            IndexLine::File { path, mode, size, sha256 }
+            IndexLine::File { path, mode, size, sha256, modified }
         }
         Entry::LargeFile(mode, ref file) => {
-            IndexLine::File { path, mode, size: file.blob.size, sha256: file.blob.sha256 }
+            IndexLine::File { path, mode, size: file.blob.size, sha256: file.blob.sha256, modified }
         }
     }
 }

@@ -1,5 +1,5 @@
 use std::io::Write;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 
 use bootpack_bundle::{Blob, Digest, IndexLine, Mode};
 use flate2::{Compression, write::GzEncoder};
@@ -9,6 +9,7 @@ use crate::disk;
 use crate::testing::{TestMachine, parse};
 
 const FILES: usize = 40;
+const TIME: (i64, u32) = (1_600_000_000, 0);
 
 fn stored(machine: &TestMachine, bytes: &[u8]) -> Blob {
     parse(machine.blob(bytes)["blob"].take())
@@ -25,7 +26,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 fn tree(machine: &TestMachine) -> PackedTree {
     let file = |path: &str, mode| {
         let (size, sha256) = (path.len() as u64, Digest::of(path));
-        IndexLine::File { path: path.into(), mode: Mode::new(mode), size, sha256 }
+        IndexLine::File { path: path.into(), mode: Mode::new(mode), size, sha256, modified: Some(TIME) }
     };
     let folder = |path: &str, mode| IndexLine::Folder { path: path.into(), mode: Mode::new(mode) };
     let link = IndexLine::Link { path: "link".into(), target: "a/0".into() };
@@ -88,6 +89,8 @@ fn the_result_is_the_same_whatever_was_there_and_then_needs_no_pack() {
         );
         for path in ["a/7", "a/39", "b/0", "large"] {
             assert_eq!(machine.read(&format!("/opt/app/{path}")), path);
+            let found = machine.path(&format!("/opt/app/{path}")).metadata().unwrap();
+            assert_eq!(found.mtime(), TIME.0, "{path}");
         }
         assert_eq!(machine.read("/opt/app/link"), "a/0");
         let modes = ["", "b", "empty", "b/1"].map(|path| machine.mode(&format!("/opt/app/{path}")));
@@ -96,6 +99,23 @@ fn the_result_is_the_same_whatever_was_there_and_then_needs_no_pack() {
         tree.packs.iter().chain(&tree.large_files).for_each(|blob| remove_blob(&machine, blob));
         assert_eq!(tree.check(&machine.step()).unwrap(), Check::InPlace);
         assert_eq!(tree.apply(&machine.step()).unwrap(), Applied::Unchanged);
+    }
+}
+
+#[test]
+fn the_top_mode_is_for_a_folder_that_the_step_makes_without_a_mode_of_its_own() {
+    for (is_there, mode, expected) in
+        [(false, None, 0o700), (false, Some(0o750), 0o750), (true, None, 0o755)]
+    {
+        let machine = TestMachine::new();
+        let attributes = mode.map(disk::with_mode).unwrap_or_default();
+        let tree = PackedTree { top_mode: Some(Mode::new(0o700)), attributes, ..tree(&machine) };
+        if is_there {
+            machine.write("/opt/app/theirs", "");
+        }
+        tree.apply(&machine.step()).unwrap();
+        assert_eq!(machine.mode("/opt/app"), expected);
+        assert_eq!(tree.check(&machine.step()).unwrap(), Check::InPlace);
     }
 }
 

@@ -65,7 +65,7 @@ pub fn unarchive(arguments: &mut Arguments, context: &mut ModuleContext) -> Resu
         let members = context.packer.bytes(serde_json::to_vec(&members)?);
         let stands_for = on_node.zip(content.measure().map(|(digest, _)| digest));
         return Ok(FileOperation::Unpacked(Unpacked {
-            tree,
+            tree: Box::new(tree),
             members,
             stands_for,
             creates,

@@ -1,12 +1,13 @@
 //! Gathers an archive's entries into a listing, and refuses those that have no place in a tree.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use bootpack_bundle::errors::WithCode;
+use bootpack_bundle::task::files::{Member, Members};
 use bootpack_bundle::{Digest, Mode, PublicKey, limits};
 use indicatif::HumanBytes;
 
@@ -21,12 +22,23 @@ const LONGEST_NAME: usize = 255;
 /// For a folder that the archive implies, but does not list.
 const FOLDER_MODE: Mode = Mode::new(0o755);
 
+pub struct Collected {
+    pub listing: Listing,
+    pub members: Members,
+    /// What the folders that the destination stands for leave of [`FOLDER_MODE`], if not all.
+    pub top_mode: Option<Mode>,
+    pub signing_keys: Vec<PublicKey>,
+}
+
 pub struct Collector<'a> {
     cache: &'a Cache,
     strip: usize,
     entries: BTreeMap<PathBuf, Entry>,
     /// Those that `strip` leaves out, to which a hard link can still lead.
     stripped: HashMap<String, Entry>,
+    /// What `strip` has taken from the names of `entries`.
+    stripped_starts: BTreeSet<PathBuf>,
+    members: Members,
     spool: BufWriter<File>,
     spooled: u64,
     bytes: u64,
@@ -43,6 +55,8 @@ impl<'a> Collector<'a> {
             strip,
             entries,
             stripped,
+            stripped_starts: BTreeSet::new(),
+            members: Members::default(),
             spool,
             spooled: 0,
             bytes: 0,
@@ -51,18 +65,21 @@ impl<'a> Collector<'a> {
         })
     }
 
-    pub fn folder(&mut self, name: &str, mode: Mode) -> Result<()> {
-        self.insert(name, Entry::Folder(mode))
+    pub fn folder(&mut self, name: &str, member: Member, mode: Mode) -> Result<()> {
+        if stripped(name, self.strip).is_some_and(|path| path.is_empty()) {
+            self.members.top_mode = Some(mode);
+        }
+        self.insert(name, member, Entry::Folder(mode))
     }
 
-    pub fn link(&mut self, name: &str, target: &str) -> Result<()> {
+    pub fn link(&mut self, name: &str, member: Member, target: &str) -> Result<()> {
         let is_possible = (1..=LONGEST_PATH).contains(&target.len()) && !target.contains('\0');
         ensure!(is_possible, "the link {name:?} has a target that Linux does not allow");
-        self.insert(name, Entry::Link(target.to_owned()))
+        self.insert(name, member, Entry::Link(target.to_owned()))
     }
 
     /// A tree has no hard links, so each name becomes a copy.
-    pub fn hard_link(&mut self, name: &str, target: &str) -> Result<()> {
+    pub fn hard_link(&mut self, name: &str, member: Member, target: &str) -> Result<()> {
         let found = match self.path(target)? {
             Some(path) => self.entries.get(&path),
             None => self.stripped.get(target),
@@ -78,10 +95,17 @@ impl<'a> Collector<'a> {
             Entry::LargeFile(_, file) => file.blob.size,
             Entry::Folder(_) | Entry::Link(_) => 0,
         })?;
-        self.insert(name, entry)
+        self.insert(name, Member { same_as: stripped(target, self.strip), ..member }, entry)
     }
 
-    pub fn file(&mut self, name: &str, mode: Mode, size: u64, content: impl Read) -> Result<()> {
+    pub fn file(
+        &mut self,
+        name: &str,
+        member: Member,
+        mode: Mode,
+        size: u64,
+        content: impl Read,
+    ) -> Result<()> {
         self.count_bytes(size)?;
         // One byte more is asked for, which finds a wrong size and makes zip check its CRC.
         let mut content = content.take(size + 1);
@@ -97,7 +121,8 @@ impl<'a> Collector<'a> {
             let copy = |file: &mut dyn Write| {
                 check_size(io::copy(&mut content, file).with_context(cannot_read)?)
             };
-            return self.insert(name, Entry::LargeFile(mode, Box::new(self.cache.add(copy)?)));
+            let file = Box::new(self.cache.add(copy)?);
+            return self.insert(name, member, Entry::LargeFile(mode, file));
         }
         let mut bytes = Vec::with_capacity(size as usize + 1);
         check_size(content.read_to_end(&mut bytes).with_context(cannot_read)? as u64)?;
@@ -106,18 +131,35 @@ impl<'a> Collector<'a> {
         let file =
             SmallFile { size, sha256: Digest::of(&bytes), place: Place::Spooled(self.spooled) };
         self.spooled += size;
-        self.insert(name, Entry::SmallFile(mode, file))
+        self.insert(name, member, Entry::SmallFile(mode, file))
     }
 
-    pub fn finish(self) -> Result<(Listing, Vec<PublicKey>)> {
+    pub fn finish(self) -> Result<Collected> {
         match (self.entries.is_empty(), self.strip) {
             (true, 0) => bail!("it holds nothing"),
             (true, strip) => bail!("`strip: {strip}` leaves nothing of it"),
             (false, _) => {}
         }
+        let top_mode = Some(self.top_mode()).filter(|mode| *mode != FOLDER_MODE);
         let spool = self.spool.into_inner().map_err(|error| error.into_error());
         let spool = spool.with_code(codes::LOCAL_FILE, || self.cache.cannot_write())?;
-        Ok((Listing { entries: self.entries, spool: Some(spool) }, self.signing_keys))
+        let listing = Listing { entries: self.entries, spool: Some(spool), ..Listing::default() };
+        Ok(Collected { listing, members: self.members, top_mode, signing_keys: self.signing_keys })
+    }
+
+    /// A folder that kept others from the entries must do so too when it is `./` or is stripped.
+    fn top_mode(&self) -> Mode {
+        let mut bits = FOLDER_MODE.bits();
+        for (name, entry) in &self.stripped {
+            let folder = start_of(name, self.strip);
+            let first_inside = self.stripped_starts.range(folder.clone()..).next();
+            if let Entry::Folder(mode) = entry
+                && first_inside.is_some_and(|start| start.starts_with(&folder))
+            {
+                bits &= mode.bits() | 0o700;
+            }
+        }
+        Mode::new(bits)
     }
 
     fn count_bytes(&mut self, size: u64) -> Result<()> {
@@ -125,30 +167,32 @@ impl<'a> Collector<'a> {
         check_total(self.bytes)
     }
 
-    /// `None` for a name of which nothing is left. As in tar, a leading `.` counts as a part.
+    /// `None` for a name of which nothing is left.
     fn path(&self, name: &str) -> Result<Option<PathBuf>> {
-        let parts = || name.split('/').filter(|part| !part.is_empty());
-        let escapes = name.starts_with('/') || parts().any(|part| part == "..");
+        let escapes = name.starts_with('/') || parts(name).any(|part| part == "..");
         ensure!(!escapes, "the path {name:?} leads outside the destination");
         let is_too_long =
-            name.len() > LONGEST_PATH || parts().any(|part| part.len() > LONGEST_NAME);
+            name.len() > LONGEST_PATH || parts(name).any(|part| part.len() > LONGEST_NAME);
         ensure!(!is_too_long && !name.contains('\0'), "Linux does not allow the path {name:.300?}");
-        let path: PathBuf = parts().skip(self.strip).filter(|part| *part != ".").collect();
-        Ok((path != Path::new("")).then_some(path))
+        Ok(stripped(name, self.strip).filter(|path| !path.is_empty()).map(PathBuf::from))
     }
 
     /// A later entry takes the place of an earlier one, as it does in tar.
-    fn insert(&mut self, name: &str, entry: Entry) -> Result<()> {
+    fn insert(&mut self, name: &str, member: Member, entry: Entry) -> Result<()> {
         self.count += 1;
         let most = limits::TREE_ENTRIES;
         ensure!(
             self.count.max(self.entries.len()) < most,
             "it is over the limit of {most} entries"
         );
+        let top = parts(name).nth(self.strip).filter(|top| *top != ".");
+        self.members.tops.insert(top.unwrap_or_default().to_owned());
+        self.members.listed.extend(stripped(name, self.strip).map(|path| (path, member)));
         let Some(path) = self.path(name)? else {
             self.stripped.insert(name.to_owned(), entry);
             return Ok(());
         };
+        self.stripped_starts.insert(start_of(name, self.strip));
         for parent in path.ancestors().skip(1).take_while(|parent| *parent != Path::new("")) {
             match self.entries.get(parent) {
                 Some(Entry::Folder(_)) => break,
@@ -163,6 +207,24 @@ impl<'a> Collector<'a> {
         self.entries.insert(path, entry);
         Ok(())
     }
+}
+
+fn parts(name: &str) -> impl Iterator<Item = &str> {
+    name.split('/').filter(|part| !part.is_empty())
+}
+
+/// Empty for the destination itself, and `None` if `strip` takes all of the name. As in tar, a
+/// leading `.` counts as a part.
+fn stripped(name: &str, strip: usize) -> Option<String> {
+    let mut parts: Vec<_> = parts(name).skip(strip).collect();
+    parts.first()?;
+    parts.retain(|part| *part != ".");
+    Some(parts.join("/"))
+}
+
+/// What `strip` takes from the name.
+fn start_of(name: &str, strip: usize) -> PathBuf {
+    parts(name).take(strip).filter(|part| *part != ".").collect()
 }
 
 pub fn check_total(bytes: u64) -> Result<()> {

@@ -1,48 +1,44 @@
-//! Sparse files in the three pax forms of GNU tar, which bsdtar writes too. The `tar` crate reads
-//! only GNU's older form, and would give these under a made-up name and without their holes.
+//! Sparse files in the older form of GNU tar and in its three pax forms, which bsdtar writes too.
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use tar::Entry;
 
 use super::collector::utf8;
+use super::tar_entries::{BLOCK_BYTES, TarEntry};
 
-const BLOCK_BYTES: usize = 512;
 const DAMAGED: &str = "its list of holes is damaged";
 const LONGEST_LIST_BYTES: usize = 64 << 20;
 
 pub struct SparseFile {
-    pub name: Option<String>,
     pub size: u64,
     /// The parts that are stored, in order. All else is zeros.
     parts: VecDeque<Range<u64>>,
 }
 
 impl SparseFile {
-    /// `None` for an ordinary file. Leaves the entry at the first stored part.
-    pub fn of(entry: &mut Entry<impl Read>) -> Result<Option<Self>> {
-        let (mut name, mut size, mut numbers, mut is_listed_in_content) =
-            (None, None, Vec::new(), false);
-        // The crate cannot split a record whose value has a line break, as binary attributes do.
-        for record in entry.pax_extensions()?.into_iter().flatten().flatten() {
-            let Some(key) = record.key_bytes().strip_prefix(b"GNU.sparse.") else { continue };
-            let value = utf8(record.value_bytes())?;
-            match key {
-                b"name" => name = Some(value.to_owned()),
-                b"size" | b"realsize" => size = Some(value.parse().context(DAMAGED)?),
-                b"major" => is_listed_in_content = value == "1",
-                b"offset" | b"numbytes" | b"map" => {
-                    numbers.extend(parse(value.split_terminator(','))?)
-                }
-                _ => {}
+    /// `None` for an ordinary file. Leaves `content` at the first stored part.
+    pub fn of(entry: &TarEntry, content: &mut dyn Read) -> Result<Option<Self>> {
+        let mut size = entry.number("GNU.sparse.realsize")?.or(entry.number("GNU.sparse.size")?);
+        let mut numbers = Vec::new();
+        if entry.header.entry_type().is_gnu_sparse() {
+            let header = entry.header.as_gnu().context(DAMAGED)?;
+            size = Some(header.real_size()?);
+            let more = entry.more_holes.iter().flat_map(|holes| holes.sparse());
+            for part in header.sparse.iter().chain(more).filter(|part| !part.is_empty()) {
+                numbers.extend([part.offset()?, part.length()?]);
             }
         }
         let Some(size) = size else { return Ok(None) };
-        if is_listed_in_content {
-            numbers = read_list(entry)?;
+        for (key, value) in &entry.records {
+            if let Some(b"offset" | b"numbytes" | b"map") = key.strip_prefix(b"GNU.sparse.") {
+                numbers.extend(parse(utf8(value)?.split_terminator(','))?);
+            }
+        }
+        if entry.record("GNU.sparse.major") == Some(b"1") {
+            numbers = read_list(content)?;
         }
         let (mut parts, mut end) = (VecDeque::new(), 0);
         for pair in numbers.chunks(2) {
@@ -51,7 +47,7 @@ impl SparseFile {
             end = offset + length;
             parts.extend((length > 0).then_some(offset..end));
         }
-        Ok(Some(Self { name, size, parts }))
+        Ok(Some(Self { size, parts }))
     }
 
     pub fn filled_from(self, stored: impl Read) -> impl Read {
@@ -64,7 +60,7 @@ fn parse<'a>(numbers: impl Iterator<Item = &'a str>) -> Result<Vec<u64>> {
 }
 
 /// Whole blocks of lines: the number of parts, and then the offset and the length of each.
-fn read_list(content: &mut impl Read) -> Result<Vec<u64>> {
+fn read_list(content: &mut dyn Read) -> Result<Vec<u64>> {
     let (mut text, mut lines) = (String::new(), 0);
     loop {
         let mut block = [0; BLOCK_BYTES];

@@ -1,72 +1,41 @@
 //! Reads a tar archive.
 
-use std::io::{Cursor, Read};
+use std::io::Read;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use bootpack_bundle::Mode;
-use tar::{Archive, Entry, EntryType, Header};
+use bootpack_bundle::task::files::Member;
+use tar::EntryType;
 
 use super::collector::{Collector, utf8};
 use super::sparse::SparseFile;
-
-const HEADER_BYTES: usize = 512;
-
-/// Whether the bytes start with a header whose checksum holds.
-pub fn is_header(start: &[u8]) -> bool {
-    let Some(found) = start.get(..HEADER_BYTES).map(Header::from_byte_slice) else { return false };
-    let mut summed = found.clone();
-    summed.set_cksum();
-    found.cksum().is_ok_and(|stated| summed.cksum().ok() == Some(stated))
-}
-
-/// An archive with no entry is two blocks of zeros, and perhaps more.
-pub fn is_empty(start: &[u8]) -> bool {
-    start.len() >= HEADER_BYTES && start.iter().all(|&byte| byte == 0)
-}
-
-pub fn open(mut stream: impl Read) -> Result<Archive<impl Read>> {
-    let mut start = Vec::new();
-    (stream.by_ref().take(HEADER_BYTES as u64).read_to_end(&mut start))
-        .context("it is cut short or damaged")?;
-    ensure!(!is_empty(&start), "it holds nothing");
-    ensure!(is_header(&start), "it is compressed, but what it holds is not a tar archive");
-    // `tar --label` starts with the volume's name, in a header that has no size.
-    if Header::from_byte_slice(&start).entry_type().as_byte() == b'V' {
-        start.clear();
-    }
-    Ok(Archive::new(Cursor::new(start).chain(stream)))
-}
+use super::tar_entries::{self, DAMAGED, TarEntry};
 
 pub fn read(stream: &mut dyn Read, collector: &mut Collector) -> Result<()> {
-    for entry in open(stream)?.entries()? {
-        read_entry(entry.context("it is cut short or damaged")?, collector)?;
-    }
-    Ok(())
+    tar_entries::for_each(stream, |entry, content| read_entry(entry, content, collector))
 }
 
-fn read_entry(mut entry: Entry<impl Read>, collector: &mut Collector) -> Result<()> {
-    let kind = entry.header().entry_type();
-    // `git archive` starts with one.
-    if kind.is_pax_global_extensions() {
-        return Ok(());
-    }
-    let name = &utf8(&entry.path_bytes())?.to_owned();
-    let target = &utf8(&entry.link_name_bytes().unwrap_or_default())?.to_owned();
-    let mode = Mode::new(entry.header().mode()?);
-    match kind {
-        EntryType::Directory => collector.folder(name, mode),
-        EntryType::Regular if name.ends_with('/') => collector.folder(name, mode),
-        EntryType::Symlink => collector.link(name, target),
-        EntryType::Link => collector.hard_link(name, target),
+fn read_entry(entry: &TarEntry, content: &mut dyn Read, collector: &mut Collector) -> Result<()> {
+    let header = &entry.header;
+    let short_name = header.path_bytes();
+    let name =
+        utf8(entry.record("GNU.sparse.name").or(entry.record("path")).unwrap_or(&short_name))?;
+    let short_target = header.link_name_bytes().unwrap_or_default();
+    let target = utf8(entry.record("linkpath").unwrap_or(&short_target))?;
+    let mode = Mode::new(header.mode()?);
+    let member = member(entry)?;
+    match header.entry_type() {
+        EntryType::Directory => collector.folder(name, member, mode),
+        EntryType::Regular if name.ends_with('/') => collector.folder(name, member, mode),
+        EntryType::Symlink => collector.link(name, member, target),
+        EntryType::Link => collector.hard_link(name, member, target),
         EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-            match SparseFile::of(&mut entry)
-                .with_context(|| format!("cannot read {name:?} in it"))?
-            {
-                Some(sparse) => {
-                    let name = sparse.name.clone().unwrap_or_else(|| name.clone());
-                    collector.file(&name, mode, sparse.size, sparse.filled_from(entry))
+            let sparse = SparseFile::of(entry, content);
+            match sparse.with_context(|| format!("cannot read {name:?} in it"))? {
+                Some(file) => {
+                    collector.file(name, member, mode, file.size, file.filled_from(content))
                 }
-                None => collector.file(name, mode, entry.size(), entry),
+                None => collector.file(name, member, mode, entry.size, content),
             }
         }
         EntryType::Char | EntryType::Block | EntryType::Fifo => {
@@ -74,4 +43,31 @@ fn read_entry(mut entry: Entry<impl Read>, collector: &mut Collector) -> Result<
         }
         _ => bail!("{name:?} is not a file, folder or link"),
     }
+}
+
+fn member(entry: &TarEntry) -> Result<Member> {
+    let header = &entry.header;
+    let name = |key, in_header| {
+        String::from_utf8_lossy(entry.record(key).or(in_header).unwrap_or_default()).into_owned()
+    };
+    let id = |key, in_header: Option<u64>| {
+        let id = entry.number(key)?.or(in_header);
+        anyhow::Ok(id.and_then(|id| id.try_into().ok()).unwrap_or(0))
+    };
+    let modified = match entry.record("mtime") {
+        Some(text) => parse_time(text).context(DAMAGED)?,
+        None => (header.mtime().unwrap_or(0).cast_signed(), 0),
+    };
+    Ok(Member {
+        owner: (name("uname", header.username_bytes()), id("uid", header.uid().ok())?),
+        group: (name("gname", header.groupname_bytes()), id("gid", header.gid().ok())?),
+        modified,
+        same_as: None,
+    })
+}
+
+fn parse_time(text: &[u8]) -> Option<(i64, u32)> {
+    let text = str::from_utf8(text).ok()?;
+    let (seconds, fraction) = text.split_once('.').unwrap_or((text, ""));
+    Some((seconds.parse().ok()?, format!("{fraction:0<9.9}").parse().ok()?))
 }

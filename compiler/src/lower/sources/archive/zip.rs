@@ -4,7 +4,11 @@ use std::io::{Read, Seek};
 
 use anyhow::{Context, Result, bail, ensure};
 use bootpack_bundle::Mode;
-use zip::{System, ZipArchive};
+use bootpack_bundle::task::files::Member;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+use zip::read::ZipFile;
+use zip::{ExtraField, System, ZipArchive};
 
 use super::collector::{Collector, LONGEST_PATH, check_total, utf8};
 
@@ -36,16 +40,32 @@ pub fn read(file: impl Read + Seek, collector: &mut Collector) -> Result<()> {
             stated @ 1.. => stated & !0o022,
             _ => 0o644,
         });
+        // All is root's.
+        let member = Member { modified: (modified(&entry), 0), ..Member::default() };
         match bits & TYPE_BITS {
-            _ if is_folder => collector.folder(&name, mode)?,
-            0 | FILE => collector.file(&name, mode, entry.size(), entry)?,
+            _ if is_folder => collector.folder(&name, member, mode)?,
+            0 | FILE => collector.file(&name, member, mode, entry.size(), entry)?,
             LINK => {
                 let mut target = Vec::new();
                 entry.take(LONGEST_PATH as u64 + 1).read_to_end(&mut target)?;
-                collector.link(&name, utf8(&target)?)?;
+                collector.link(&name, member, utf8(&target)?)?;
             }
             _ => bail!("{name:?} is a device or a pipe"),
         }
     }
     Ok(())
+}
+
+/// A time without a zone is taken as UTC.
+fn modified(entry: &ZipFile<impl Read>) -> i64 {
+    let exact = entry.extra_data_fields().find_map(|field| match field {
+        ExtraField::ExtendedTimestamp(times) => times.mod_time().map(i64::from),
+        _ => None,
+    });
+    let time = entry.last_modified().unwrap_or_default();
+    let [month, day, hour, minute, second] =
+        [time.month(), time.day(), time.hour(), time.minute(), time.second()].map(u8::cast_signed);
+    let local = DateTime::new(time.year().cast_signed(), month, day, hour, minute, second, 0);
+    let local = local.and_then(|time| Offset::UTC.to_timestamp(time)).ok();
+    exact.or(local.map(|time| time.as_second())).unwrap_or(0)
 }
