@@ -42,7 +42,8 @@ impl Stub {
     /// The `bootpack-vm` that the stub would fetch and run on this architecture.
     pub fn executable(&self, arch: Arch) -> Option<Blob> {
         let line = after(&self.text, &format!("{}*) sha256=", arch.machine()))?;
-        let (sha256, size) = line.strip_suffix(" ;;")?.split_once(" size=")?;
+        // The longest stubs of the second release have no space before the semicolons.
+        let (sha256, size) = line.strip_suffix(";;")?.trim_end().split_once(" size=")?;
         Some(Blob::unchunked(sha256.parse().ok()?, size.parse().ok()?))
     }
 
@@ -58,6 +59,22 @@ impl Step {
         let Content::Text(text) = &self.action.script()?.file.content else { return None };
         Stub::parse(text.as_bytes())
     }
+}
+
+/// `text` with stars in place of the proxy's password of every stub that it holds or quotes.
+pub fn without_proxy_passwords(text: &str) -> String {
+    const VARIABLE: &str = "BOOTPACK_PROXY=";
+    let mut parts = text.split(VARIABLE);
+    let mut shown = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        // A proxy's URL holds no white space.
+        let (url, rest) = part.split_at(part.find(char::is_whitespace).unwrap_or(part.len()));
+        let proxy = Proxy { url: url.to_owned(), no_proxy: String::new() };
+        shown += VARIABLE;
+        shown += &if url.contains("://") { proxy.redacted_url() } else { proxy.url };
+        shown += rest;
+    }
+    shown
 }
 
 fn after<'a>(text: &'a str, start: &str) -> Option<&'a str> {
@@ -90,9 +107,27 @@ mod tests {
     }
 
     #[test]
+    fn the_second_releases_stub_is_read_with_or_without_its_spaces() {
+        let text = include_str!("../../tests/fixtures/format-2/boot.sh");
+        let executable = |text: &str| Stub::parse(text.as_bytes()).unwrap().executable(Arch::Amd64);
+        assert_eq!(executable(text).unwrap().size, 120);
+        assert_eq!(executable(&text.replace(" ;;", ";;")), executable(text));
+    }
+
+    #[test]
     fn a_script_around_a_stub_is_no_stub() {
         let wrapper = format!("#!/bin/bash\nbash <<'END'\n{FIRST_RELEASE}END\n");
         assert_eq!(Stub::parse(wrapper.as_bytes()), None);
+    }
+
+    #[test]
+    fn the_password_of_each_stub_in_a_text_is_hidden() {
+        let line = |password: &str| {
+            format!("+export BOOTPACK_PROXY='http://u:{password}@proxy:1' BOOTPACK_NO_PROXY=a\n")
+        };
+        let others = "unset BOOTPACK_PROXY; http_proxy=$BOOTPACK_PROXY ssh a:b@c BOOTPACK_PROXY=";
+        let text = line("plain") + &line(r"it'\''s@") + others;
+        assert_eq!(without_proxy_passwords(&text), line("***").repeat(2) + others);
     }
 
     #[test]

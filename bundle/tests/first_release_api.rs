@@ -309,6 +309,6 @@ fn the_names_in_stored_data_and_the_limits_keep_their_values() {
         assert_eq!(constant, value);
     }
     let sizes = [limits::MANIFEST_BYTES, limits::SIGNATURE_BYTES, limits::STUB_BYTES];
-    assert_eq!(sizes, [64u64 << 20, 64 << 10, 8 << 10]);
+    assert_eq!(sizes, [64u64 << 20, 64 << 10, 16 << 10]);
     assert_eq!((limits::STEPS, limits::NESTING), (20_000usize, 16u32));
 }

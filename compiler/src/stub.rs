@@ -21,35 +21,19 @@ pub fn render(manifest: &Manifest, digest: Digest, folder: &Location) -> Result<
     let executables: Vec<_> = (manifest.executables.iter())
         .map(|(arch, vm)| json!({"machine": arch.machine(), "sha256": vm.sha256, "size": vm.size}))
         .collect();
-    let render = |no_proxy_bytes| {
-        let values = json!({
-            "bundle": manifest.bundle.to_string(),
-            "has_room": no_proxy_bytes == NO_PROXY_BYTES,
-            "attribute": report::attribute_name(&manifest.bundle),
-            "store": utf8_percent_encode(&folder.to_string(), ENCODED).to_string(),
-            "in_bucket": matches!(folder, Location::Bucket { .. }),
-            "manifest": digest,
-            "key": manifest.signer,
-            "executables": executables,
-            "proxy": manifest.proxy.as_ref().map(|proxy| shortened(proxy, no_proxy_bytes)),
-        });
-        templates::render(TEMPLATE, &values)
-    };
-    let fits = |stub: &str| (stub.len() as u64) < limits::STUB_BYTES;
-    // Long names and proxies take room first from the comments, then from the exempt hosts and
-    // from what only saves time, and last from the spaces.
-    let mut stub = render(NO_PROXY_BYTES)?;
-    if !fits(&stub) {
-        stub = without_comments(&stub);
-    }
-    if !fits(&stub) {
-        stub = without_comments(&render(STORAGE_HOST.len() + 1)?);
-    }
-    if !fits(&stub) {
-        stub = without_spaces_at_operators(stub);
-    }
+    let values = json!({
+        "bundle": manifest.bundle.to_string(),
+        "attribute": report::attribute_name(&manifest.bundle),
+        "store": utf8_percent_encode(&folder.to_string(), ENCODED).to_string(),
+        "in_bucket": matches!(folder, Location::Bucket { .. }),
+        "manifest": digest,
+        "key": manifest.signer,
+        "executables": executables,
+        "proxy": manifest.proxy.as_ref().map(shortened),
+    });
+    let stub = templates::render(TEMPLATE, &values)?;
     ensure!(
-        fits(&stub),
+        (stub.len() as u64) < limits::STUB_BYTES,
         "the startup script would be {} bytes, and must stay under {}: shorten the store's path",
         stub.len(),
         limits::STUB_BYTES
@@ -57,24 +41,10 @@ pub fn render(manifest: &Manifest, digest: Digest, folder: &Location) -> Result<
     Ok(stub)
 }
 
-/// Also without indentation and blank lines. The first two lines stay: they say what the script is.
-fn without_comments(stub: &str) -> String {
-    let lines = stub.lines().map(str::trim_start).enumerate();
-    let kept =
-        lines.filter(|(number, line)| *number < 2 || !(line.is_empty() || line.starts_with('#')));
-    kept.flat_map(|(_, line)| [line, "\n"]).collect()
-}
-
-/// No name, store or proxy can hold a space, so this changes only the script's own text.
-fn without_spaces_at_operators(stub: String) -> String {
-    [" || ", " && ", " | ", " ;;"]
-        .iter()
-        .fold(stub, |stub, spaced| stub.replace(spaced, spaced.trim()))
-}
-
 /// The stub only talks to Cloud Storage, so a long list of exempt hosts can be cut short as long
 /// as the answer for that host stays. The manifest has the whole list.
-fn shortened(proxy: &Proxy, mut room: usize) -> Proxy {
+fn shortened(proxy: &Proxy) -> Proxy {
+    let mut room = NO_PROXY_BYTES;
     let portable = proxy.portable_no_proxy();
     let storage = (portable != "*" && proxy.exempts(STORAGE_HOST)).then_some(STORAGE_HOST);
     let kept = (storage.into_iter().chain(portable.split(',')))
@@ -98,11 +68,7 @@ mod tests {
     use super::*;
 
     fn exempt(no_proxy: &str) -> String {
-        shortened(
-            &Proxy { url: "http://proxy:3128".into(), no_proxy: no_proxy.into() },
-            NO_PROXY_BYTES,
-        )
-        .no_proxy
+        shortened(&Proxy { url: "http://proxy:3128".into(), no_proxy: no_proxy.into() }).no_proxy
     }
 
     #[test]

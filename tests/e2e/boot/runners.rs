@@ -145,7 +145,7 @@ fn a_thousand_runners_need_a_short_stub_and_three_requests() {
         .map(|n| shell(&format!("{n}.sh"), &format!("#!/bin/sh\necho {n} >>/order")))
         .collect();
     let stub = site.publish(&json!({"runners": runners}));
-    assert!(stub.len() < 8192);
+    assert!(stub.len() < 16 << 10);
     site.cloud.clear_requests();
 
     site.machine.boot(&stub).success();

@@ -107,7 +107,7 @@ fn the_longest_legal_values_fit_in_a_stub() {
         "bundle_name": "n".repeat(63),
     });
     author.write("a.json", spec.to_string());
-    assert!(author.run(&["publish", "a.json", "--dry-run"]).success().stdout.len() < 8192);
+    assert!(author.run(&["publish", "a.json", "--dry-run"]).success().stdout.len() < 16 << 10);
 }
 
 #[test]

@@ -90,8 +90,8 @@ fn twenty_stubs_that_start_at_once_on_a_cold_machine_all_succeed() {
 }
 
 #[test]
-fn without_stdbuf_or_a_working_openssl_the_executable_is_checked_all_the_same() {
-    for spoil in ["rm /usr/bin/{openssl,stdbuf}", "cp /bin/false /usr/bin/openssl"] {
+fn without_a_working_openssl_the_executable_is_checked_all_the_same() {
+    for spoil in ["rm /usr/bin/openssl", "cp /bin/false /usr/bin/openssl"] {
         let site = Site::new();
         let stub = site.publish(&hello());
         site.machine.sh(&format!("{spoil} && ! openssl version")).success();

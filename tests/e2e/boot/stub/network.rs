@@ -138,8 +138,7 @@ fn a_redirect_to_http_is_refused_and_a_reason_stays_plain_text(system: &System) 
 fn a_busy_metadata_server_is_asked_again_and_never_through_a_proxy(system: &System) {
     let mut site = system.site();
     let stub = site.publish(&hello());
-    // The first try asks twice: from bash, and then with curl.
-    for status in [503, 503, 403] {
+    for status in [503, 403] {
         site.cloud.inject(Fault::status(status).service(Service::Metadata).on("token").times(1));
     }
     site.machine.write("/etc/hosts", "127.0.0.1 storage.test\n");

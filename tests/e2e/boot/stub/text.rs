@@ -2,7 +2,6 @@
 
 use bootpack_bundle::report::attribute_name;
 use bootpack_runners::codes;
-use bootpack_tests::cloud::{Effect, Fault};
 use bootpack_tests::{Finished, tools};
 use regex::Regex;
 use serde_json::{Value, json};
@@ -33,21 +32,16 @@ fn longest_stub(site: &Site) -> String {
 }
 
 #[test]
-fn the_longest_stub_is_under_8_kib_and_boots() {
+fn the_longest_stub_is_under_16_kib_and_boots() {
     let mut site = Site::new();
     let stub = longest_stub(&site);
-    assert!(stub.len() < 8192 && stub.contains("aarch64*)"), "{stub}");
+    assert!(stub.len() < 16 << 10 && stub.contains("aarch64*)"), "{stub}");
 
     // Cloud Storage keeps its exemption from the proxy, at which nothing listens.
     site.machine.write("/etc/hosts", "127.0.0.1 storage.googleapis.com\n");
     let storage = format!("http://storage.googleapis.com:{}", site.cloud.address().port());
     site.machine.set_env("STORAGE_EMULATOR_HOST", &storage);
-    // This form has a download of its own.
-    site.machine.set_env("BOOTPACK_RETRY_SECONDS", "600");
-    for effect in [Effect::CutAfter(100_000), Effect::Status(503), Effect::Endless] {
-        site.cloud.inject(Fault::new(effect).on("blobs").times(1));
-    }
-    site.machine.boot(&stub).success().says("HTTP 503").says("signed SHA-256");
+    site.machine.boot(&stub).success();
     assert!(site.machine.exists("/ran"));
 }
 
@@ -56,14 +50,8 @@ fn every_form_of_stub_passes_shellcheck() {
     let Some(shellcheck) = tools::find("shellcheck") else { return };
     let site = Site::new();
     let in_folder = site.author.publish_to_folder(&hello().to_string());
-    // The longest is the same script without its comments, which include shellcheck's directives.
-    for (stub, flags) in [
-        (in_folder, &["-"][..]),
-        (site.publish(&hello()), &["-"]),
-        (longest_stub(&site), &["--exclude=SC2093,SC2094", "-"]),
-    ] {
-        Finished::with_input(site.author.program(&shellcheck).args(flags), stub.as_bytes())
-            .success();
+    for stub in [in_folder, site.publish(&hello()), longest_stub(&site)] {
+        Finished::with_input(site.author.program(&shellcheck).arg("-"), stub.as_bytes()).success();
     }
 }
 
@@ -77,7 +65,7 @@ fn it_names_its_guest_attribute_and_uses_only_listed_error_codes() {
     assert_eq!(pinned(stub, "export BOOTPACK_ATTRIBUTE"), attribute_name(&key));
 
     let both = stub.to_owned() + &site.author.publish_to_folder("{}");
-    let code = Regex::new(r"(?:\bfail |\bcode=)([a-z-]+)").unwrap();
+    let code = Regex::new(r"\b(?:fail|problem) ([a-z-]+) [^a-z]").unwrap();
     let used: Vec<_> = code.captures_iter(&both).map(|found| found[1].to_owned()).collect();
     assert!(used.len() > 10, "{used:?}");
     for name in used {
