@@ -94,8 +94,6 @@ bootpack_bundle::error_codes! {
         "The folder is no checkout of the Cluster Toolkit, or its modules need something that this bootpack lacks. Use another version of either.";
     FOLDER_IN_USE = "folder-in-use":
         "`migrate` would have to overwrite something that it did not make. Name another folder.";
-    GIT_FAILED = "git-failed":
-        "`migrate --toolkit` needs git, which is missing or has failed. The message has what git said.";
     UNEXPECTED_ERROR = "unexpected-error":
         "An error that has no code of its own. Please report it with its message.";
 }

@@ -53,6 +53,15 @@ pub fn shared(name: &str) -> Option<PathBuf> {
     found.inspect_err(|_| say_skipped(&format!("../shared/{name} is not there"))).ok()
 }
 
+/// A checkout of the Cluster Toolkit. No set-up installs one, so CI may lack it too.
+pub fn toolkit() -> Option<PathBuf> {
+    let named = env::var_os("BOOTPACK_TEST_TOOLKIT").filter(|path| !path.is_empty());
+    if named.is_none() {
+        say_skipped("BOOTPACK_TEST_TOOLKIT names no checkout of the Cluster Toolkit");
+    }
+    Some(checkout().join(named?).canonicalize().expect("BOOTPACK_TEST_TOOLKIT names no folder"))
+}
+
 /// Says that the running test is skipped, past the harness's capture. Under CI nothing may be.
 #[track_caller]
 fn skip(missing: &str) {

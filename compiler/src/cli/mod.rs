@@ -46,7 +46,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Switch a blueprint, or a copy of the Cluster Toolkit's own modules, to bootpack
+    /// Switch a blueprint, and the Cluster Toolkit's modules that it uses, to bootpack
     Migrate(migrate::Args),
     /// Report every problem in a spec or blueprint
     Check(check::Args),

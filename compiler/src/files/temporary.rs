@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -56,11 +56,15 @@ impl TemporaryFile {
     }
 }
 
-/// Writes a whole file or nothing. A link stays a link, and the file keeps its mode.
+/// Writes a whole file or nothing. A link stays a link, and the file keeps its owner and mode.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let file = TemporaryFile::new_in(path.parent().unwrap_or(Path::new(".")), 0o666)?;
     if let Ok(old) = path.metadata() {
+        // Only root can give a file away. Others can keep the group, if they are in it.
+        fchown(file.file(), Some(old.uid()), Some(old.gid()))
+            .or_else(|_| fchown(file.file(), None, Some(old.gid())))
+            .ok();
         file.file().set_permissions(old.permissions())?;
     }
     file.file().write_all(bytes)?;

@@ -1,98 +1,33 @@
-//! What a migration leaves to a person: the settings that it offers, and the things to do.
+//! What a migration leaves for a person to do.
 
 use anyhow::Result;
+use bootpack_bundle::Arch;
 use bootpack_bundle::errors::ErrorCode;
-use serde::Serialize;
 
 use super::blueprint::Migration;
-use super::module_files::{LOCAL_SOURCE, LocalModule};
-use crate::lower;
+use super::folder::State;
+use crate::executables::ExecutableArgs;
 use crate::spec::codes::{NOT_PINNED, UNPINNED_DOWNLOAD};
-use crate::spec::{Delivery, Maker, Route, ScriptModule, Severity, Spec};
+use crate::spec::{Maker, Report, Severity};
 use crate::text::{count, listed, printable, shell_word};
 
 /// Inputs of ours whose names a blueprint may well have used for something else.
 const COMMON_NAMES: [&str; 2] = ["base", "constraints"];
 
-/// Settings that change what nodes do, so that they are made only when asked for.
-#[derive(Serialize)]
-pub struct Offer {
-    module: String,
-    base: String,
-    compile_playbooks: bool,
-    playbooks_that_compile: usize,
-    playbooks: usize,
-    #[serde(skip)]
-    target: ScriptModule,
-}
-
-impl Offer {
-    /// For each module of ours that has no `base`, and whose machines' images are known.
-    pub fn all(migration: &Migration) -> Result<Vec<Self>> {
-        let bytes = migration.file.bytes();
-        let (survey, checked) = (migration.args.survey(&bytes)?, migration.args.check_as(&bytes)?);
-        let offer = |module: &ScriptModule| {
-            let is_open = module.maker == Maker::Bootpack && !survey.sets(module, "base");
-            let systems = module.systems.as_ref().filter(|_| is_open)?;
-            let undecided =
-                checked.undecided.iter().find(|(id, _)| id.as_ref() == Some(&module.id));
-            let verdicts = undecided.and_then(|(_, spec)| {
-                let base = systems.iter().filter_map(|system| system.parse().ok()).collect();
-                lower::verdicts_if_compiled(&Spec { base, ..spec.clone() }).ok()
-            });
-            let verdicts = verdicts.unwrap_or_default();
-            let compiled = verdicts.iter().filter(|verdict| verdict.compiled).count();
-            Some(Self {
-                module: module.id.clone(),
-                base: systems.join(","),
-                compile_playbooks: compiled > 0,
-                playbooks_that_compile: compiled,
-                playbooks: verdicts.len(),
-                target: module.clone(),
-            })
-        };
-        Ok(survey.modules.iter().filter_map(offer).collect())
-    }
-
-    pub fn accept(&self, migration: &mut Migration) {
-        if self.compile_playbooks {
-            migration.require(&self.target, "compile_playbooks", true.into());
-        }
-        migration.require(&self.target, "base", self.base.as_str().into());
-    }
-
-    pub fn sentence(&self) -> String {
-        let (module, base) = (printable(&self.module), &self.base);
-        let start =
-            format!("{module}: `base: {base}`, so that a VM with another system refuses it");
-        match self.compile_playbooks {
-            false => format!("{start}."),
-            true => format!(
-                "{start}, and `compile_playbooks: true`, with which {} of {} would need no Ansible.",
-                self.playbooks_that_compile,
-                count(self.playbooks, "playbook")
-            ),
-        }
-    }
-}
-
-/// `local` is the module beside the blueprint, if the blueprint uses that.
-pub fn left_to_do(migration: &Migration, local: Option<&LocalModule>) -> Result<Vec<String>> {
-    let bytes = migration.file.bytes();
-    let (survey, checked) = (migration.args.survey(&bytes)?, migration.args.check_as(&bytes)?);
-    let blueprint = printable(&shell_word(&migration.args.spec.to_string_lossy())).into_owned();
+/// `report` is what `check` says of the edited blueprint.
+pub fn left_to_do(
+    migration: &Migration,
+    report: &Report,
+    has_toolkit: bool,
+    executables: &ExecutableArgs,
+) -> Result<Vec<String>> {
+    let survey = &migration.survey;
     let mut left = migration.undecided.clone();
-
-    let is_unsigned = |it: &&Delivery| it.route == Route::Wrapped || !it.signed;
-    let mut unsigned: Vec<_> =
-        survey.deliveries.iter().filter(is_unsigned).map(|it| &it.module).collect();
-    unsigned.dedup();
-    if !unsigned.is_empty() {
-        left.push(format!(
-            "The Toolkit's own, unsigned module still makes or wraps the script for {}. To switch \
-             those too, add `--toolkit CHECKOUT --into FOLDER`.",
-            listed(unsigned)
-        ));
+    if !has_toolkit {
+        left.extend(callers_to_switch(migration));
+    }
+    if migration.ours.is_empty() {
+        return Ok(left);
     }
     left.extend(survey.unstaged_builders.iter().map(|builder| {
         format!(
@@ -101,59 +36,103 @@ pub fn left_to_do(migration: &Migration, local: Option<&LocalModule>) -> Result<
             printable(builder)
         )
     }));
-    if migration.survey.modules.iter().any(|module| module.maker == Maker::Toolkit) {
+    if survey.modules.iter().any(|module| module.maker == Maker::Toolkit) {
         let captured = COMMON_NAMES.iter().filter(|name| survey.variables.contains(**name));
         left.extend(captured.map(|name| {
             format!("The variable `{name}` now also fills bootpack's setting of that name. Rename it if it means something else.")
         }));
     }
+    left.extend(missing_architecture(migration, executables)?);
+    left.extend(problems(migration, report));
+    left.extend(keys_in_state(migration));
+    let changed = migration.folders.iter().filter(|folder| folder.state == State::Changed);
+    left.extend(changed.map(|folder| {
+        format!(
+            "{} is not this release's module. To replace it, remove it and run this with --write.",
+            folder.path.display()
+        )
+    }));
+    let place = match migration.folders.is_empty() {
+        true => "",
+        false => ", and run gcluster in the blueprint's folder, where its local sources start",
+    };
+    left.push(format!("Put this bootpack on PATH wherever Terraform runs{place}."));
+    Ok(left)
+}
 
-    let problems = checked.report.problems();
-    let those = |code: &ErrorCode| problems.iter().filter(|it| it.code == code.name).count();
-    if let errors @ 1.. = checked.report.count(Severity::Error) {
-        left.push(format!(
-            "Fix {}, which `bootpack check {blueprint}` shows.",
-            count(errors, "error")
-        ));
-    }
-    left.push(match (those(NOT_PINNED), those(UNPINNED_DOWNLOAD)) {
-        (0, 0) => format!(
-            "Pins: what scripts download by themselves is not signed. Give such a file a runner with \
-             its URL as `source`, and run `bootpack pin {blueprint}`."
-        ),
-        (0, downloads) => format!(
-            "Pins: `bootpack check {blueprint}` shows how to put {} of its scripts under the signature.",
-            count(downloads, "download")
-        ),
-        (urls, _) => format!(
-            "Pins: run `bootpack pin {blueprint}` and set `pins_file`, for {}.",
-            count(urls, "URL")
-        ),
-    });
-    if survey.modules.is_empty() || survey.modules.iter().any(|it| !survey.sets(it, "signing_key"))
-    {
-        left.push(
-            "The key: each module signs with a key that is in Terraform's state. To keep it out of \
-             there, set the variable `signing_key` to a gcpkms:// key version."
+fn callers_to_switch(migration: &Migration) -> Option<String> {
+    if migration.survey.uses_git_copy {
+        return Some(
+            "`toolkit_modules_url` names a git copy from an earlier bootpack, with which `terraform \
+             destroy` empties Spack's and Ramble's buckets. To leave it, add `--toolkit CHECKOUT`."
                 .to_owned(),
         );
     }
-    match local {
-        Some(LocalModule::Different(folder)) => left.push(format!(
-            "{} is not this release's module. To replace it, remove it and run this with --write.",
-            folder.display()
-        )),
-        Some(LocalModule::Missing(folder)) => {
-            left.push(format!("--write also puts bootpack's module in {}.", folder.display()));
-        }
-        Some(LocalModule::Current) | None => {}
+    let callers = (migration.survey.others.iter())
+        .filter(|module| module.makes_script && module.maker == Maker::Toolkit);
+    let ids = Vec::from_iter(callers.map(|module| &module.id));
+    (!ids.is_empty()).then(|| {
+        format!(
+            "The Toolkit's own, unsigned module still makes or wraps the script for {}. To switch \
+             those too, add `--toolkit CHECKOUT`.",
+            listed(ids)
+        )
+    })
+}
+
+fn missing_architecture(
+    migration: &Migration,
+    executables: &ExecutableArgs,
+) -> Result<Option<String>> {
+    let machines = migration.survey.machines.iter();
+    let arm = machines.filter(|machine| machine.is_arm && migration.runs_ours(machine));
+    let ids = Vec::from_iter(arm.map(|machine| &machine.id));
+    let cannot_boot = !ids.is_empty() && !executables.load()?.contains_key(&Arch::Arm64);
+    Ok(cannot_boot.then(|| {
+        format!(
+            "This build of bootpack cannot boot the Arm machines of {}. Deploy with a release's \
+             build, or name a bootpack-vm for arm64 in BOOTPACK_VM_BINARY.",
+            listed(ids)
+        )
+    }))
+}
+
+fn problems(migration: &Migration, report: &Report) -> Vec<String> {
+    let blueprint = printable(&shell_word(&migration.args.spec.to_string_lossy())).into_owned();
+    let problems = report.problems();
+    let with_code =
+        |code: &ErrorCode| problems.iter().filter(|problem| problem.code == code.name).count();
+    let mut left = Vec::new();
+    if let errors @ 1.. = report.count(Severity::Error) {
+        let errors = count(errors, "error");
+        left.push(format!("Fix {errors}, which `bootpack check {blueprint}` shows."));
     }
-    let place = local.map(|_| {
-        format!(", and run gcluster in the blueprint's folder, where it finds {LOCAL_SOURCE}")
-    });
-    left.push(format!(
-        "Put this bootpack on PATH wherever Terraform runs{}.",
-        place.unwrap_or_default()
-    ));
-    Ok(left)
+    if let urls @ 1.. = with_code(NOT_PINNED) {
+        left.push(format!("Pins: run `bootpack pin {blueprint}`, for {}.", count(urls, "URL")));
+    }
+    if let downloads @ 1.. = with_code(UNPINNED_DOWNLOAD) {
+        left.push(format!(
+            "Pins: `bootpack check {blueprint}` shows how to put {} of its scripts under the signature.",
+            count(downloads, "download")
+        ));
+    }
+    left
+}
+
+fn keys_in_state(migration: &Migration) -> Option<String> {
+    let survey = &migration.survey;
+    let pointers = (survey.modules.iter().map(|module| (&module.id, &module.pointer)))
+        .chain(survey.others.iter().map(|module| (&module.id, &module.pointer)));
+    let has_no_key = |(id, pointer): &(&String, &String)| {
+        migration.ours.contains(*id)
+            && !migration.file.has(&format!("{pointer}/settings/signing_key"))
+    };
+    let ids = Vec::from_iter(pointers.filter(has_no_key).map(|(id, _)| id));
+    (!ids.is_empty() && !survey.variables.contains("signing_key")).then(|| {
+        format!(
+            "The key: Terraform's state holds the key that signs for {}. To keep it out of there, \
+             set the variable `signing_key` to a gcpkms:// key version.",
+            listed(ids)
+        )
+    })
 }

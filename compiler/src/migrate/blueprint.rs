@@ -1,30 +1,29 @@
-//! The edits that switch a blueprint to bootpack.
+//! Switches a blueprint's modules to bootpack's, and writes the result.
 
-use std::path::Path;
+use std::collections::{BTreeMap, HashSet};
+use std::path::{self, Path, PathBuf};
 
 use anyhow::Result;
 use bootpack_bundle::ensure_with;
 use bootpack_bundle::errors::WithCode;
+use serde::Serialize;
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::module_files::BUILT_IN_SOURCE;
-use super::toolkit::ToolkitCopy;
+use super::callers::relative;
+use super::folder::{File, Folder, State, write_file};
+use super::module_files::{self, LOCAL_SOURCE};
+use super::toolkit::Toolkit;
 use crate::codes;
 use crate::files::{read_file, replace_file};
-use crate::spec::{self, Maker, ScriptModule, SpecArgs, Survey, YamlFile};
-use crate::text::{listed, printable};
+use crate::spec::{self, Maker, OtherModule, SpecArgs, Survey, YamlFile};
+use crate::text::printable;
 
 /// The whole file is read again after each edit.
 const MOST_BYTES: u64 = 4 << 20;
 const MOST_MODULES: usize = 200;
-
-/// Where the blueprint's startup-script modules are to come from.
-pub enum Destination<'a> {
-    /// A module's `source`.
-    Source(&'a str),
-    Copy(&'a ToolkitCopy),
-}
+const DEFAULT_COPIES: &str = "bootpack-modules";
+const NO_PINS: &str = "{\n  \"format\": 1,\n  \"pins\": {}\n}\n";
 
 pub struct Migration<'a> {
     pub args: &'a SpecArgs,
@@ -32,8 +31,40 @@ pub struct Migration<'a> {
     pub file: YamlFile,
     /// Of the blueprint as it was.
     pub survey: Survey,
+    /// The ids of the modules whose scripts are bootpack's after the edits.
+    pub ours: HashSet<String>,
+    /// Those of them that are copies of the Toolkit's other modules, in a local folder.
+    pub copied: HashSet<String>,
+    /// The modules that the blueprint needs beside it.
+    pub folders: Vec<Folder>,
+    /// Set where the blueprint names a pins file that does not exist yet.
+    pub new_pins_file: Option<PathBuf>,
     /// What could not be decided or done, as sentences.
     pub undecided: Vec<String>,
+}
+
+/// The copies of the Toolkit's modules that a blueprint uses.
+#[derive(Serialize)]
+pub struct Copies {
+    pub folder: PathBuf,
+    pub callers: Vec<Caller>,
+}
+
+#[derive(Serialize)]
+pub struct Caller {
+    /// Its folder in the Toolkit.
+    pub module: PathBuf,
+    /// What the blueprint calls the copy.
+    pub source: String,
+    /// Whether `gcluster` gives its bundle the module's id as a name.
+    pub named_by_id: bool,
+}
+
+/// A module that is to get another `source`.
+struct Move {
+    id: String,
+    pointer: String,
+    source: String,
 }
 
 impl<'a> Migration<'a> {
@@ -50,86 +81,129 @@ impl<'a> Migration<'a> {
         );
         let file = YamlFile::new(&bytes)
             .with_code(spec::codes::UNREADABLE_SPEC, || format!("{name} is not text"))?;
-        Ok(Self { args, before: file.clone(), file, survey, undecided: Vec::new() })
+        let makers = (survey.modules.iter().map(|module| (&module.id, module.maker)))
+            .chain(survey.others.iter().map(|module| (&module.id, module.maker)));
+        let ours = makers.filter(|(_, maker)| *maker == Maker::Bootpack).map(|(id, _)| id.clone());
+        let copied = (survey.others.iter())
+            .filter(|module| module.maker == Maker::Bootpack && module.path_in_toolkit.is_none());
+        Ok(Self {
+            args,
+            copied: copied.map(|module| module.id.clone()).collect(),
+            before: file.clone(),
+            file,
+            ours: ours.collect(),
+            survey,
+            folders: Vec::new(),
+            new_pins_file: None,
+            undecided: Vec::new(),
+        })
     }
 
-    pub fn switch(&mut self, destination: &Destination) {
-        if let Destination::Copy(copy) = destination {
-            for (key, value) in [("url", &copy.url), ("version", &copy.version)] {
-                if !self.file.set(&format!("/toolkit_modules_{key}"), &value.as_str().into(), &[]) {
-                    self.undecided
-                        .push(format!("Set `toolkit_modules_{key}: {value}` at the top."));
+    /// Points the blueprint's own startup-script modules at `source`, or at the module beside it.
+    pub fn switch_own_modules(
+        &mut self,
+        source: Option<&str>,
+        leaves_git_copy: bool,
+    ) -> Result<()> {
+        let new_source = source.unwrap_or(LOCAL_SOURCE);
+        let mut moves = Vec::new();
+        for module in &self.survey.modules {
+            if module.maker == Maker::Unknown {
+                self.undecided.push(format!(
+                    "{} is a fork or a copy of the Toolkit's module, and may have changes of its \
+                     own. If it has none, set its `source` to {new_source} and run this again.",
+                    printable(&module.id)
+                ));
+            } else if module.maker == Maker::Toolkit || module.is_from_toolkit && leaves_git_copy {
+                let pointer = format!("{}/source", module.pointer);
+                moves.push(Move { id: module.id.clone(), pointer, source: new_source.to_owned() });
+            }
+        }
+        let had_local = self.survey.modules.iter().any(|module| module.source == LOCAL_SOURCE);
+        if source.is_none() && (had_local || !moves.is_empty()) {
+            self.folders.push(module_files::beside(&self.args.folder()?)?);
+        }
+        self.make(&moves);
+        Ok(())
+    }
+
+    /// Points the modules that call the startup-script module at copies which call ours.
+    pub fn switch_callers(&mut self, toolkit: &Toolkit, into: Option<&Path>) -> Result<Copies> {
+        let start = resolved(&self.args.folder()?)?;
+        let folder = resolved(into.unwrap_or(&start.join(DEFAULT_COPIES)))?;
+        ensure_with!(
+            !["modules", "community"]
+                .iter()
+                .any(|top| folder.starts_with(toolkit.checkout.join(top))),
+            codes::FOLDER_IN_USE,
+            "--into must name a folder outside the checkout's modules, which are never changed"
+        );
+        let mut callers = BTreeMap::new();
+        let mut moves = Vec::new();
+        for module in &self.survey.others {
+            let source = relative(&start, &folder.join(&module.kind));
+            let path = match &module.path_in_toolkit {
+                None if module.source == source => toolkit.find(&module.kind),
+                path => path.as_ref().map(PathBuf::from),
+            };
+            let Some(path) = path else { continue };
+            if let Some(sentence) = other_version(module, toolkit) {
+                self.undecided.extend(module.makes_script.then_some(sentence));
+                continue;
+            }
+            if !callers.contains_key(&source) {
+                let Some(copy) = toolkit.copy(&path)? else { continue };
+                let written = Folder::compare(folder.join(&module.kind), copy.files)?;
+                ensure_with!(
+                    written.state != State::Changed,
+                    codes::FOLDER_IN_USE,
+                    "{} has files or changes that bootpack did not make; make them in the \
+                     Toolkit's checkout and remove this folder, or name another with --into",
+                    written.path.display()
+                );
+                self.folders.push(written);
+                let caller =
+                    Caller { module: path, source: source.clone(), named_by_id: copy.named_by_id };
+                callers.insert(source.clone(), caller);
+            }
+            let pointer = format!("{}/source", module.pointer);
+            moves.push(Move { id: module.id.clone(), pointer, source });
+        }
+        self.make(&moves);
+        let moved = moves.into_iter().map(|planned| planned.id);
+        self.copied.extend(moved.filter(|id| self.ours.contains(id)));
+        if self.survey.uses_git_copy {
+            for key in ["toolkit_modules_url", "toolkit_modules_version"] {
+                if !self.file.remove(key) {
+                    self.undecided.push(format!("Remove `{key}` from the top of the blueprint."));
                 }
             }
         }
-        let (source, uses_copy) = match destination {
-            Destination::Source(source) if !self.survey.uses_copy => (*source, false),
-            _ => (BUILT_IN_SOURCE, true),
-        };
-        let modules = std::mem::take(&mut self.survey.modules);
-        let moves =
-            |it: &&ScriptModule| it.maker == Maker::Toolkit && !(uses_copy && it.source == source);
-        let sources: Vec<_> = modules.iter().filter(moves).map(source_of).collect();
-        let mut ours = Vec::new();
-        for module in &modules {
-            let id = printable(&module.id);
-            if module.maker == Maker::Unknown {
-                self.undecided.push(format!(
-                    "{id} is a fork or a copy of the Toolkit's module, and may have changes of its \
-                     own. If it has none, set its `source` to {source} and run this again."
-                ));
-            } else if !moves(&module) || self.file.set(&source_of(module), &source.into(), &sources)
-            {
-                ours.push(module);
+        Ok(Copies { folder, callers: callers.into_values().collect() })
+    }
+
+    fn make(&mut self, moves: &[Move]) {
+        let pointers = Vec::from_iter(moves.iter().map(|planned| planned.pointer.clone()));
+        for Move { id, pointer, source } in moves {
+            if self.file.set(pointer, &source.as_str().into(), &pointers) {
+                self.ours.insert(id.clone());
             } else {
+                let id = printable(id);
                 self.undecided
                     .push(format!("Set the `source` of {id} to {source}: others share it."));
             }
         }
-        // An alias comes after its anchor, and must have its own value before the anchor gets one.
-        ours.iter().rev().for_each(|module| self.add_settings(module));
-        self.survey.modules = modules;
     }
 
-    fn add_settings(&mut self, module: &ScriptModule) {
-        let (id, builders) = (printable(&module.id), listed(&module.builders));
-        let is_new = module.maker == Maker::Toolkit;
-        if !module.builders.is_empty() && !self.survey.sets(module, "bundle_stage") {
-            if module.machines.is_empty() {
-                self.require(module, "bundle_stage", "image".into());
-            } else {
-                self.undecided.push(format!(
-                    "The script of {id} goes both to Packer ({builders}) and to VMs ({}). Give \
-                     Packer a module of its own, with `bundle_stage: image`.",
-                    listed(&module.machines)
-                ));
-            }
-        }
-        if is_new && !module.settings.contains("bundle_name") {
-            match self.survey.variables.contains("bundle_name") {
-                true => self.require(module, "bundle_name", module.id.as_str().into()),
-                // Where its settings are shared, `gcluster` gives it the same name.
-                false => _ = self.set(module, "bundle_name", &module.id.as_str().into()),
-            }
-        }
-    }
-
-    fn set(&mut self, module: &ScriptModule, name: &str, value: &Value) -> bool {
-        self.file.set(&format!("{}/settings/{name}", module.pointer), value, &[])
-    }
-
-    pub(super) fn require(&mut self, module: &ScriptModule, name: &str, value: Value) {
-        if !self.set(module, name, &value) {
+    /// Sets one of a module's settings, or else leaves that to a person. `name` may be a path.
+    pub(super) fn require(&mut self, id: &str, pointer: &str, name: &str, value: Value) {
+        if !self.file.set(&format!("{pointer}/settings/{name}"), &value, &[]) {
             self.undecided.push(format!(
-                "Add `{name}: {value}` to {}, whose settings other modules share through an anchor.",
-                printable(&module.id)
+                "Add `{}: {value}` to {}, whose settings other modules share through an anchor.",
+                name.replace('/', "."),
+                printable(id)
             ));
         }
-    }
-
-    /// Whether a startup-script module has this `source`, as the file is now.
-    pub fn has_source(&self, source: &str) -> Result<bool> {
-        Ok(self.args.survey(&self.file.bytes())?.modules.iter().any(|it| it.source == source))
     }
 
     /// In the unified form, which `patch -p0` applies. Empty when nothing changes.
@@ -139,13 +213,58 @@ impl<'a> Migration<'a> {
         diff.unified_diff().header(&name, &name).to_string()
     }
 
-    pub fn write(&self) -> Result<()> {
-        let path = &self.args.spec;
-        replace_file(path, &self.file.bytes())
-            .with_code(codes::LOCAL_FILE, || format!("cannot write {}", path.display()))
+    fn due_folders(&self) -> impl Iterator<Item = &Folder> {
+        self.folders.iter().filter(|folder| folder.state == State::Due)
+    }
+
+    /// What [`Self::write`] writes, other than the blueprint.
+    pub fn due_paths(&self) -> Vec<PathBuf> {
+        let folders = self.due_folders().map(|folder| folder.path.clone());
+        folders.chain(self.new_pins_file.clone()).collect()
+    }
+
+    /// The blueprint comes last, so that it never names something that is unfinished.
+    pub fn write(&self) -> Result<Vec<PathBuf>> {
+        let blueprint = &self.args.spec;
+        let cannot_write = |path: &Path| format!("cannot write {}", path.display());
+        let owned =
+            blueprint.metadata().with_code(codes::LOCAL_FILE, || cannot_write(blueprint))?;
+        self.due_folders().try_for_each(|folder| folder.write(&owned))?;
+        if let Some(path) = &self.new_pins_file {
+            write_file(path, &File::plain(NO_PINS), &owned)
+                .with_code(codes::LOCAL_FILE, || cannot_write(path))?;
+        }
+        let mut written = self.due_paths();
+        if self.file.text() != self.before.text() {
+            replace_file(blueprint, &self.file.bytes())
+                .with_code(codes::LOCAL_FILE, || cannot_write(blueprint))?;
+            written.push(blueprint.clone());
+        }
+        Ok(written)
     }
 }
 
-fn source_of(module: &ScriptModule) -> String {
-    format!("{}/source", module.pointer)
+/// A copy from another version than the blueprint asks for would change more than the script.
+fn other_version(module: &OtherModule, toolkit: &Toolkit) -> Option<String> {
+    let wanted = module.toolkit_version.as_ref()?;
+    (toolkit.release.as_ref() != Some(wanted)).then(|| {
+        printable(&format!(
+            "{} keeps the Toolkit's unsigned script, because the blueprint takes it from {wanted} \
+             and the checkout is not that version. Make the two agree, and run this again.",
+            module.id
+        ))
+        .into_owned()
+    })
+}
+
+/// Absolute, and with links resolved as far as it exists.
+fn resolved(path: &Path) -> Result<PathBuf> {
+    let path =
+        path::absolute(path).with_code(codes::LOCAL_FILE, || format!("cannot use {path:?}"))?;
+    match (path.canonicalize(), path.parent().zip(path.file_name())) {
+        (Err(_), Some((parent, name))) => Ok(resolved(parent)?.join(name)),
+        (found, _) => {
+            found.with_code(codes::LOCAL_FILE, || format!("cannot find {}", path.display()))
+        }
+    }
 }

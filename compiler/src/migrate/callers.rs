@@ -1,7 +1,7 @@
-//! Finds the calls of the startup-script module in one of the Toolkit's other modules, and edits them.
+//! Edits a copy of one of the Toolkit's modules, so that it calls bootpack's module.
 
-use std::collections::{BTreeMap, HashSet};
-use std::fs;
+use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -9,16 +9,36 @@ use anyhow::{Context, Result, ensure};
 use hcl_edit::Span;
 use hcl_edit::structure::{Block, Body};
 use regex::Regex;
-use serde::Serialize;
 
-use super::module_files::BUILT_IN_SOURCE;
-use crate::spec::YamlFile;
+use super::folder::{File, Files};
+use crate::spec::{BUILT_IN_SOURCE, YamlFile};
 
 const ID_VARIABLE: &str = "bootpack_module_id";
 const MARK: &str = "# Added by bootpack migrate.";
-/// Appended to the first file that has a call.
-const DECLARATIONS: &str = r#"
-# Added by bootpack migrate, so that each use of this module has a bundle name of its own.
+
+/// The settings that a caller takes and hands on. `gcluster` fills them from variables of these names.
+const PASSED_ON: [&str; 3] = ["signing_key", "compile_playbooks", "pins_file"];
+const PASSED_ON_VARIABLES: &str = r#"# Added by bootpack migrate.
+
+variable "signing_key" {
+  description = "PEM file or gcpkms:// key version that signs the startup script's bundle."
+  type        = string
+  default     = null
+}
+
+variable "compile_playbooks" {
+  description = "Turn playbooks into native steps, which need no Ansible."
+  type        = bool
+  default     = false
+}
+
+variable "pins_file" {
+  description = "File that holds the SHA-256 of each URL."
+  type        = string
+  default     = null
+}
+"#;
+const NAME_DECLARATIONS: &str = r#"
 variable "bootpack_module_id" {
   description = "Name of the startup script's bundle. Unset, it is this module's name with a random ending."
   type        = string
@@ -28,117 +48,158 @@ variable "bootpack_module_id" {
 resource "terraform_data" "bootpack_name" {}
 "#;
 
-#[derive(Serialize)]
-pub struct Caller {
-    /// Its folder in the Toolkit.
-    pub module: PathBuf,
-    /// Whether `gcluster` gives its bundle the module's id as a name.
-    pub named_by_id: bool,
-    /// The buckets that hold its bundles, and that `terraform destroy` now removes with their objects.
-    pub force_destroyed: Vec<String>,
+/// The `.tf` files of one folder. Every path starts at the top of the Toolkit.
+pub struct TerraformModule {
+    folder: PathBuf,
+    files: Vec<TerraformFile>,
 }
 
 struct TerraformFile {
     path: PathBuf,
     text: String,
     body: Body,
-    /// Lines to add, by where they go.
-    additions: BTreeMap<usize, String>,
+    /// Parts of the text, and what takes their place.
+    edits: Vec<(Range<usize>, String)>,
 }
 
-/// `module` is a folder below `top`. Returns `None` if it does not call the startup-script module.
-pub fn convert(top: &Path, module: &Path) -> Result<Option<Caller>> {
-    let folder = top.join(module);
-    if !may_call(&folder)? {
-        return Ok(None);
-    }
-    let mut files = Vec::new();
-    for (path, text, body) in terraform_files(&folder)? {
-        files.push(TerraformFile { path, text, body, additions: BTreeMap::new() });
-    }
-    let mut calls = Vec::new();
-    for (at, file) in files.iter().enumerate() {
-        for block in file.body.get_blocks("module") {
-            if is_call(block, module)? {
-                calls.push((
-                    at,
-                    block.clone(),
-                    file.source_of(block, "gcs_bucket_path").to_owned(),
-                ));
+/// A `module` block with a local source.
+struct Call {
+    /// The position of its file.
+    file: usize,
+    block: Block,
+    callee: PathBuf,
+}
+
+impl TerraformModule {
+    pub fn parse(folder: &Path, all: &Files) -> Result<Self> {
+        let mut files = Vec::new();
+        for (path, file) in all.iter().filter(|(path, _)| path.parent() == Some(folder)) {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let text = String::from_utf8_lossy(&file.bytes).into_owned();
+            let is_json = name.ends_with(".tf.json");
+            ensure!(!is_json || !text.contains("\"module\""), "{name} calls a module from JSON");
+            if name.ends_with(".tf") {
+                let body = text.parse().with_context(|| format!("{name} cannot be parsed"))?;
+                files.push(TerraformFile { path: path.clone(), text, body, edits: Vec::new() });
             }
         }
+        Ok(Self { folder: folder.to_owned(), files })
     }
-    let Some(&(first, ..)) = calls.first() else { return Ok(None) };
-    let mut force_destroyed = Vec::new();
-    for (at, call, bucket_path) in &calls {
-        let name = bundle_name(module, call, calls.len() > 1);
-        files[*at].add_to(call, &format!("bundle_name = {name}"))?;
-        for bucket in buckets_in(bucket_path, &files) {
-            if !force_destroyed.contains(&bucket) && force_destroy(&bucket, &mut files)? {
-                force_destroyed.push(bucket);
+
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().map(|file| file.text.as_str())
+    }
+
+    pub fn bodies(&self) -> Vec<Body> {
+        self.files.iter().map(|file| file.body.clone()).collect()
+    }
+
+    pub fn called_folders(&self) -> Result<Vec<PathBuf>> {
+        Ok(self.calls()?.into_iter().map(|call| call.callee).collect())
+    }
+
+    fn calls(&self) -> Result<Vec<Call>> {
+        let mut calls = Vec::new();
+        for (file, TerraformFile { body, .. }) in self.files.iter().enumerate() {
+            for block in body.get_blocks("module") {
+                let source = block.body.get_attribute("source");
+                let source = source.and_then(|source| source.value.as_str()).unwrap_or_default();
+                ensure!(
+                    !source.contains(&format!("//{BUILT_IN_SOURCE}")),
+                    "it calls the startup-script module by a URL, as old versions of the Toolkit do"
+                );
+                if source.starts_with('.') {
+                    let callee = joined(&self.folder, source)
+                        .with_context(|| format!("it calls {source}, outside the checkout"))?;
+                    calls.push(Call { file, block: block.clone(), callee });
+                }
             }
         }
+        Ok(calls)
     }
-    let end = files[first].text.len();
-    files[first].additions.insert(end, DECLARATIONS.to_owned());
-    files.iter().filter(|file| !file.additions.is_empty()).try_for_each(TerraformFile::save)?;
-    let named_by_id = inject_module_id(&folder.join("metadata.yaml"))?;
-    Ok(Some(Caller { module: module.to_owned(), named_by_id, force_destroyed }))
-}
 
-/// Each with its text.
-pub fn terraform_files(folder: &Path) -> Result<Vec<(PathBuf, String, Body)>> {
-    let parse = |path: PathBuf| {
-        let text = fs::read_to_string(&path)?;
-        let name = path.file_name().unwrap_or_default().display();
-        let body = text.parse().with_context(|| format!("{name} cannot be parsed"))?;
-        Ok((path, text, body))
-    };
-    files_ending_with(folder, ".tf")?.into_iter().map(parse).collect()
-}
-
-fn files_ending_with(folder: &Path, ending: &str) -> Result<Vec<PathBuf>> {
-    let mut paths = folder.read_dir()?.map(|it| Ok(it?.path())).collect::<Result<Vec<_>>>()?;
-    paths.retain(|path| path.is_file() && path.to_string_lossy().ends_with(ending));
-    paths.sort();
-    Ok(paths)
-}
-
-/// A search of the text, so that a module which only the parser cannot read stops nothing.
-fn may_call(folder: &Path) -> Result<bool> {
-    static PATH: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#""(\$\{path\.module\})?([^"\s]*/startup-script)(/[^"?\s]+)?/?["?]"#)
-            .expect("a fixed pattern")
-    });
-    let mut is_mentioned = false;
-    for path in [files_ending_with(folder, ".tf")?, files_ending_with(folder, ".tf.json")?].concat()
-    {
-        let (text, name) = (fs::read(&path)?, path.file_name().unwrap_or_default().display());
-        for found in PATH.captures_iter(&String::from_utf8_lossy(&text)) {
-            let is_its_file = found.get(3).is_some() && found[2].contains("../");
-            ensure!(!is_its_file, "{name} uses a file of the Toolkit's startup-script module");
-            ensure!(path.extension() == Some("tf".as_ref()), "{name} calls it from JSON");
-            is_mentioned = true;
+    /// Puts its edited files into `all`. `place` says where a path of the Toolkit lies in the copy.
+    /// Returns whether `gcluster` gives its bundle the module's id as a name.
+    pub fn convert(
+        mut self,
+        callers: &BTreeSet<PathBuf>,
+        place: &dyn Fn(&Path) -> PathBuf,
+        all: &mut Files,
+    ) -> Result<bool> {
+        self.refuse_outside_files()?;
+        let calls = self.calls()?;
+        let is_ours = |call: &Call| call.callee == Path::new(BUILT_IN_SOURCE);
+        let own_calls = calls.iter().filter(|call| is_ours(call)).count();
+        let mut buckets = BTreeSet::new();
+        for call in &calls {
+            let mut lines = Vec::new();
+            if is_ours(call) {
+                let name = bundle_name(&self.folder, &call.block, own_calls > 1);
+                lines.push(format!("bundle_name = {name}"));
+                let store = self.files[call.file].source_of(&call.block, "gcs_bucket_path");
+                buckets.extend(buckets_in(store, &self.files));
+            }
+            if is_ours(call) || callers.contains(&call.callee) {
+                lines.extend(PASSED_ON.map(|name| format!("{name} = var.{name}")));
+            }
+            let file = &mut self.files[call.file];
+            file.set_source(&call.block, &relative(&place(&self.folder), &place(&call.callee)))?;
+            file.add_to(&call.block, &lines)?;
         }
+        for file in &mut self.files {
+            file.keep_names_of(&buckets)?;
+            all.insert(file.path.clone(), File::plain(file.edited()?));
+        }
+        if callers.contains(&self.folder) {
+            self.refuse_taken_names()?;
+            let names = if own_calls > 0 { NAME_DECLARATIONS } else { "" };
+            let declarations = format!("{PASSED_ON_VARIABLES}{names}");
+            all.insert(self.folder.join("bootpack.tf"), File::plain(declarations));
+        }
+        let metadata = all.get_mut(&self.folder.join("metadata.yaml"));
+        Ok(own_calls > 0 && metadata.is_some_and(inject_module_id))
     }
-    Ok(is_mentioned)
+
+    /// The copy would lack such a file.
+    fn refuse_outside_files(&self) -> Result<()> {
+        for TerraformFile { path, text, .. } in &self.files {
+            let name = path.display();
+            ensure!(!text.contains("${path.module}/../"), "{name} uses a file outside its module");
+        }
+        Ok(())
+    }
+
+    fn refuse_taken_names(&self) -> Result<()> {
+        for name in PASSED_ON.into_iter().chain([ID_VARIABLE]) {
+            let mut variables = self.files.iter().flat_map(|file| file.body.get_blocks("variable"));
+            ensure!(
+                !variables.any(|variable| variable.has_labels(&[name])),
+                "it has an input of its own named {name}"
+            );
+        }
+        Ok(())
+    }
 }
 
-fn is_call(block: &Block, module: &Path) -> Result<bool> {
-    let source = block.body.get_attribute("source").and_then(|it| it.value.as_str());
-    let source = source.unwrap_or_default();
-    ensure!(
-        !source.contains(&format!("//{BUILT_IN_SOURCE}")),
-        "it calls the startup-script module by a URL, as old versions of the Toolkit do"
-    );
-    let mut called = module.to_owned();
+/// `None` for a path that leaves the top.
+fn joined(folder: &Path, source: &str) -> Option<PathBuf> {
+    let mut path = folder.to_owned();
     for part in Path::new(source).components() {
         match part {
-            Component::ParentDir => _ = called.pop(),
-            part => called.push(part),
+            Component::ParentDir => path.pop().then_some(())?,
+            Component::CurDir => {}
+            part => path.push(part),
         }
     }
-    Ok(source.starts_with('.') && called == Path::new(BUILT_IN_SOURCE))
+    Some(path)
+}
+
+/// The way from one folder to another, as a local module's `source` must be written.
+pub fn relative(from: &Path, to: &Path) -> String {
+    let shared = from.components().zip(to.components()).take_while(|(from, to)| from == to).count();
+    let up = "../".repeat(from.components().count() - shared);
+    let down = PathBuf::from_iter(to.components().skip(shared));
+    format!("{}{}", if up.is_empty() { "./" } else { &up }, down.display())
 }
 
 /// An expression. No module's id has a dot, so an ending cannot make it another module's name.
@@ -160,19 +221,22 @@ fn bundle_name(module: &Path, call: &Block, has_siblings: bool) -> String {
 }
 
 /// The names of the module's buckets that an expression refers to, also through locals.
-fn buckets_in(expression: &str, files: &[TerraformFile]) -> Vec<String> {
+fn buckets_in(expression: &str, files: &[TerraformFile]) -> BTreeSet<String> {
     static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?:^|[^.\w])(local|google_storage_bucket)\.([\w-]+)").expect("a fixed pattern")
     });
-    let (mut unread, mut seen, mut buckets) = (vec![expression], HashSet::new(), Vec::new());
+    let mut unread = vec![expression];
+    let mut seen = HashSet::new();
+    let mut buckets = BTreeSet::new();
     while let Some(expression) = unread.pop() {
-        for (_, [kind, name]) in REFERENCE.captures_iter(expression).map(|it| it.extract()) {
+        for (_, [kind, name]) in REFERENCE.captures_iter(expression).map(|found| found.extract()) {
             if kind != "local" {
-                buckets.push(name.to_owned());
+                buckets.insert(name.to_owned());
             } else if seen.insert(name) {
                 for file in files {
-                    unread
-                        .extend(file.body.get_blocks("locals").map(|it| file.source_of(it, name)));
+                    unread.extend(
+                        file.body.get_blocks("locals").map(|block| file.source_of(block, name)),
+                    );
                 }
             }
         }
@@ -180,47 +244,62 @@ fn buckets_in(expression: &str, files: &[TerraformFile]) -> Vec<String> {
     buckets
 }
 
-/// Returns false where the bucket has a `force_destroy` of its own, which is its author's decision.
-fn force_destroy(bucket: &str, files: &mut [TerraformFile]) -> Result<bool> {
-    for file in files {
-        let is_it = |block: &&Block| block.has_labels(&["google_storage_bucket", bucket]);
-        let found = file.body.get_blocks("resource").find(is_it).cloned();
-        if let Some(block) = found.filter(|block| !block.body.has_attribute("force_destroy")) {
-            return file.add_to(&block, "force_destroy = true").map(|()| true);
-        }
-    }
-    Ok(false)
-}
-
 /// `gcluster` fills only one input of a module with its id, and the module may have one already.
-fn inject_module_id(metadata: &Path) -> Result<bool> {
+fn inject_module_id(metadata: &mut File) -> bool {
     const POINTER: &str = "/ghpc/inject_module_id";
-    let file = fs::read(metadata).ok().and_then(|bytes| YamlFile::new(&bytes));
-    let Some(mut file) = file.filter(|file| !file.has(POINTER)) else { return Ok(false) };
+    let file = YamlFile::new(&metadata.bytes);
+    let Some(mut file) = file.filter(|file| !file.has(POINTER)) else { return false };
     let is_set = file.set(POINTER, &ID_VARIABLE.into(), &[]);
-    fs::write(metadata, file.bytes())?;
-    Ok(is_set)
+    metadata.bytes = file.bytes();
+    is_set
 }
 
 impl TerraformFile {
     /// The text of an attribute's value. Empty where the block has no such attribute.
     fn source_of(&self, block: &Block, attribute: &str) -> &str {
-        let span = block.body.get_attribute(attribute).and_then(|it| it.value.span());
+        let span = block.body.get_attribute(attribute).and_then(|found| found.value.span());
         span.and_then(|span| self.text.get(span)).unwrap_or_default()
     }
 
-    /// Makes `line` the last one of the block.
-    fn add_to(&mut self, block: &Block, line: &str) -> Result<()> {
-        let closing_brace = block.span().context("a block has no place in its file")?.end - 1;
-        self.additions.insert(closing_brace, format!("\n  {line} {MARK}\n"));
+    fn set_source(&mut self, block: &Block, source: &str) -> Result<()> {
+        let span = block.body.get_attribute("source").and_then(|found| found.value.span());
+        self.edits
+            .push((span.context("a source has no place in its file")?, format!("{source:?}")));
         Ok(())
     }
 
-    fn save(&self) -> Result<()> {
+    /// Makes `lines` the last ones of the block.
+    fn add_to(&mut self, block: &Block, lines: &[String]) -> Result<()> {
+        let closing_brace = block.span().context("a block has no place in its file")?.end - 1;
+        if !lines.is_empty() {
+            let added = format!("\n  {MARK}\n  {}\n", lines.join("\n  "));
+            self.edits.push((closing_brace..closing_brace, added));
+        }
+        Ok(())
+    }
+
+    /// Spack's bucket is named after its script. Terraform could not replace it after an edit,
+    /// because the earlier bundles stay in it.
+    fn keep_names_of(&mut self, buckets: &BTreeSet<String>) -> Result<()> {
+        let holds_bundles = |block: &&Block| {
+            buckets.iter().any(|bucket| block.has_labels(&["google_storage_bucket", bucket]))
+        };
+        let found = Vec::from_iter(self.body.get_blocks("resource").filter(holds_bundles).cloned());
+        let lines = ["lifecycle {", "  ignore_changes = [name]", "}"].map(str::to_owned);
+        for bucket in found.iter().filter(|bucket| !bucket.body.has_blocks("lifecycle")) {
+            self.add_to(bucket, &lines)?;
+        }
+        Ok(())
+    }
+
+    fn edited(&mut self) -> Result<String> {
         let mut text = self.text.clone();
-        self.additions.iter().rev().for_each(|(at, added)| text.insert_str(*at, added));
-        let name = self.path.file_name().unwrap_or_default().display();
+        self.edits.sort_by_key(|(range, _)| range.start);
+        for (range, new) in self.edits.iter().rev() {
+            text.replace_range(range.clone(), new);
+        }
+        let name = self.path.display();
         text.parse::<Body>().with_context(|| format!("{name} cannot take a new argument"))?;
-        Ok(fs::write(&self.path, text)?)
+        Ok(text)
     }
 }

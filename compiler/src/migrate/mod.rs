@@ -1,14 +1,16 @@
-//! Moving a Cluster Toolkit deployment to bootpack: its blueprint, and the Toolkit's own modules.
+//! Moving a Cluster Toolkit deployment to bootpack: its blueprint, and the Toolkit's modules that it uses.
 
 mod advice;
 mod blueprint;
 mod callers;
+mod folder;
 mod interface;
 mod module_files;
-mod repository;
+mod offers;
+mod settings;
 mod toolkit;
 
-pub use advice::{Offer, left_to_do};
-pub use blueprint::{Destination, Migration};
-pub use module_files::{LOCAL_SOURCE, LocalModule};
-pub use toolkit::ToolkitCopy;
+pub use advice::left_to_do;
+pub use blueprint::{Copies, Migration};
+pub use offers::Offer;
+pub use toolkit::Toolkit;

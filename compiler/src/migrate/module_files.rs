@@ -1,17 +1,14 @@
 //! bootpack's Terraform module, which this program carries so that both are of one release.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use bootpack_bundle::ensure_with;
-use bootpack_bundle::errors::WithCode;
 
+use super::folder::{File, Files, Folder, State};
 use crate::codes;
 use crate::spec::is_our_module;
 
-/// Where the Toolkit has its own module.
-pub const BUILT_IN_SOURCE: &str = "modules/scripts/startup-script";
 pub const LOCAL_SOURCE: &str = "./bootpack";
 
 macro_rules! files {
@@ -20,7 +17,6 @@ macro_rules! files {
     };
 }
 
-/// The first marks the folder as ours, so that a later run knows one that was left unfinished.
 pub const FILES: [(&str, &str); 7] = files![
     "metadata.yaml",
     "bucket.tf",
@@ -31,46 +27,22 @@ pub const FILES: [(&str, &str); 7] = files![
     "versions.tf"
 ];
 
-pub fn write_to(folder: &Path) -> Result<()> {
-    let write = || {
-        fs::create_dir_all(folder)?;
-        FILES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))
-    };
-    write().with_code(codes::LOCAL_FILE, || format!("cannot write to {}", folder.display()))
+pub fn our_module() -> Files {
+    FILES.iter().map(|(name, text)| (name.into(), File::plain(*text))).collect()
 }
 
-/// The copy of the module beside a blueprint.
-pub enum LocalModule {
-    Missing(PathBuf),
-    Current,
-    /// Of another release, or changed by someone.
-    Different(PathBuf),
-}
-
-impl LocalModule {
-    pub fn beside(blueprint_folder: &Path) -> Result<Self> {
-        let folder = blueprint_folder.join(LOCAL_SOURCE.trim_start_matches("./"));
-        if folder.symlink_metadata().is_err() {
-            return Ok(Self::Missing(folder));
-        }
-        ensure_with!(
-            is_our_module(&folder),
-            codes::FOLDER_IN_USE,
-            "{} is not bootpack's Terraform module; move it, or name the module with --source",
-            folder.display()
-        );
-        let is_current = |(name, text): &(&str, &str)| {
-            let found = fs::read_to_string(folder.join(name));
-            found.is_ok_and(|found| found.lines().eq(text.lines()))
-        };
-        Ok(if FILES.iter().all(is_current) { Self::Current } else { Self::Different(folder) })
-    }
-
-    /// Returns the folder, if it had to be made.
-    pub fn create(&self) -> Result<Option<&Path>> {
-        let Self::Missing(folder) = self else { return Ok(None) };
-        write_to(folder).map(|()| Some(folder.as_path()))
-    }
+/// The module beside a blueprint. One that someone has changed may stay, if it is whole.
+pub fn beside(blueprint_folder: &Path) -> Result<Folder> {
+    let path = blueprint_folder.join(LOCAL_SOURCE.trim_start_matches("./"));
+    let is_whole = is_our_module(&path) && FILES.iter().all(|(name, _)| path.join(name).is_file());
+    let folder = Folder::compare(path, our_module())?;
+    ensure_with!(
+        folder.state != State::Changed || is_whole,
+        codes::FOLDER_IN_USE,
+        "{} is not bootpack's whole Terraform module; move it, or name the module with --source",
+        folder.path.display()
+    );
+    Ok(folder)
 }
 
 #[cfg(test)]

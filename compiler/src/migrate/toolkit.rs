@@ -1,127 +1,155 @@
-//! Makes a copy of the Cluster Toolkit's modules in which the startup-script module is ours.
+//! A checkout of the Cluster Toolkit, and self-contained copies of its modules that call ours.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use bootpack_bundle::ensure_with;
 use bootpack_bundle::errors::WithCode;
 use regex::Regex;
-use serde::Serialize;
-use url::Url;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
-use super::callers::{self, Caller};
+use super::callers::TerraformModule;
+use super::folder::{File, Files};
 use super::interface;
-use super::module_files::{self, BUILT_IN_SOURCE};
-use super::repository::Repository;
-use crate::codes::{self, TOOLKIT_NOT_UNDERSTOOD};
-use crate::files::TemporaryFolder;
-use crate::spec::{COPY_TAG_MARK, is_our_module};
+use super::module_files::our_module;
+use crate::codes::TOOLKIT_NOT_UNDERSTOOD;
+use crate::spec::{BUILT_IN_SOURCE, CALLED_MODULES, is_our_module};
 use crate::text::listed;
 
-/// All that `toolkit_modules_url` is asked for, and the licence. The rest of a checkout often
-/// holds deployments, with their state.
-const COPIED: [&str; 4] = ["modules", "community/modules", "LICENSE", "NOTICE"];
-
-#[derive(Serialize)]
-pub struct ToolkitCopy {
-    pub folder: PathBuf,
-    /// For `toolkit_modules_url` and `toolkit_modules_version`.
-    pub url: String,
-    pub version: String,
-    pub callers: Vec<Caller>,
+/// It is only ever read.
+pub struct Toolkit {
+    pub checkout: PathBuf,
+    /// Such as `v1.95.0`, if its modules say.
+    pub release: Option<String>,
 }
 
-impl ToolkitCopy {
-    /// Only reads `checkout`. Nothing is written to `into` unless the whole copy can be made.
-    pub fn make(checkout: &Path, into: &Path) -> Result<Self> {
+/// A module with all that it calls, in one folder, since `gcluster` copies no more than that.
+pub struct ModuleCopy {
+    pub files: Files,
+    /// Whether `gcluster` gives its bundle the module's id as a name.
+    pub named_by_id: bool,
+}
+
+impl Toolkit {
+    /// Fails unless our module can stand in for its startup-script module.
+    pub fn open(checkout: &Path) -> Result<Self> {
         let checkout = checkout.canonicalize().with_code(TOOLKIT_NOT_UNDERSTOOD, || {
             format!("cannot find the Toolkit's checkout {}", checkout.display())
         })?;
-        let not_understood = || format!("cannot migrate the Toolkit in {}", checkout.display());
-        let release =
-            understood_release(&checkout).with_code(TOOLKIT_NOT_UNDERSTOOD, not_understood)?;
-        let repository = Repository::at(into)?;
-        ensure_with!(
-            !repository.folder.starts_with(&checkout) && !checkout.starts_with(&repository.folder),
-            codes::FOLDER_IN_USE,
-            "--into must name a folder outside the checkout, which is never changed"
+        let mut toolkit = Self { checkout, release: None };
+        toolkit.release =
+            toolkit.understood_release().with_code(TOOLKIT_NOT_UNDERSTOOD, || toolkit.refusal())?;
+        Ok(toolkit)
+    }
+
+    fn refusal(&self) -> String {
+        format!("cannot migrate the Toolkit in {}", self.checkout.display())
+    }
+
+    fn understood_release(&self) -> Result<Option<String>> {
+        let folder = self.checkout.join(BUILT_IN_SOURCE);
+        ensure!(folder.join("variables.tf").is_file(), "it has no {BUILT_IN_SOURCE}/variables.tf");
+        ensure!(!is_our_module(&folder), "its startup-script module is bootpack's already");
+        let path = Path::new(BUILT_IN_SOURCE);
+        let theirs = TerraformModule::parse(path, &self.files_in(path)?)?;
+        let in_name = Regex::new(r"startup-script/(v\d+(?:\.\d+)+)").expect("a fixed pattern");
+        let release = theirs.texts().find_map(|text| Some(in_name.captures(text)?[1].to_owned()));
+        let lacking = interface::lacking(&theirs.bodies());
+        ensure!(
+            lacking.is_empty(),
+            "its startup-script module ({}) has {}, which bootpack {} lacks; it is made for v1.95",
+            release.as_deref().unwrap_or("of no known version"),
+            listed(lacking),
+            env!("CARGO_PKG_VERSION")
         );
+        Ok(release)
+    }
 
-        let scratch = TemporaryFolder::new("bootpack-toolkit-")
-            .with_code(codes::LOCAL_FILE, || "cannot make a temporary folder")?;
-        let top = scratch.path().join("toolkit");
-        let modules = copy_modules(&checkout, &top)
-            .with_code(codes::LOCAL_FILE, || format!("cannot copy {}", checkout.display()))?;
-        let mut found = Vec::new();
-        for module in modules {
-            let caller =
-                callers::convert(&top, &module).with_context(|| module.display().to_string());
-            found.extend(caller.with_code(TOOLKIT_NOT_UNDERSTOOD, not_understood)?);
+    /// The folder of the module that has this name.
+    pub fn find(&self, kind: &str) -> Option<PathBuf> {
+        let tops = ["modules", "community/modules"].map(|top| self.checkout.join(top));
+        let groups = tops.iter().filter_map(|top| top.read_dir().ok()).flatten().flatten();
+        let found =
+            groups.map(|group| group.path().join(kind)).filter(|path| path.is_dir()).min()?;
+        Some(found.strip_prefix(&self.checkout).ok()?.to_owned())
+    }
+
+    /// `None` if the checkout lacks the module, or the module never calls the startup-script module.
+    pub fn copy(&self, module: &Path) -> Result<Option<ModuleCopy>> {
+        let copy = self.copy_of(module).with_context(|| module.display().to_string());
+        copy.with_code(TOOLKIT_NOT_UNDERSTOOD, || self.refusal())
+    }
+
+    fn copy_of(&self, top: &Path) -> Result<Option<ModuleCopy>> {
+        if !self.checkout.join(top).is_dir() {
+            return Ok(None);
         }
-        module_files::write_to(&top.join(BUILT_IN_SOURCE))?;
+        let mut files = Files::new();
+        let mut modules = BTreeMap::new();
+        let mut unread = vec![top.to_owned()];
+        while let Some(path) = unread.pop() {
+            if path != Path::new(BUILT_IN_SOURCE) && !modules.contains_key(&path) {
+                files.extend(self.files_in(&path)?);
+                let module = TerraformModule::parse(&path, &files)?;
+                unread.extend(module.called_folders()?);
+                modules.insert(path, module);
+            }
+        }
+        let callers = callers_among(&modules)?;
+        if !callers.contains(top) {
+            return Ok(None);
+        }
+        // The modules that it calls keep their places relative to each other.
+        let place = |path: &Path| match path.strip_prefix(top) {
+            Ok(inside) => inside.to_owned(),
+            Err(_) => Path::new(CALLED_MODULES).join(path),
+        };
+        let mut named_by_id = false;
+        for (path, module) in modules {
+            let is_named = module.convert(&callers, &place, &mut files)?;
+            named_by_id |= is_named && path == top;
+        }
+        let ours = our_module().into_iter();
+        files.extend(ours.map(|(name, file)| (Path::new(BUILT_IN_SOURCE).join(name), file)));
+        let licence = fs::read(self.checkout.join("LICENSE")).ok();
+        files.extend(licence.map(|licence| (top.join("LICENSE"), File::plain(licence))));
+        let files = files.into_iter().map(|(path, file)| (place(&path), file)).collect();
+        Ok(Some(ModuleCopy { files, named_by_id }))
+    }
 
-        let stem = format!("{release}{COPY_TAG_MARK}{}", env!("CARGO_PKG_VERSION"));
-        let version = repository.commit(&top, &scratch.path().join("index"), &stem)?;
-        let url = Url::from_file_path(&repository.folder).expect("the path is absolute");
-        Ok(Self { folder: repository.folder, url: format!("git::{url}"), version, callers: found })
+    /// By their paths in the checkout. Someone may have run Terraform there, so its state is left out.
+    fn files_in(&self, folder: &Path) -> Result<Files> {
+        let is_wanted = |entry: &DirEntry| {
+            let name = entry.file_name().to_string_lossy();
+            name != ".git" && !name.starts_with(".terraform") && !name.contains(".tfstate")
+        };
+        let mut files = Files::new();
+        let walk = WalkDir::new(self.checkout.join(folder)).follow_links(true).into_iter();
+        for entry in walk.filter_entry(is_wanted) {
+            let entry = entry?;
+            if entry.file_type().is_file() {
+                let path = entry.path().strip_prefix(&self.checkout)?;
+                let bytes = fs::read(entry.path()).with_context(|| path.display().to_string())?;
+                let is_executable = entry.metadata()?.permissions().mode() & 0o100 != 0;
+                files.insert(path.to_owned(), File { bytes, is_executable });
+            }
+        }
+        Ok(files)
     }
 }
 
-/// The Toolkit's version, if ours can stand in for its startup-script module.
-fn understood_release(checkout: &Path) -> Result<String> {
-    let theirs = checkout.join(BUILT_IN_SOURCE);
-    ensure!(theirs.join("variables.tf").is_file(), "it has no {BUILT_IN_SOURCE}/variables.tf");
-    ensure!(!is_our_module(&theirs), "its startup-script module is bootpack's already");
-    let files = callers::terraform_files(&theirs)?;
-    let in_name = Regex::new(r"startup-script/(v\d+(?:\.\d+)+)").expect("a fixed pattern");
-    let stated = files.iter().find_map(|(_, text, _)| Some(in_name.captures(text)?[1].to_owned()));
-    let release = stated.unwrap_or_else(|| "toolkit".to_owned());
-    let lacking = interface::lacking(&Vec::from_iter(files.into_iter().map(|(.., body)| body)));
-    ensure!(
-        lacking.is_empty(),
-        "its startup-script module ({release}) has {}, which bootpack {} lacks; it is made for v1.95",
-        listed(lacking),
-        env!("CARGO_PKG_VERSION")
-    );
-    Ok(release)
-}
-
-/// Returns the folders, relative to both. Links are followed, so that no edit can reach the checkout.
-fn copy_modules(checkout: &Path, top: &Path) -> Result<Vec<PathBuf>> {
-    let is_wanted = |entry: &walkdir::DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        let is_state = matches!(&*name, ".git" | ".terraform") || name.contains(".tfstate");
-        !is_state && entry.path() != checkout.join(BUILT_IN_SOURCE)
-    };
-    let mut folders = Vec::new();
-    fs::create_dir(top)?;
-    for part in COPIED.map(|part| checkout.join(part)).into_iter().filter(|part| part.exists()) {
-        for entry in WalkDir::new(part)
-            .follow_links(true)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(is_wanted)
-        {
-            let entry = entry?;
-            let path = entry.path().strip_prefix(checkout)?;
-            if entry.file_type().is_dir() {
-                fs::create_dir_all(top.join(path))?;
-                folders.push(path.to_owned());
-            } else if entry.file_type().is_file() {
-                copy_file(entry.path(), &top.join(path))
-                    .with_context(|| path.display().to_string())?;
+/// The modules that call the startup-script module, also by way of another.
+fn callers_among(modules: &BTreeMap<PathBuf, TerraformModule>) -> Result<BTreeSet<PathBuf>> {
+    let mut callers = BTreeSet::new();
+    let mut called = vec![PathBuf::from(BUILT_IN_SOURCE)];
+    while let Some(callee) = called.pop() {
+        for (path, module) in modules {
+            if module.called_folders()?.contains(&callee) && callers.insert(path.clone()) {
+                called.push(path.clone());
             }
         }
     }
-    Ok(folders)
-}
-
-/// The copy can be edited, even where the checkout is read-only.
-fn copy_file(from: &Path, to: &Path) -> Result<()> {
-    fs::copy(from, to)?;
-    let mode = to.metadata()?.permissions().mode();
-    Ok(fs::set_permissions(to, fs::Permissions::from_mode(mode | 0o600))?)
+    Ok(callers)
 }

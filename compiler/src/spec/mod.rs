@@ -30,14 +30,17 @@ mod validate;
 mod value;
 mod words;
 
-pub use blueprint::{COPY_TAG_MARK, Delivery, Maker, Route, ScriptModule, Survey, is_our_module};
+pub use blueprint::{
+    BUILT_IN_SOURCE, CALLED_MODULES, Delivery, Machine, Maker, Metadata, OtherModule, REPORTS_KEY,
+    ScriptModule, Survey, is_our_module,
+};
 pub use edit::YamlFile;
 pub use keys::options::{Ansible, Docker, LocalSsd, MonitoringAgent, Options, PackageMirrors};
 pub use load::{Checked, SpecArgs};
 pub use model::*;
 pub use module_settings::{check_module_settings, load_module_settings};
 pub use overrides::SpecChoices;
-pub use pins::{Pin, PinsFile};
+pub use pins::{DEFAULT_PINS_FILE, Pin, PinsFile};
 pub use private_keys::{PRIVATE_KEY_PATTERN, signing_keys_in};
 pub use remote_url::{RemoteUrl, is_url};
 pub use report::{Report, Severity};

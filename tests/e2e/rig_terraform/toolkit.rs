@@ -1,4 +1,4 @@
-//! The Toolkit's real modules, where they lie beside the checkout, from the copy that `migrate` makes.
+//! The Toolkit's real modules, from the copies that `migrate` makes.
 
 use std::fs;
 
@@ -8,17 +8,24 @@ use serde_json::Value;
 use crate::OWN_BUCKET;
 use crate::deployment::Deployment;
 
-/// With the source that `gcluster` would give a built-in module, in which `MODULE` stands for its path.
-fn with_copy() -> Option<(Deployment, String)> {
-    let (checkout, it) = (tools::shared("toolkit")?, Deployment::new("terraform")?);
-    let args = ["migrate", "--toolkit", checkout.to_str().unwrap(), "--into", "copy", "--json"];
-    let copy = it.author.run(&args).success().json()["toolkit"].take();
-    let [url, tag] = ["url", "version"].map(|field| copy[field].as_str().unwrap());
-    Some((it, format!("{url}//MODULE?ref={tag}&depth=1")))
+const BLUEPRINT: &str = "deployment_groups:
+- modules:
+  - {id: own, source: modules/scripts/startup-script}
+  - {id: vm, source: modules/compute/vm-instance}
+  - {id: setup, source: community/modules/scripts/spack-setup}
+  - {id: execute, source: community/modules/scripts/spack-execute}
+";
+
+fn with_copies() -> Option<Deployment> {
+    let checkout = tools::toolkit()?;
+    let it = Deployment::new("terraform")?;
+    it.author.write("b.yaml", BLUEPRINT);
+    let args = ["migrate", "b.yaml", "--toolkit", checkout.to_str().unwrap(), "--write"];
+    it.author.run(&args).success();
+    Some(it)
 }
 
-fn module(name: &str, source: &str, path: &str, arguments: &str) -> String {
-    let source = source.replace("MODULE", path);
+fn module(name: &str, source: &str, arguments: &str) -> String {
     format!(
         "module \"{name}\" {{\nsource = \"{source}\"\nlabels = {{}}\n{OWN_BUCKET}{arguments}\n}}\n"
     )
@@ -26,18 +33,18 @@ fn module(name: &str, source: &str, path: &str, arguments: &str) -> String {
 
 #[test]
 fn spack_s_modules_apply_settle_take_an_edit_and_are_destroyed() {
-    let Some((it, source)) = with_copy() else { return };
+    let Some(it) = with_copies() else { return };
     let execute = |name: &str, earlier: &str| {
         let inputs =
             ["spack_runner", "gcs_bucket_path", "spack_profile_script_path", "system_user_name"];
         let wired: String = inputs.map(|it| format!("{it} = module.{earlier}.{it}\n")).concat();
-        module(name, &source, "community/modules/scripts/spack-execute", &wired)
+        module(name, "./bootpack-modules/spack-execute", &wired)
     };
     let configure = |version: &str| {
         // Only this one is given its id, as gcluster would. The others must do without.
         let setup = format!("bootpack_module_id = \"spack\"\nspack_ref = \"{version}\"");
         let modules = [
-            module("setup", &source, "community/modules/scripts/spack-setup", &setup),
+            module("setup", "./bootpack-modules/spack-setup", &setup),
             execute("first", "setup"),
             execute("second", "first"),
             "output \"startup\" { value = module.second }".to_owned(),
@@ -56,11 +63,20 @@ fn spack_s_modules_apply_settle_take_an_edit_and_are_destroyed() {
     let [first, setup] = [0, 1].map(|at| name(&report["nested"][at]["inspection"]));
     assert!(first.starts_with("spack-execute-") && first != name(&report) && setup == "spack");
 
-    // The bucket's name follows the script, so this replaces a bucket that holds bundles.
+    // The Toolkit names the bucket after the script, and would replace it here.
+    let buckets = it.cloud.bucket_names();
     configure("v0.23.0");
     it.apply();
     it.assert_nothing_to_do();
-    assert_eq!(it.cloud.bucket_names().len(), 1);
+    assert_eq!(it.cloud.bucket_names(), buckets);
+    reader.run(&["verify", stub.to_str().unwrap()]).success();
+
+    let bucket = format!("gs://{}", buckets[0]);
+    let results = format!("{bucket}/results.csv");
+    it.cloud.put(&results, "mine");
+    it.run(&["destroy", "-auto-approve"]).failure();
+    assert_eq!(it.cloud.list(&bucket).len(), 1);
+    it.cloud.delete(&results);
     it.run(&["destroy", "-auto-approve"]).success();
     assert!(it.cloud.bucket_names().is_empty());
 }
@@ -68,11 +84,12 @@ fn spack_s_modules_apply_settle_take_an_edit_and_are_destroyed() {
 /// The rest of the module needs the google-beta provider, so only the file with the script stays.
 #[test]
 fn the_script_of_vm_instance_boots_and_updates_without_gcloud() {
-    let Some((it, source)) = with_copy() else { return };
-    let folder = it.author.path("copy/modules/compute/vm-instance");
+    let Some(it) = with_copies() else { return };
+    let folder = it.author.path("bootpack-modules/vm-instance");
     let others = folder.read_dir().unwrap().map(|it| it.unwrap().path());
     others
-        .filter(|it| !it.ends_with("startup_from_network_storage.tf"))
+        .filter(|path| path.is_file() && !path.ends_with("bootpack.tf"))
+        .filter(|path| !path.ends_with("startup_from_network_storage.tf"))
         .for_each(|it| fs::remove_file(it).unwrap());
     let inputs = ["project_id", "deployment_name", "region", "labels", "startup_script"];
     let rest = inputs.map(|name| format!("variable \"{name}\" {{}}\n")).concat()
@@ -87,8 +104,8 @@ output "script" { value = local.startup_from_network_storage }"#;
         let own = format!("bundle_name = \"own\"\n{}", crate::writes(text));
         let wraps = "bootpack_module_id = \"vm\"\nstartup_script = module.own.startup_script";
         let modules = [
-            module("own", &source, "modules/scripts/startup-script", &own),
-            module("vm", "./copy/MODULE", "modules/compute/vm-instance", wraps),
+            module("own", "./bootpack", &own),
+            module("vm", "./bootpack-modules/vm-instance", wraps),
             "output \"startup\" { value = module.vm.script }".to_owned(),
         ];
         it.author.write("main.tf", it.with_provider(&modules.concat()));

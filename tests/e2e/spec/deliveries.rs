@@ -50,6 +50,9 @@ fn each_receiver_has_its_route() {
         .says("root on the nodes")
         .says("makes the script of build, spack, theirs, so it has no signature");
 
+    let with_local_copies = BLUEPRINT.replace("modules/compute/vm-", "./bootpack-modules/vm-");
+    assert_eq!(deliveries(&with_local_copies)[2], "ours wraps direct true");
+
     let with_copy = format!("toolkit_modules_version: v1.95.0-bootpack-0.2.0-00\n{BLUEPRINT}");
     let signed = expected.map(|it| it.replace("wrapped", "direct").replace("false", "true"));
     assert_eq!(deliveries(&with_copy), signed);

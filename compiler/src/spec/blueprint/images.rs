@@ -1,4 +1,4 @@
-//! Which systems a blueprint's machines run, as far as the names of their images say.
+//! The systems and architectures of a blueprint's machines, as far as their settings say.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -10,23 +10,20 @@ use super::scope::Blueprint;
 use crate::spec::value::Node;
 
 impl Blueprint<'_> {
-    /// Values for `base`. `None` unless the system of every receiver is known.
-    pub(super) fn systems(&mut self, receivers: &[&Module], all: &[Module]) -> Option<Vec<String>> {
-        let has_image = |it: &&Module| it.is_slurm() && !it.kind().ends_with("-partition");
-        let mut systems = BTreeSet::new();
-        for &receiver in receivers {
-            // These two also pass scripts on to other modules' nodes.
-            let passes_on =
-                ["-controller", "-partition"].iter().any(|it| receiver.kind().ends_with(it));
-            let machines = match receiver.is_slurm() && passes_on {
-                true => all.iter().filter(has_image).collect(),
-                false => vec![receiver],
-            };
-            for machine in machines {
-                systems.insert(self.system(machine, all)?);
-            }
-        }
+    /// Values for `base`. `None` unless the system of every machine is known.
+    pub(super) fn systems(&mut self, machines: &[&Module], all: &[Module]) -> Option<Vec<String>> {
+        let systems = machines.iter().map(|machine| self.system(machine, all));
+        let systems: BTreeSet<_> = systems.collect::<Option<_>>()?;
         (!systems.is_empty()).then(|| systems.into_iter().collect())
+    }
+
+    pub(super) fn is_arm(&mut self, machine: &Module) -> bool {
+        const ARM_SERIES: [&str; 4] = ["t2a-", "c4a-", "n4a-", "a4x-"];
+        let machine_type = self.input(machine, "machine_type");
+        let machine_type = machine_type.as_ref().and_then(Node::scalar).unwrap_or_default();
+        let image = self.image(machine).unwrap_or_default();
+        ARM_SERIES.iter().any(|series| machine_type.starts_with(series))
+            || image.split('-').any(|word| matches!(word, "arm64" | "aarch64"))
     }
 
     /// An image that the blueprint builds has the system of the one that it is built from.
@@ -54,7 +51,7 @@ impl Blueprint<'_> {
     }
 
     /// The module's own setting, or else the variable of that name.
-    fn input(&mut self, module: &Module, name: &str) -> Option<Node> {
+    pub(super) fn input(&mut self, module: &Module, name: &str) -> Option<Node> {
         match module.setting(name) {
             Some(own) => Some(self.evaluate(own)),
             None => self.variables.contains_key(name).then(|| self.variable(name, module.id_span)),

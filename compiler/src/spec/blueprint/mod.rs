@@ -1,8 +1,10 @@
 //! Finds a blueprint's startup-script modules and works out their settings as the Toolkit would.
 
+mod ansible;
 mod delivery;
 mod flow;
 mod images;
+mod machines;
 mod module;
 mod packer;
 mod placeholders;
@@ -17,13 +19,14 @@ use std::path::Path;
 use anyhow::Result;
 use bootpack_bundle::bail_with;
 
-pub use self::delivery::{Delivery, Route};
+pub use self::delivery::Delivery;
 use self::flow::Flow;
-pub use self::module::{COPY_TAG_MARK, Maker, is_our_module};
+pub use self::machines::{Machine, Metadata, REPORTS_KEY};
+pub use self::module::{BUILT_IN_SOURCE, CALLED_MODULES, Maker, is_our_module};
 use self::module::{Module, is_built_in, mapping, modules};
 pub use self::placeholders::fill_with_placeholders;
 use self::scope::Blueprint;
-pub use self::survey::{ScriptModule, Survey};
+pub use self::survey::{OtherModule, ScriptModule, Survey};
 use super::keys;
 use super::overrides::Overrides;
 use super::report::{Report, nearest, quoted, suggest};

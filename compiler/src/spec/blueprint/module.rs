@@ -2,15 +2,19 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::spec::duplicates::duplicate;
 use crate::spec::report::Report;
 use crate::spec::value::{Node, Span, Value};
 use crate::spec::{codes, keys};
 
-/// Is in the name of every tag of a copy of the Toolkit that `bootpack migrate` has made.
-pub const COPY_TAG_MARK: &str = "-bootpack-";
+/// Where the Toolkit has its own module.
+pub const BUILT_IN_SOURCE: &str = "modules/scripts/startup-script";
+/// In a copy that `bootpack migrate` has made of a module, the folder with the modules that it calls.
+pub const CALLED_MODULES: &str = "toolkit";
+/// Is in every tag of the git repository that bootpack 0.2 made of all the Toolkit's modules.
+const COPY_TAG_MARK: &str = "-bootpack-";
 
 /// Whose code a startup-script module is, or the one inside another module.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,8 +32,8 @@ pub struct Module<'a> {
     pub node: &'a Node,
     /// Its group's position, and its own in that group.
     pub position: [usize; 2],
-    /// Whether it comes from a copy of the Toolkit that `bootpack migrate` has made.
-    is_from_copy: bool,
+    /// Whether it comes from the git repository that bootpack 0.2 made.
+    is_from_git_copy: bool,
 }
 
 impl<'a> Module<'a> {
@@ -59,11 +63,51 @@ impl<'a> Module<'a> {
         }
     }
 
-    fn is_local_copy_of_ours(&self, folder: &Path) -> bool {
+    /// The folders that a local source may stand for. The Toolkit starts it at the working folder.
+    fn local_folders(&self, folder: &Path) -> Vec<PathBuf> {
         let path = self.source_path();
-        // The Toolkit starts a module's path at the working folder.
-        path.starts_with(['.', '/'])
-            && [folder, Path::new("")].iter().any(|start| is_our_module(&start.join(path)))
+        let starts = [folder, Path::new("")].into_iter().filter(|_| path.starts_with(['.', '/']));
+        starts.map(|start| start.join(path)).collect()
+    }
+
+    fn is_local_copy_of_ours(&self, folder: &Path) -> bool {
+        self.local_folders(folder).iter().any(|local| is_our_module(local))
+    }
+
+    /// Whether it is a copy that `bootpack migrate` has made. One that is not there is judged by its path.
+    fn calls_ours(&self, folder: &Path) -> bool {
+        match self.local_folders(folder).iter().find(|local| local.is_dir()) {
+            Some(local) => is_our_module(&local.join(CALLED_MODULES).join(BUILT_IN_SOURCE)),
+            None => self.source.starts_with("./bootpack-modules/"),
+        }
+    }
+
+    /// Its folder in the Toolkit, where it comes from there.
+    pub fn path_in_toolkit(&self) -> Option<&'a str> {
+        let path = self.source_path();
+        if is_built_in(path) {
+            return Some(path);
+        }
+        let (repository, folder) = path.rsplit_once("//")?;
+        let repository = repository.trim_end_matches(".git").to_lowercase();
+        let names = ["googlecloudplatform/cluster-toolkit", "googlecloudplatform/hpc-toolkit"];
+        let is_official = names.iter().any(|name| repository.ends_with(name));
+        (is_official || self.is_from_git_copy).then_some(folder)
+    }
+
+    /// The version of the Toolkit that the blueprint asks for, if it asks for one.
+    pub fn toolkit_version(&self, document: &'a Node) -> Option<&'a str> {
+        let version = match is_built_in(self.source) {
+            true => document.get("toolkit_modules_version")?.scalar()?,
+            false => self.source.split(['?', '&']).find_map(|part| part.strip_prefix("ref="))?,
+        };
+        (!self.is_from_git_copy).then_some(version)
+    }
+
+    /// Where it is in the file, as a JSON pointer.
+    pub fn pointer(&self) -> String {
+        let [group, position] = self.position;
+        format!("/deployment_groups/{group}/modules/{position}")
     }
 
     /// Also true for a remote module that only looks like one.
@@ -73,15 +117,10 @@ impl<'a> Module<'a> {
 
     pub fn maker(&self, folder: &Path) -> Maker {
         let has_our_name = self.kind() != "startup-script" && self.may_be_startup_script(folder);
-        let address = self.source.to_lowercase();
-        let is_in = |name| {
-            ["//", ".git//"]
-                .iter()
-                .any(|it| address.contains(&format!("googlecloudplatform/{name}{it}")))
-        };
-        if self.is_from_copy || has_our_name || self.is_local_copy_of_ours(folder) {
+        let is_local = self.is_local_copy_of_ours(folder) || self.calls_ours(folder);
+        if self.is_from_git_copy || has_our_name || is_local {
             Maker::Bootpack
-        } else if is_built_in(self.source) || is_in("cluster-toolkit") || is_in("hpc-toolkit") {
+        } else if self.path_in_toolkit().is_some() {
             Maker::Toolkit
         } else {
             Maker::Unknown
@@ -120,7 +159,7 @@ pub(super) fn is_built_in(source: &str) -> bool {
     source.starts_with("modules/") || source.starts_with("community/")
 }
 
-pub fn uses_copy_of_toolkit(document: &Node) -> bool {
+pub fn uses_git_copy(document: &Node) -> bool {
     let version = document.get("toolkit_modules_version").and_then(Node::scalar);
     version.is_some_and(|version| version.contains(COPY_TAG_MARK))
 }
@@ -128,7 +167,7 @@ pub fn uses_copy_of_toolkit(document: &Node) -> bool {
 pub fn modules<'a>(document: &'a Node, report: &mut Report) -> Vec<Module<'a>> {
     let mut modules = Vec::new();
     let mut first_spans = HashMap::new();
-    let uses_copy = uses_copy_of_toolkit(document);
+    let uses_copy = uses_git_copy(document);
     for (in_blueprint, group) in list(document, "deployment_groups", report).iter().enumerate() {
         for (in_group, node) in list(group, "modules", report).iter().enumerate() {
             let text = |key| node.get(key).and_then(|value| Some((value.scalar()?, value.span)));
@@ -141,10 +180,12 @@ pub fn modules<'a>(document: &'a Node, report: &mut Report) -> Vec<Module<'a>> {
             };
             let position = [in_blueprint, in_group];
             let names_copy = source.split_once('?').is_some_and(|it| it.1.contains(COPY_TAG_MARK));
-            let is_from_copy = names_copy || uses_copy && is_built_in(source);
+            let is_from_git_copy = names_copy || uses_copy && is_built_in(source);
             match first_spans.insert(id, id_span) {
                 Some(first) => duplicate(&format!("id: {id}"), first, id_span, report),
-                None => modules.push(Module { id, id_span, source, node, position, is_from_copy }),
+                None => {
+                    modules.push(Module { id, id_span, source, node, position, is_from_git_copy })
+                }
             }
         }
     }

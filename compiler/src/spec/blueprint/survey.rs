@@ -1,23 +1,23 @@
 //! What `bootpack migrate` needs to know of a blueprint.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use super::delivery::{Delivery, deliveries};
 use super::flow::Flow;
-use super::module::{Maker, Module, modules, uses_copy_of_toolkit};
+use super::machines::Machine;
+use super::module::{Maker, Module, modules, uses_git_copy};
 use super::scope::Blueprint;
-use crate::spec::keys;
 use crate::spec::report::Report;
 use crate::spec::value::{Entry, Node, Value};
 
 pub struct Survey {
     pub modules: Vec<ScriptModule>,
-    pub deliveries: Vec<Delivery>,
+    pub others: Vec<OtherModule>,
+    pub machines: Vec<Machine>,
     /// The names of those that have a value.
     pub variables: HashSet<String>,
-    /// Whether `toolkit_modules_url` leads to a copy that `bootpack migrate` has made.
-    pub uses_copy: bool,
+    /// Whether `toolkit_modules_url` leads to the git repository that bootpack 0.2 made.
+    pub uses_git_copy: bool,
     /// The modules that make an image from a script which is no startup-script module's.
     pub unstaged_builders: Vec<String>,
 }
@@ -30,19 +30,39 @@ pub struct ScriptModule {
     pub pointer: String,
     pub maker: Maker,
     pub source: String,
-    /// The names of its own settings.
-    pub settings: HashSet<String>,
+    pub is_from_toolkit: bool,
+    /// Its own settings, each with its text if it is a single value.
+    pub settings: HashMap<String, Option<String>>,
     /// The ids of the Packer modules that run its script, and of the other modules that do.
     pub builders: Vec<String>,
     pub machines: Vec<String>,
     /// Values for `base`, where the image of each of those is known.
     pub systems: Option<Vec<String>>,
+    /// Whether some script would no longer find the Ansible that the Toolkit installed here.
+    pub needs_ansible: bool,
+}
+
+/// A module that may call the startup-script module.
+pub struct OtherModule {
+    pub id: String,
+    pub pointer: String,
+    pub maker: Maker,
+    pub source: String,
+    /// The name of its folder, such as `vm-instance`.
+    pub kind: String,
+    /// Where it comes from the Toolkit: its folder there, and the version that the blueprint asks for.
+    pub path_in_toolkit: Option<String>,
+    pub toolkit_version: Option<String>,
+    /// The names of its own settings.
+    pub settings: HashSet<String>,
+    /// Whether it is known to make a script of its own.
+    pub makes_script: bool,
 }
 
 impl Survey {
     /// Whether the module has the setting, of its own or from a variable.
     pub fn sets(&self, module: &ScriptModule, name: &str) -> bool {
-        module.settings.contains(name) || self.variables.contains(name)
+        module.settings.contains_key(name) || self.variables.contains(name)
     }
 
     /// The report gets only the faults of the blueprint's structure. `given` are further variables.
@@ -56,7 +76,7 @@ impl Survey {
         let flow = Flow::of(&all, folder);
         let declared = document.get("vars").map(Node::entries).unwrap_or_default();
         let entries = || declared.iter().chain(given.iter().copied());
-        let variables = entries().filter(|it| !it.node.is_null()).map(|it| it.key.to_string());
+        let variables = entries().filter(|entry| !entry.node.is_null());
         // An image's name often holds a variable that is still blank, such as the deployment's name.
         let stand_in = |entry: &Entry| {
             let node = Value::Text(format!("<{}>", entry.key).into()).at(entry.node.span);
@@ -71,37 +91,79 @@ impl Survey {
             outputs: &[],
             state: Default::default(),
         };
-        let describe = |module: &Module| {
-            let receivers = flow.receivers(module);
-            let ids = |is_packer| {
-                let those = receivers.iter().filter(move |it| it.is_packer() == is_packer);
-                those.map(|it| it.id.to_owned()).collect()
-            };
-            let [group, position] = module.position;
-            let names = keys::SETTINGS.iter().map(|key| key.name);
-            ScriptModule {
-                id: module.id.to_owned(),
-                pointer: format!("/deployment_groups/{group}/modules/{position}"),
-                maker: module.maker(folder),
-                source: module.source_path().to_owned(),
-                settings: names.filter(|it| module.setting(it).is_some()).map(Into::into).collect(),
-                builders: ids(true),
-                machines: ids(false),
-                systems: blueprint.systems(&receivers, &all),
-            }
-        };
+        let (scripts, mut others): (Vec<_>, Vec<_>) =
+            all.iter().partition(|module| module.may_be_startup_script(folder));
+        // The Slurm controller's one call is for DAOS, and blueprints read files of the built-in one.
+        others.retain(|module| !module.is_slurm() && !module.is_packer());
         let unstaged = (flow.handovers.iter())
-            .filter(|it| it.taker.is_packer() && !it.giver.may_be_startup_script(folder));
+            .filter(|handover| handover.taker.is_packer())
+            .filter(|handover| !handover.giver.may_be_startup_script(folder));
         Self {
-            modules: all
-                .iter()
-                .filter(|it| it.may_be_startup_script(folder))
-                .map(describe)
-                .collect(),
-            deliveries: deliveries(&flow),
-            variables: variables.collect(),
-            uses_copy: uses_copy_of_toolkit(document),
-            unstaged_builders: unstaged.map(|it| it.taker.id.to_owned()).collect(),
+            modules: blueprint.script_modules(&scripts, &flow, &all),
+            others: others.iter().map(|module| other_module(module, document, folder)).collect(),
+            machines: blueprint.machines(&flow, &all),
+            variables: variables.map(|entry| entry.key.to_string()).collect(),
+            uses_git_copy: uses_git_copy(document),
+            unstaged_builders: unstaged.map(|handover| handover.taker.id.to_owned()).collect(),
         }
     }
+}
+
+impl Blueprint<'_> {
+    fn script_modules<'a>(
+        &mut self,
+        scripts: &[&Module],
+        flow: &Flow<'a>,
+        all: &'a [Module<'a>],
+    ) -> Vec<ScriptModule> {
+        let uses: Vec<_> = scripts.iter().map(|module| self.ansible_use(module)).collect();
+        let someone_relies_on_another =
+            uses.iter().any(|ansible| ansible.is_counted_on && !ansible.comes_unasked);
+        let mut described = Vec::new();
+        for (module, ansible) in scripts.iter().zip(uses) {
+            let (builders, machines): (Vec<_>, Vec<_>) =
+                flow.receivers(module).into_iter().partition(|receiver| receiver.is_packer());
+            // Ansible reaches another module's script through an image, or by nesting.
+            let is_nested = flow.handovers.iter().any(|handover| {
+                handover.giver.id == module.id && handover.taker.may_be_startup_script(flow.folder)
+            });
+            let is_inherited = someone_relies_on_another && (is_nested || !builders.is_empty());
+            let ids =
+                |modules: Vec<&Module>| modules.iter().map(|module| module.id.into()).collect();
+            let setting =
+                |entry: &Entry| (entry.key.to_string(), entry.node.scalar().map(Into::into));
+            described.push(ScriptModule {
+                id: module.id.to_owned(),
+                pointer: module.pointer(),
+                maker: module.maker(flow.folder),
+                source: module.source_path().to_owned(),
+                is_from_toolkit: module.path_in_toolkit().is_some(),
+                settings: own_settings(module).map(setting).collect(),
+                builders: ids(builders),
+                machines: ids(machines),
+                systems: self.systems(&flow.machines(module, all), all),
+                needs_ansible: ansible.comes_unasked && (ansible.is_counted_on || is_inherited),
+            });
+        }
+        described
+    }
+}
+
+fn other_module(module: &Module, document: &Node, folder: &Path) -> OtherModule {
+    OtherModule {
+        id: module.id.to_owned(),
+        pointer: module.pointer(),
+        maker: module.maker(folder),
+        source: module.source_path().to_owned(),
+        kind: module.kind().to_owned(),
+        path_in_toolkit: module.path_in_toolkit().map(str::to_owned),
+        toolkit_version: module.toolkit_version(document).map(str::to_owned),
+        settings: own_settings(module).map(|entry| entry.key.to_string()).collect(),
+        makes_script: module.is_wrapper() || module.only_makes_a_script(folder),
+    }
+}
+
+fn own_settings<'a>(module: &Module<'a>) -> impl Iterator<Item = &'a Entry> {
+    let entries = module.node.get("settings").map(Node::entries).unwrap_or_default();
+    entries.iter().filter(|entry| !entry.node.is_null())
 }

@@ -10,7 +10,7 @@ use crate::spec::value::{Entry, Node};
 type Edit = (Range<usize>, String);
 
 /// New keys of a module or a blueprint read best after one of these.
-const LEADING_KEYS: [&str; 4] = ["toolkit_modules_url", "blueprint_name", "source", "id"];
+const LEADING_KEYS: [&str; 3] = ["blueprint_name", "source", "id"];
 
 /// A key with its value, in the form for each style of mapping.
 struct NewEntry {
@@ -33,6 +33,10 @@ pub fn to_set(text: &str, root: &Node, path: &[&str], value: &Json) -> Vec<Edit>
     let is_json = text.trim_start().starts_with('{');
     let spelled = |value: &Json| match value.as_str() {
         Some(word) if !is_json && needs_no_quotes(word) => word.to_owned(),
+        Some(words) if !is_json && words.starts_with("$(") && !words.contains(['\'', '\n']) => {
+            let is_plain = !words.contains([',', ':', '#', '{', '}', '[', ']']);
+            if is_plain { words.to_owned() } else { format!("'{words}'") }
+        }
         _ => value.to_string(),
     };
     let mut edits = Vec::new();
@@ -46,6 +50,17 @@ pub fn to_set(text: &str, root: &Node, path: &[&str], value: &Json) -> Vec<Edit>
     let keys: Vec<_> = rest.iter().map(|key| spelled(&Json::from(*key))).collect();
     edits.extend(additions(text, holder, node, &NewEntry::new(&keys, &spelled(value))));
     edits
+}
+
+/// The parts of the text without which the mapping might lack the key: its lines, or its place in braces.
+pub fn to_remove(text: &str, mapping: &Node, key: &str) -> Vec<Range<usize>> {
+    let Some(old) = entry(mapping, key) else { return Vec::new() };
+    let start = old.key_span.start;
+    let end = old.node.span.end;
+    let lines = start - column(text, start)..text.len().min(line_end(text, end) + 1);
+    let with_next_comma = text[end..].find(',').map(|comma| start..end + comma + 1);
+    let with_last_comma = text[..start].rfind(',').map(|comma| comma..end);
+    [Some(lines), with_next_comma, with_last_comma].into_iter().flatten().collect()
 }
 
 impl NewEntry {
@@ -130,7 +145,7 @@ fn needs_no_quotes(word: &str) -> bool {
     (word.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
         || word.starts_with("./")
         || word.starts_with("../"))
-        && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./@".contains(c))
+        && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./@=".contains(c))
         && !SPECIAL.contains(&&*word.to_lowercase())
 }
 

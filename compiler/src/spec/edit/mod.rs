@@ -74,6 +74,19 @@ impl YamlFile {
         edited.map(|edited| self.text = edited).is_some()
     }
 
+    /// Removes a key at the top. Returns false, and changes nothing, if no edit will do.
+    pub fn remove(&mut self, key: &str) -> bool {
+        let Some((root, plain)) = parse(&self.text) else { return false };
+        let mut wanted = tree(&root);
+        if wanted.as_object_mut().and_then(|top| top.remove(key)).is_none() {
+            return true;
+        }
+        let edits = candidates::to_remove(&plain, &root, key).into_iter();
+        let mut edited = edits.map(|range| self.edited(range, ""));
+        let edited = edited.find(|text| parse(text).is_some_and(|(root, _)| tree(&root) == wanted));
+        edited.map(|edited| self.text = edited).is_some()
+    }
+
     /// `range` and `new` are in terms of the text as it is parsed, which has only line feeds.
     fn edited(&self, range: Range<usize>, new: &str) -> String {
         let bytes = self.text.as_bytes();

@@ -66,6 +66,20 @@ fn an_edit_that_would_show_up_elsewhere_is_not_made() {
 }
 
 #[test]
+fn a_key_at_the_top_is_removed_alone() {
+    for (before, after) in [
+        ("a: 1\r\nk: v # why\r\nb: 2\r\n", "a: 1\r\nb: 2\r\n"),
+        ("a: 1\nk: 'v'", "a: 1\n"),
+        ("{k: v, a: 1}", "{ a: 1}"),
+        ("{a: 1, k: v}", "{a: 1}"),
+        ("k: &x v\na: *x\n", "k: &x v\na: *x\n"),
+    ] {
+        let mut file = YamlFile::new(before.as_bytes()).unwrap();
+        assert_eq!((file.remove("k"), file.text()), (before != after, after));
+    }
+}
+
+#[test]
 fn utf_16_stays_utf_16() {
     let encoded = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
     let mut file = YamlFile::new(&encoded("\u{feff}k: é\r\n")).unwrap();
