@@ -112,7 +112,8 @@ fn add_affected(plan: &mut Plan, past: &Past, intent: &Intent) {
             Action::Units(_) => options_change,
             _ => holders.contains(&step.id) || touched.overlaps(step),
         };
-        if decision.is_finished() && !is_script(step) && is_affected() {
+        // The file of a finished `once` step may hold someone's work by now.
+        if *decision == Decision::Skip(SkipReason::Unchanged) && !is_script(step) && is_affected() {
             *decision = Decision::Run(RunReason::Affected);
         }
         if is_live && decision.has_work() {

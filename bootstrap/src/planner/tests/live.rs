@@ -127,3 +127,11 @@ fn the_tasks_of_a_playbook_that_goes_back_to_ansible_are_not_pruned() {
     };
     assert_eq!((pruned(&[always("p", "")]), pruned(&[always("q", "")])), (0, 1));
 }
+
+#[test]
+fn a_finished_once_file_is_spared_when_the_tree_around_it_changes() {
+    let mut seed = file("/app/x", "seed");
+    seed.policy = once("x", "").policy;
+    let before = ran(&[tree("a"), seed.clone()]);
+    assert_eq!(planned(&before, &[tree("b"), seed], update(), decisions), [Run(Changed), DONE]);
+}
