@@ -8,7 +8,7 @@ use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::{Digest, Location, Pins, Proxy, PublicKey};
 use bootpack_runners::Unsupervised;
 use bootpack_runners::codes::LOCAL_SSD_FAILED;
-use bootpack_runners::local_ssd::{self, Goal};
+use bootpack_runners::system::local_ssd::{self, Goal};
 use clap::{Parser, Subcommand};
 use serde_json::json;
 

@@ -4,10 +4,9 @@ use std::fmt::Display;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use bootpack_runners::backoff::stall_limit;
+use bootpack_runners::process::backoff::stall_limit;
 use nix::errno::Errno;
 use nix::libc::{PIPE_BUF, STDERR_FILENO};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -28,8 +27,6 @@ static STALLED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
 
 static STDOUT_IS_RESERVED: AtomicBool = AtomicBool::new(false);
 
-static WAITING: Mutex<Vec<String>> = Mutex::new(Vec::new());
-
 /// For a command with a result of its own: progress goes to standard error from now on.
 pub fn reserve_stdout() {
     STDOUT_IS_RESERVED.store(true, Ordering::Relaxed);
@@ -40,33 +37,18 @@ pub fn say(message: impl Display) {
     print(&own_lines("", message));
 }
 
-/// As [`say`], but the line waits for [`flush`] or for the next one. Waking the console's reader
-/// would otherwise hold up a program that is about to start.
-pub fn say_soon(message: impl Display) {
-    WAITING.lock().unwrap_or_else(PoisonError::into_inner).extend(own_lines("", message));
-}
-
-pub fn flush() {
-    print(&[]);
-}
-
 pub fn warn(message: impl Display) {
-    flush();
     send(io::stderr().lock().as_fd(), &own_lines("warning: ", message));
 }
 
 pub fn error(message: impl Display) {
-    flush();
     send(io::stderr().lock().as_fd(), &own_lines("error: ", message));
 }
 
 pub fn print(lines: &[String]) {
-    let waiting = std::mem::take(&mut *WAITING.lock().unwrap_or_else(PoisonError::into_inner));
-    for lines in [&waiting, lines].into_iter().filter(|lines| !lines.is_empty()) {
-        match STDOUT_IS_RESERVED.load(Ordering::Relaxed) {
-            true => send(io::stderr().lock().as_fd(), lines),
-            false => send(io::stdout().lock().as_fd(), lines),
-        }
+    match STDOUT_IS_RESERVED.load(Ordering::Relaxed) {
+        true => send(io::stderr().lock().as_fd(), lines),
+        false => send(io::stdout().lock().as_fd(), lines),
     }
 }
 

@@ -3,19 +3,21 @@
 //! This crate does no I/O. [`Verified`] is the only proof that a manifest may be run, and
 //! [`verify`] is the only way to get one.
 
+mod action;
 mod blob;
 mod digest;
 pub mod envelope;
 pub mod errors;
 mod file;
+mod fingerprint;
 mod identity;
 mod key;
 pub mod layout;
 pub mod limits;
 mod local_ssd;
 mod manifest;
+mod origin;
 mod packed_tree;
-mod pinned;
 mod proxy;
 pub mod report;
 mod requirements;
@@ -24,8 +26,10 @@ mod step;
 pub mod stub;
 mod system;
 pub mod task;
+mod upgrade;
 mod verify;
 
+pub use action::Action;
 pub use blob::{Blob, BlobHasher, Chunk};
 pub use digest::{Digest, Hasher};
 pub use file::{Absent, Attributes, Content, Destination, File, Mode, Tree, TreeEntry, TreeNode};
@@ -33,17 +37,17 @@ pub use identity::{BundleKey, path_segment};
 pub use key::{Algorithm, PublicKey};
 pub use layout::Location;
 pub use local_ssd::LocalSsd;
-pub use manifest::{BuiltWith, BundleStage, FORMAT, Manifest, ManifestError, NEWEST_FORMAT};
+pub use manifest::{BuiltWith, BundleStage, FORMAT, Manifest, ManifestError};
+pub use origin::Origin;
 pub use packed_tree::{IndexError, IndexLine, PackedTree, TreeIndex};
-pub use pinned::{Origin, Pinned};
 pub use proxy::Proxy;
 pub use requirements::{Arch, Base, Condition, Constraints, OsFamily};
-pub use script::{Arg, Interpreter, Script, ScriptAs};
-pub use step::*;
+pub use script::{Arg, Interpreter, Script};
+pub use step::{OnFailure, Policy, RunPolicy, Step, StepStage};
 pub use system::{
     Config, Ensure, PackageSet, Packages, Probe, Refusal, Repository, Scope, SigningKey, Units,
 };
-pub use task::{Playbook, Task};
+pub use task::Task;
 pub use verify::{Pins, Verified, VerifyError, verify};
 
 /// A value whose text does not have the form its type needs.

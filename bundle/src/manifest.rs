@@ -7,16 +7,15 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Arch, Base, Blob, BundleKey, Constraints, Digest, Location, Origin, Proxy, PublicKey, Step,
 };
-use crate::{format_of, is_default, limits};
+use crate::{format_of, is_default, limits, upgrade};
 
-/// The format of a bundle whose steps need no later one.
-pub const FORMAT: u32 = 1;
-/// Every format up to this one can be read.
-pub const NEWEST_FORMAT: u32 = 2;
+/// The format that is written. Every earlier one can be read.
+pub const FORMAT: u32 = 3;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
+    /// That of the stored bytes. The other fields are the same for all formats.
     pub format: u32,
     pub bundle: BundleKey,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -33,6 +32,9 @@ pub struct Manifest {
     /// For every step's environment.
     #[serde(default, skip_serializing_if = "is_default")]
     pub proxy: Option<Proxy>,
+    /// Whether a run takes back what the runners that are gone had written.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prune_removed: bool,
     pub steps: Vec<Step>,
 }
 
@@ -61,7 +63,7 @@ pub enum ManifestError {
     #[error("the manifest has {0} steps; the limit is {limit}", limit = limits::STEPS)]
     TooManySteps(usize),
     #[error(
-        "the manifest has format {0}, and this bootpack reads formats up to {NEWEST_FORMAT}: upgrade it"
+        "the manifest has format {0}, and this bootpack reads formats up to {FORMAT}: upgrade it"
     )]
     UnknownFormat(u32),
     #[error("the manifest cannot be read: {0}")]
@@ -78,13 +80,13 @@ impl Manifest {
     /// Reads a manifest without proving where it came from. To run one, use [`crate::verify`].
     pub fn parse(bytes: &[u8]) -> Result<Self, ManifestError> {
         check_size(bytes)?;
-        let manifest: Self =
-            serde_json::from_slice(bytes).map_err(|error| match format_of(bytes) {
-                Ok(format) if !(FORMAT..=NEWEST_FORMAT).contains(&format) => {
-                    ManifestError::UnknownFormat(format)
-                }
-                _ => ManifestError::Malformed(error),
-            })?;
+        let read = |bytes: &[u8]| serde_json::from_slice(bytes);
+        let manifest: Self = match format_of(bytes).map_err(ManifestError::Malformed)? {
+            1 | 2 => upgrade::from_format_2(bytes).and_then(|upgraded| read(&upgraded)),
+            FORMAT => read(bytes),
+            unknown => return Err(ManifestError::UnknownFormat(unknown)),
+        }
+        .map_err(ManifestError::Malformed)?;
         manifest.validate()?;
         Ok(manifest)
     }
@@ -98,11 +100,6 @@ impl Manifest {
         Ok(bytes)
     }
 
-    /// The oldest format that can hold these steps.
-    pub fn format_for(steps: &[Step]) -> u32 {
-        steps.iter().map(|step| step.action.format()).max().unwrap_or(FORMAT)
-    }
-
     /// Each blob once, the executables included.
     pub fn blobs(&self) -> Vec<&Blob> {
         let mut seen = HashSet::new();
@@ -110,7 +107,7 @@ impl Manifest {
     }
 
     pub fn origins(&self) -> impl Iterator<Item = &Origin> {
-        self.steps.iter().flat_map(|step| step.action.origins())
+        self.steps.iter().flat_map(|step| &step.origins)
     }
 
     /// The blobs that the store does not have, each with the object that VMs read instead.
@@ -124,13 +121,6 @@ impl Manifest {
     }
 
     fn validate(&self) -> Result<(), ManifestError> {
-        if !(FORMAT..=NEWEST_FORMAT).contains(&self.format) {
-            return Err(ManifestError::UnknownFormat(self.format));
-        }
-        if let Some(step) = self.steps.iter().find(|step| step.action.format() > self.format) {
-            let why = format!("the step {:?} is not of format {}", step.id, self.format);
-            return Err(ManifestError::Malformed(serde::de::Error::custom(why)));
-        }
         if self.steps.len() > limits::STEPS {
             return Err(ManifestError::TooManySteps(self.steps.len()));
         }

@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Read};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, Attributes, Blob, Content, Destination, Digest, Mode, Step, Tree, TreeEntry, TreeNode,
+    Action, Attributes, Blob, Content, Destination, Digest, Mode, Tree, TreeEntry, TreeNode,
     is_default,
 };
 
@@ -162,7 +162,7 @@ impl TreeIndex {
 impl Tree {
     /// What [`PackedTree::fingerprint`] must be for these entries.
     pub fn into_fingerprint(self) -> Digest {
-        Step::new("", Action::Tree(self)).fingerprint()
+        Action::Tree(self).fingerprint()
     }
 }
 

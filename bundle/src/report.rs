@@ -14,7 +14,7 @@ pub fn attribute_name(key: &BundleKey) -> String {
     format!("run-{}", Digest::of(key.to_string()).short())
 }
 
-/// The log in Cloud Logging. Each entry's payload is a [`CodedReport`], with its `log_tail`.
+/// The log in Cloud Logging. Each entry's payload is a [`Report`], with its `log_tail`.
 pub const LOG_ID: &str = "bootpack";
 /// The label of a log entry that holds [`bundle_label`].
 pub const BUNDLE_LABEL: &str = "bundle";
@@ -75,13 +75,7 @@ pub struct Report {
     /// The steps reached so far. A guest attribute may hold only some of them.
     #[serde(default)]
     pub steps: Vec<StepReport>,
-}
-
-/// A [`Report`] as `bootpack-vm` writes it, with the code of its error. See [`crate::errors`].
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CodedReport {
-    #[serde(flatten)]
-    pub report: Report,
+    /// See [`crate::errors`].
     #[serde(default, skip_serializing_if = "is_default")]
     pub error_code: Option<String>,
 }

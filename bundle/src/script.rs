@@ -17,6 +17,12 @@ pub struct Script {
     /// Variable names, each with the Secret Manager version that fills it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub secrets: BTreeMap<String, String>,
+    /// A user name or number. Unset: root.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub user: Option<String>,
+    /// The absolute path of the folder that it starts in.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cwd: Option<String>,
     pub file: File,
 }
 
@@ -47,17 +53,4 @@ pub enum Arg {
     /// One bash word, which becomes any number of words on the VM. The compiler has quoted
     /// everything in it but the variables, command substitutions and globs.
     Expand { expand: String },
-}
-
-/// A script that runs as another user, or starts in a folder of the author's choice.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ScriptAs {
-    /// A user name or number. Unset: root.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub user: Option<String>,
-    /// An absolute path.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub cwd: Option<String>,
-    pub script: Script,
 }

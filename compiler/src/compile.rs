@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bootpack_bundle::envelope::{self, Note, Subjects};
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Arch, BuiltWith, Digest, Location, Manifest, PublicKey, Step};
+use bootpack_bundle::{Arch, BuiltWith, Digest, FORMAT, Location, Manifest, PublicKey, Step};
 use bootpack_bundle::{bail_with, ensure_with};
 
 use crate::executables::Executables;
@@ -63,7 +63,7 @@ pub fn compile_with(
         );
     }
     let manifest = Manifest {
-        format: Manifest::format_for(&steps),
+        format: FORMAT,
         bundle: spec.key.clone(),
         stage: spec.stage,
         signer: signer.clone(),
@@ -76,6 +76,7 @@ pub fn compile_with(
         base: spec.base.clone(),
         constraints: spec.constraints.clone(),
         proxy: spec.options.proxy.clone(),
+        prune_removed: spec.options.prune_removed,
         steps,
     };
     ensure_with!(
@@ -103,7 +104,6 @@ impl Compiled {
 
     pub fn with_only(mut self, is_kept: impl FnMut(&Step) -> bool) -> Result<Self> {
         self.manifest.steps.retain(is_kept);
-        self.manifest.format = Manifest::format_for(&self.manifest.steps);
         Self::of(self.manifest, self.folder, self.blobs, self.playbooks)
     }
 

@@ -18,20 +18,11 @@ deb() {
   echo "/etc/$2.conf" >"$root/DEBIAN/conffiles"
   printf '%s\n' "Package: $2" "Version: $3" ${4:+"$4"} 'Architecture: all' 'Maintainer: none' \
     'Description: stand-in' >"$root/DEBIAN/control"
-  local pin='Package: %s\nPin: version 1\nPin-Priority: 990\n' look='ls /etc/t-*.conf >>/var/log/seen'
-  script() { printf '#!/bin/sh\n%s\n' "$2" | install /dev/stdin "$root/DEBIAN/$1"; }
-  # shellcheck disable=SC2059
-  case $2 in
-  t-service*)
-    printf '[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n' |
-      install -Dm644 /dev/stdin "$root/usr/lib/systemd/system/$2.service"
-    ;;
-  t-pin-file) printf "$pin" t-newest | install -Dm644 /dev/stdin "$root/etc/apt/preferences.d/$2" ;;
-  t-pin-script) script postinst "printf '$pin' t-least >/etc/apt/preferences.d/$2" ;;
-  t-preinst | t-postinst) script "${2#t-}" "$look" ;;
-  t-clashes) touch "$root/etc/t-ported.conf" ;;
-  t-fails) script postinst false ;;
-  esac
+  if [[ $2 == t-service* ]]; then
+    mkdir -p "$root/usr/lib/systemd/system"
+    printf '[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n' \
+      >"$root/usr/lib/systemd/system/$2.service"
+  fi
   dpkg-deb --root-owner-group --build "$root" "$out/apt/$1/$2_$3.deb" >/dev/null
 }
 
@@ -49,7 +40,6 @@ apt_index() (
 rpm_package() {
   printf '%s\n' "Name: $2" "Version: $3" "${4-}" 'Release: 1' 'Summary: stand-in' 'License: Apache-2.0' \
     'BuildArch: noarch' %description stand-in %files >"$work/package.spec"
-  [[ $2 != t-script ]] || printf '%s\n' '%post -p <lua>' 'print("a script ran")' >>"$work/package.spec"
   rpmbuild --quiet -bb -D "_topdir $work/rpmbuild" -D "_rpmdir $out/dnf/$1" \
     -D '_rpmfilename %%{NAME}-%%{VERSION}.rpm' "$work/package.spec" </dev/null
 }

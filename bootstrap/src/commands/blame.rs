@@ -23,12 +23,12 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let mut reports: Vec<_> = args.which.latest_runs()?.into_iter().map(Run::into_report).collect();
     for run in &mut reports {
-        run.report.steps.sort_by_key(|step| Reverse(step.duration_ms));
+        run.steps.sort_by_key(|step| Reverse(step.duration_ms));
     }
     if args.json {
         emit_json(&reports)
     } else {
-        emit(reports.iter().map(|run| render(&run.report)).collect::<Vec<_>>().join("\n"))
+        emit(reports.iter().map(|run| render(&run)).collect::<Vec<_>>().join("\n"))
     }
 }
 

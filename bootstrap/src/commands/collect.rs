@@ -74,7 +74,7 @@ fn write_archive(file: File) -> Result<()> {
 #[derive(Serialize)]
 struct Summary {
     version: &'static str,
-    status: Option<records::Status>,
+    status: Option<bootpack_bundle::report::Status>,
     status_error: Option<String>,
     free_bytes: Option<u64>,
     bundles: Vec<Outline>,

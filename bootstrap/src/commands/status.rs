@@ -5,11 +5,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use bootpack_bundle::report::{CodedReport, Outcome, State};
+use bootpack_bundle::report::{Outcome, Report, State, Status};
 
 use super::{emit, emit_json, outcome_word, plain, state_word, title};
 use crate::clock;
-use crate::journal::records::{self, Status};
+use crate::journal::records;
 
 /// 2 is taken by bad usage.
 const NOT_FINISHED: u8 = 3;
@@ -52,7 +52,7 @@ fn render(status: &Status, all: bool) -> String {
     format!("status: {}\n{}", state_word(status.state), runs.collect::<String>())
 }
 
-fn describe(CodedReport { report, error_code }: &CodedReport, all: bool) -> Vec<String> {
+fn describe(report: &Report, all: bool) -> Vec<String> {
     let mut lines = vec![format!(
         "{}: {}, {} of {} steps, {}, bundle {}",
         title(report),
@@ -76,7 +76,7 @@ fn describe(CodedReport { report, error_code }: &CodedReport, all: bool) -> Vec<
         }
     }
     lines.extend(report.log_tail.iter().map(|line| format!("    | {line}")));
-    let code = error_code.as_ref().map(|code| format!(" [{code}]")).unwrap_or_default();
+    let code = report.error_code.as_ref().map(|code| format!(" [{code}]")).unwrap_or_default();
     lines.extend(report.error.iter().map(|error| format!("  error: {error}{code}")));
     lines.iter().map(|line| plain(line)).collect()
 }

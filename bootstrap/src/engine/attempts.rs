@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 use bootpack_bundle::{Step, ensure_with};
 use bootpack_runners::codes::INTERRUPTED;
 use bootpack_runners::kinds::{self, Applied, Check};
-use bootpack_runners::{RunName, StepContext, Workspace, backoff};
+use bootpack_runners::process::backoff;
+use bootpack_runners::{RunName, StepContext, Workspace};
 
-use super::following::Following;
 use super::reboot::RebootRequest;
 use super::services::{Attempt, Services};
 use crate::deadline::Deadline;
@@ -42,7 +42,6 @@ impl<'a> Attempts<'a> {
     pub fn make(
         &mut self,
         step: &Step,
-        following: &Following,
         output: &mut StepOutput,
         is_watched: bool,
         on_difference: &mut dyn FnMut() -> Result<()>,
@@ -51,7 +50,7 @@ impl<'a> Attempts<'a> {
         for (retry, pause) in
             (1..=retries).zip(backoff::pauses(Duration::from_secs(1), Duration::from_secs(60)))
         {
-            match self.attempt(step, following, output, is_watched, on_difference) {
+            match self.attempt(step, output, is_watched, on_difference) {
                 Err(error)
                     if signals::stop_signal().is_none() && RebootRequest::under_way().is_none() =>
                 {
@@ -70,20 +69,19 @@ impl<'a> Attempts<'a> {
                 result => return result,
             }
         }
-        self.attempt(step, following, output, is_watched, on_difference)
+        self.attempt(step, output, is_watched, on_difference)
     }
 
     fn attempt(
         &mut self,
         step: &Step,
-        following: &Following,
         output: &mut StepOutput,
         is_watched: bool,
         on_difference: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Applied> {
         Deadline::NONE.check()?;
         let _ = fs::remove_file(&self.services.reboot_file);
-        let mut attempt = Attempt { next_script: following.script, ..Attempt::unlimited(&step.id) };
+        let mut attempt = Attempt::unlimited(&step.id);
         if let Some(seconds) = step.policy.timeout_seconds {
             attempt.deadline = Deadline::after(Duration::from_secs(seconds));
         }
@@ -93,7 +91,7 @@ impl<'a> Attempts<'a> {
         let result = self.services.with_context(attempt, output, |context| {
             panic::if_asked(&step.id);
             if let Some((playbook, is_written)) = &mut self.playbook
-                && let Some(task) = step.action.task()
+                && step.action.task().is_some()
             {
                 restore_bare_names(&mut self.bare_names, playbook, context)?;
                 if !*is_written {
@@ -104,7 +102,10 @@ impl<'a> Attempts<'a> {
                     on_difference()?;
                 }
                 // A task checks each item of its loop just before that item's turn.
-                return kinds::apply_task(task, &following.tasks, context);
+                return kinds::apply(&step.action, context);
+            }
+            if step.is_compiled {
+                return Ok(Applied::Unchanged);
             }
             restore_bare_names(&mut self.bare_names, step, context)?;
             match kinds::check(&step.action, context)? {

@@ -50,7 +50,7 @@ impl Lineage {
 
     /// That of the update or rollback which this process is a step of.
     pub fn enclosing_move() -> Option<Purpose> {
-        let purpose = serde_json::from_slice(env::var(PURPOSE).ok()?.as_bytes()).ok()?;
+        let purpose = serde_json::from_str(&env::var(PURPOSE).ok()?).ok()?;
         matches!(purpose, Purpose::Update | Purpose::Rollback).then_some(purpose)
     }
 

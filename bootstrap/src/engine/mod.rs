@@ -3,7 +3,6 @@
 mod attempts;
 mod bake;
 mod fetch_ahead;
-mod following;
 mod install;
 mod lineage;
 mod live;

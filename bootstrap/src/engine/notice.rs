@@ -35,7 +35,7 @@ pub fn running() {
 /// failure. `own` is the caller's run, whose record may not have been written.
 pub fn update(own: Option<&Run>) {
     let others = records::status(own.map(Run::name)).map(|status| status.runs).unwrap_or_default();
-    let all = || own.map(Run::report).into_iter().chain(others.iter().map(|run| &run.report));
+    let all = || own.map(Run::report).into_iter().chain(&others);
     if let Some(failed) = all().find(|report| report.state == State::Failed) {
         let error = failed.error.as_deref().unwrap_or_default().replace(char::is_control, " ");
         let text = format!(

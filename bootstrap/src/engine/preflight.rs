@@ -6,7 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 use bootpack_bundle::{BundleStage, Manifest, ensure_with};
 use bootpack_runners::codes::MACHINE_UNSUITABLE;
-use bootpack_runners::{StepContext, disk, local_ssd};
+use bootpack_runners::system::local_ssd;
+use bootpack_runners::{StepContext, disk};
 use nix::unistd::{SysconfVar, sysconf};
 
 const GPU_VENDORS: [&str; 2] = ["0x10de", "0x1002"];

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use bootpack_bundle::{Step, ensure_with};
-use bootpack_runners::backoff::patience;
 use bootpack_runners::codes::{REBOOT_LOOP, REBOOT_UNDER_SLURM};
+use bootpack_runners::process::backoff::patience;
 use bootpack_runners::{ProcessId, Program, RunName, StepContext, Supervisor};
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};

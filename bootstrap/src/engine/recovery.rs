@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use bootpack_bundle::report::{CodedReport, Outcome, State, StepReport};
+use bootpack_bundle::report::{Outcome, Report, State, StepReport};
 use bootpack_bundle::{Location, Manifest};
 use bootpack_runners::RunName;
 
@@ -90,8 +90,7 @@ fn left_by_failed_boot(
 ) -> Result<Vec<String>> {
     let boot = BootId::current();
     let own = records::read(&paths::record(name))?.filter(|run| run.report().boot_id == boot.0);
-    let failed_to_start =
-        |run: &CodedReport| run.report.state == State::Failed && run.report.step_count == 0;
+    let failed_to_start = |run: &Report| run.state == State::Failed && run.step_count == 0;
     let reached = if own.is_none() && records::status(None)?.runs.iter().any(failed_to_start) {
         Vec::new()
     } else {

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use bootpack_bundle::{Blob, BundleStage, Manifest, Proxy, Script};
+use bootpack_bundle::{Blob, BundleStage, Manifest, Proxy};
 use bootpack_runners::originals::Originals;
 use bootpack_runners::{
-    Downloads, Finished, Machine, Program, RunName, StepContext, Supervisor, Workspace, kinds,
+    Downloads, Finished, Machine, Program, RunName, StepContext, Supervisor, Workspace,
 };
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
@@ -23,7 +23,7 @@ use crate::platform::{self, Platform};
 use crate::process::{self, Environment, STEP_VARIABLE, StepOutput};
 use crate::purpose::Purpose;
 use crate::source::{self, VerifiedSource};
-use crate::{console, mask, net, paths, planner};
+use crate::{console, mask, net, paths};
 
 #[derive(Clone)]
 pub struct Connections {
@@ -53,13 +53,11 @@ pub struct Attempt<'a> {
     /// The names of the variables in which the step gets secrets.
     pub secret_variables: Vec<&'a str>,
     pub deadline: Deadline,
-    /// Written while this step's program starts, unless that works in the same folder.
-    pub next_script: Option<&'a Script>,
 }
 
 impl<'a> Attempt<'a> {
     pub fn unlimited(id: &'a str) -> Self {
-        Self { id, secret_variables: Vec::new(), deadline: Deadline::NONE, next_script: None }
+        Self { id, secret_variables: Vec::new(), deadline: Deadline::NONE }
     }
 }
 
@@ -79,7 +77,7 @@ impl Services {
             environment.set(lineage::PURPOSE, serde_json::json!(request.purpose).to_string());
         }
         // A rollback undoes the runners that the later bundle added, if that one kept their originals.
-        let prunes = planner::prunes(&manifest.steps)
+        let prunes = manifest.prune_removed
             || request.purpose == Purpose::Rollback
                 && Originals::new(&machine, &name, true).exists();
         environment.set("BOOTPACK_REBOOT_FILE", &reboot_file);
@@ -124,7 +122,6 @@ impl Services {
             services: self,
             environment,
             deadline: attempt.deadline,
-            next_script: attempt.next_script,
             output: RefCell::new(output),
         };
         work(&StepContext {
@@ -144,7 +141,6 @@ struct StepTools<'a> {
     services: &'a Services,
     environment: Environment,
     deadline: Deadline,
-    next_script: Option<&'a Script>,
     output: RefCell<&'a mut StepOutput>,
 }
 
@@ -161,15 +157,12 @@ impl Supervisor for StepTools<'_> {
     }
 
     fn run(&self, program: &Program) -> Result<Finished> {
-        let workspace = &self.services.workspace;
-        let next = self.next_script.filter(|_| !workspace.is_folder_of(program));
         process::supervise(
             program,
             &self.environment,
             self.deadline,
             self.services.depth,
             &mut self.output.borrow_mut(),
-            || next.into_iter().for_each(|script| kinds::write_ahead(script, workspace)),
         )
     }
 

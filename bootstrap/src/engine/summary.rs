@@ -1,6 +1,6 @@
 //! How a run ended.
 
-use bootpack_bundle::report::{CodedReport, Outcome, Report};
+use bootpack_bundle::report::{Outcome, Report};
 use bootpack_runners::Undone;
 use bootpack_runners::codes::STEPS_NOT_RUN;
 
@@ -8,7 +8,7 @@ use crate::failure::Failure;
 
 /// For a command that reports on the run.
 pub struct Summary {
-    pub report: CodedReport,
+    pub report: Report,
     pub undone: Vec<Undone>,
     /// The step that needs a reboot which has not happened.
     pub reboot_owed: Option<String>,

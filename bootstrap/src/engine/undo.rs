@@ -8,7 +8,8 @@ use bootpack_bundle::errors::WithCode;
 use bootpack_runners::codes::UNDO_FAILED;
 use bootpack_runners::kinds::{self, UndoRecord, Undone};
 use bootpack_runners::originals::{self, Pass};
-use bootpack_runners::{StepContext, repair_package_sources, systemd};
+use bootpack_runners::system::systemd;
+use bootpack_runners::{StepContext, repair_package_sources};
 
 use super::services::{Attempt, Services};
 use crate::applied::{StateFile, Update};

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::report::{CodedReport, State};
+use bootpack_bundle::report::{Report, State};
 use bootpack_runners::codes::STATE_UNUSABLE;
 
 use super::event::{Began, Ended, Event};
@@ -77,42 +77,39 @@ impl Recorder {
     }
 
     /// Gives the report as it stands whenever it is called, from any thread.
-    pub fn watch(&self) -> impl Fn() -> CodedReport + Send + use<> {
+    pub fn watch(&self) -> impl Fn() -> Report + Send + use<> {
         let (run, start) = (self.run.clone(), self.start);
         move || {
-            let mut coded =
+            let mut report =
                 run.lock().unwrap_or_else(PoisonError::into_inner).clone().into_report();
-            if coded.report.state == State::Running {
-                coded.report.duration_ms = clock::millis(start.elapsed());
+            if report.state == State::Running {
+                report.duration_ms = clock::millis(start.elapsed());
             }
-            coded
+            report
         }
     }
 
     /// Fails unless the event is on the disk.
     pub fn commit(&mut self, event: &Event) -> Result<()> {
-        let line = to_line(event);
-        self.with_journal(|journal| journal.append(&line).and_then(|()| journal.sync()))?;
+        self.with_journal(|journal| journal.append(&to_line(event)).and_then(|()| journal.sync()))?;
         self.has_committed = true;
-        self.show(event, &line);
+        self.show(event);
         Ok(())
     }
 
     /// Goes on without a journal, since the step that frees the disk may be yet to come.
     pub fn note(&mut self, event: &Event) {
-        let line = to_line(event);
-        self.note_in_journal(&line);
-        self.show(event, &line);
+        self.note_in_journal(event);
+        self.show(event);
     }
 
     /// A step's output goes only where root alone can read it.
     pub fn end(&mut self, mut ended: Ended) {
-        self.note_in_journal(&to_line(&Event::Ended(ended.clone())));
+        self.note_in_journal(&Event::Ended(ended.clone()));
         records::write_log_tail(self.run().name(), &std::mem::take(&mut ended.log_tail));
         // A plain success is not worth a boot's wait for the disk: no decision rests on the journal.
         let is_worth_syncing = ended.state != State::Succeeded || self.has_committed;
-        let event = Event::Ended(ended);
-        self.show(&event, &to_line(&event));
+        self.show(&Event::Ended(ended));
         if is_worth_syncing {
             let synced = self.with_journal(AppendFile::sync);
             self.tolerate(synced);
@@ -137,14 +134,14 @@ impl Recorder {
         }
     }
 
-    fn note_in_journal(&mut self, line: &[u8]) {
-        let written = self.with_journal(|journal| journal.append(line));
+    fn note_in_journal(&mut self, event: &Event) {
+        let written = self.with_journal(|journal| journal.append(&to_line(event)));
         self.tolerate(written);
     }
 
-    fn show(&mut self, event: &Event, line: &[u8]) {
+    fn show(&mut self, event: &Event) {
         self.run().apply(event);
-        self.record.append(line);
+        self.record.append(&to_line(event));
     }
 
     fn with_journal(&mut self, act: impl FnOnce(&mut AppendFile) -> Result<()>) -> Result<()> {

@@ -6,11 +6,10 @@ use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::report::{CodedReport, Report, State};
+use bootpack_bundle::report::{Report, State, Status};
 use bootpack_bundle::{BundleKey, BundleStage, Digest, Location};
 use bootpack_runners::codes::STATE_UNUSABLE;
 use bootpack_runners::{RunName, disk};
-use serde::Serialize;
 
 use super::event::Event;
 use super::run::Run;
@@ -19,13 +18,6 @@ use crate::identity::BootId;
 use crate::{clock, files, paths};
 
 const LOG_TAIL: &str = "tail";
-
-/// What `status --json` prints: a `report::Status` whose runs have their error codes.
-#[derive(Serialize)]
-pub struct Status {
-    pub state: State,
-    pub runs: Vec<CodedReport>,
-}
 
 /// As it was written, whether or not its executor is still alive.
 pub fn read(path: &Path) -> Result<Option<Run>> {
@@ -89,8 +81,8 @@ pub fn runs(except: Option<&RunName>) -> Result<Vec<Run>> {
 pub fn status(except: Option<&RunName>) -> Result<Status> {
     let mut runs: Vec<_> = runs(except)?.into_iter().map(Run::into_report).collect();
     runs.extend(disk::entries(paths::STUB_FAILURES).filter_map(|path| stub_failure(&path)));
-    runs.sort_by_cached_key(|run| run.report.started_at_ms);
-    let any = |state: &State| runs.iter().any(|run| run.report.state == *state);
+    runs.sort_by_cached_key(|run| run.started_at_ms);
+    let any = |state: &State| runs.iter().any(|run| run.state == *state);
     let state =
         [State::Rebooting, State::Running, State::Failed, State::Succeeded].into_iter().find(any);
     Ok(Status { state: state.unwrap_or(State::NotStarted), runs })
@@ -114,11 +106,12 @@ pub fn blank_report(bundle: BundleKey, digest: Digest) -> Report {
         log_tail: Vec::new(),
         step_count: 0,
         steps: Vec::new(),
+        error_code: None,
     }
 }
 
 /// The stub names the file after the bundle's digest, and ends its one line with the error's code.
-fn stub_failure(path: &Path) -> Option<CodedReport> {
+fn stub_failure(path: &Path) -> Option<Report> {
     let digest: Digest = path.file_name()?.to_str()?.parse().ok()?;
     let bundle = BundleKey { deployment: "unknown".to_owned(), name: digest.short(), role: None };
     let line = stub_message(path);
@@ -129,10 +122,7 @@ fn stub_failure(path: &Path) -> Option<CodedReport> {
         path.symlink_metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
     let (state, error, started_at_ms) =
         (State::Failed, Some(error.to_owned()), clock::millis(failed_at));
-    Some(CodedReport {
-        report: Report { state, error, started_at_ms, ..blank_report(bundle, digest) },
-        error_code,
-    })
+    Some(Report { state, error, error_code, started_at_ms, ..blank_report(bundle, digest) })
 }
 
 fn stub_message(path: &Path) -> String {

@@ -1,6 +1,6 @@
 //! The state of one run, built up from its events.
 
-use bootpack_bundle::report::{CodedReport, Outcome, Report, State, StepReport};
+use bootpack_bundle::report::{Outcome, Report, State, StepReport};
 use bootpack_runners::RunName;
 use bootpack_runners::codes::INTERRUPTED;
 
@@ -11,12 +11,11 @@ use crate::failure::Failure;
 pub struct Run {
     /// Its report is kept up to date.
     pub began: Began,
-    error_code: Option<String>,
 }
 
 impl Run {
     pub fn new(began: Began) -> Self {
-        Self { began, error_code: None }
+        Self { began }
     }
 
     /// The last run among `events`.
@@ -74,13 +73,13 @@ impl Run {
                     ended.clone();
                 (report.state, report.duration_ms) = (state, duration_ms);
                 (report.step, report.error, report.log_tail) = (step, error, log_tail);
-                self.error_code = error_code;
+                report.error_code = error_code;
             }
         }
     }
 
-    pub fn into_report(self) -> CodedReport {
-        CodedReport { report: self.began.report, error_code: self.error_code }
+    pub fn into_report(self) -> Report {
+        self.began.report
     }
 
     pub fn running_step(&self) -> Option<&StepReport> {

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use bootpack_bundle::Proxy;
-use bootpack_runners::backoff::stall_limit;
+use bootpack_runners::process::backoff::stall_limit;
 use ureq::config::RedirectAuthHeaders;
 use ureq::http::{Response, Uri};
 use ureq::tls::RootCerts;

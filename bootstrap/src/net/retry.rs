@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use bootpack_runners::backoff::{self, Pauses, patience};
+use bootpack_runners::process::backoff::{self, Pauses, patience};
 
 use crate::console;
 use crate::deadline::{Deadline, Halt};

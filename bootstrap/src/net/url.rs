@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use bootpack_runners::backoff::stall_limit;
 use bootpack_runners::codes::INSECURE_REDIRECT;
+use bootpack_runners::process::backoff::stall_limit;
 use bootpack_runners::{Program, Supervisor};
 
 use super::retry::{Effort, Kind, Retry};

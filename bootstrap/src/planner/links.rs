@@ -9,7 +9,7 @@ use super::playbooks::start_of;
 
 /// The absolute paths that a step writes, as far as the manifest tells. A script's are not known.
 pub fn written_paths(step: &Step) -> Vec<PathBuf> {
-    let paths: Vec<PathBuf> = match step.action.work() {
+    let paths: Vec<PathBuf> = match &step.action {
         Action::File(file) => vec![file.destination.as_str().into()],
         Action::Absent(absent) => vec![absent.destination.as_str().into()],
         Action::Config(config) => vec![config.file.destination.as_str().into()],
@@ -95,9 +95,9 @@ impl<'a> Watchers<'a> {
     pub fn new(steps: &'a [Step], includes_tasks: bool) -> Self {
         let mut direct: HashMap<_, Vec<_>> = HashMap::new();
         for (at, step) in steps.iter().enumerate() {
-            step.action
-                .watched()
-                .into_iter()
+            step.watched
+                .keys()
+                .map(String::as_str)
                 .for_each(|id| direct.entry(id).or_default().extend(start_of(steps, at)..=at));
         }
         Self { steps, direct, includes_tasks }

@@ -22,7 +22,7 @@ pub use plan::{
 };
 use playbooks::start_of;
 pub use policy::{
-    is_compiled_playbook, is_handler, is_script, lasting_secret, may_need, prunes, runs_once,
+    is_compiled_playbook, is_handler, is_script, lasting_secret, may_need, runs_once,
 };
 
 pub fn plan<'a>(
@@ -108,7 +108,7 @@ fn add_affected(plan: &mut Plan, past: &Past, intent: &Intent) {
     }
     let mut options_change = plan.undo.iter().any(|undo| matches!(undo, Undo::Unset(_)));
     for PlannedStep { step, decision, .. } in &mut plan.steps {
-        let is_affected = || match step.action.work() {
+        let is_affected = || match &step.action {
             Action::Units(_) => options_change,
             _ => holders.contains(&step.id) || touched.overlaps(step),
         };
@@ -118,7 +118,7 @@ fn add_affected(plan: &mut Plan, past: &Past, intent: &Intent) {
         }
         if is_live && decision.has_work() {
             touched.add(step);
-            options_change |= matches!(step.action.work(), Action::Config(_));
+            options_change |= matches!(&step.action, Action::Config(_));
         }
     }
 }

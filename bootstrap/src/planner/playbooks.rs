@@ -17,7 +17,7 @@ pub fn follow(steps: &mut [PlannedStep], state: &AppliedState) {
         let Some((decision, step)) = playbook else { continue };
         planned.decision = match (decision, planned.decision) {
             (Decision::Run(_), Decision::Skip(SkipReason::Unchanged))
-                if !step.action.watched().is_empty() =>
+                if !step.watched.is_empty() =>
             {
                 Decision::Run(RunReason::Changed)
             }

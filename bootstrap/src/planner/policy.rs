@@ -20,21 +20,16 @@ pub fn is_script(step: &Step) -> bool {
 
 /// Whether this is the step that follows a playbook's tasks. It does nothing itself.
 pub fn is_compiled_playbook(step: &Step) -> bool {
-    matches!(step.action.work(), Action::Playbook(_))
+    step.is_compiled
 }
 
 pub fn is_handler(step: &Step) -> bool {
     step.action.task().is_some_and(|task| task.handler.is_some())
 }
 
-/// Whether the bundle has `prune_removed`.
-pub fn prunes(steps: &[Step]) -> bool {
-    steps.iter().any(|step| matches!(step.action, Action::Prune(_)))
-}
-
 /// Where the step writes a secret that stays after the run.
 pub fn lasting_secret(step: &Step) -> Option<&Destination> {
-    let Action::File(file) = step.action.work() else { return None };
+    let Action::File(file) = &step.action else { return None };
     (matches!(file.content, Content::Secret(_)) && !file.destination.is_temporary())
         .then_some(&file.destination)
 }

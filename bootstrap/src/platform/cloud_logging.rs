@@ -15,7 +15,7 @@ use std::time::{Duration, Instant, SystemTime};
 use bootpack_bundle::report::{BUNDLE_LABEL, INSTANCE_LABEL, LOG_ID, State, bundle_label};
 use bootpack_bundle::{Location, Proxy};
 use bootpack_runners::RunName;
-use bootpack_runners::backoff::{self, patience};
+use bootpack_runners::process::backoff::{self, patience};
 use serde_json::{Value, json};
 
 use super::interface::{Delivery, Placement, Platform};
@@ -80,7 +80,7 @@ impl LogReporter {
     /// Starts to send the final state, without waiting for an earlier entry that is still on its way.
     pub fn finish(self) -> Option<FinalEntry> {
         let log = Some(self.log).filter(|log| !log.is_off.load(Relaxed))?;
-        let wait = match (log.snapshot)().report.state {
+        let wait = match (log.snapshot)().state {
             State::Failed => patience(WAIT_AFTER_FAILURE).min(WAIT_AFTER_FAILURE),
             _ => WAIT_AFTER_SUCCESS,
         };
@@ -107,7 +107,7 @@ impl FinalEntry {
 impl Log {
     fn send_progress(&self, stopped: &Receiver<()>) {
         let mut pause = FIRST_PROGRESS;
-        while (self.snapshot)().report.state == State::Running
+        while (self.snapshot)().state == State::Running
             && self.try_to_send(&self.entry()) != Delivery::Off
             && stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout)
         {
@@ -167,8 +167,7 @@ impl Log {
 
     /// Its time and id let Cloud Logging drop the copy that a second try can make.
     fn entry(&self) -> Value {
-        let (mut coded, now) = (abridged((self.snapshot)()), SystemTime::now());
-        let report = &mut coded.report;
+        let (mut report, now) = (abridged((self.snapshot)()), SystemTime::now());
         let log = report.step.as_ref().map(|step| process::log_path(&self.origin.name, step));
         report.log_tail = log.and_then(|log| last_lines(&log).ok()).unwrap_or_default();
         let severity = if report.state == State::Failed { "ERROR" } else { "INFO" };
@@ -176,7 +175,7 @@ impl Log {
             "timestamp": humantime::format_rfc3339_nanos(now).to_string(),
             "insertId": fastrand::u64(..).to_string(),
             "severity": severity,
-            "jsonPayload": coded,
+            "jsonPayload": report,
         })
     }
 }

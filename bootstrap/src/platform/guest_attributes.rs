@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{fs, thread};
 
 use bootpack_bundle::report::State;
-use bootpack_runners::backoff::{self, patience};
+use bootpack_runners::process::backoff::{self, patience};
 
 use super::interface::{Delivery, Platform};
 use super::snapshot::{Snapshot, abridged, to_json};
@@ -40,7 +40,7 @@ impl AttributeReporter {
                     .and_then(|file| file.set_modified(SystemTime::now()));
                 platform.publish_report(&name, &to_json(&abridged(snapshot())))
             };
-            let first = snapshot().report;
+            let first = snapshot();
             let mut is_due =
                 first.state == State::Running && (first.parent.is_none() || is_quiet());
             loop {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bootpack_bundle::report::CodedReport;
+use bootpack_bundle::report::Report;
 
 use super::cloud_logging::{LogReporter, RunOrigin};
 use super::guest_attributes::AttributeReporter;
@@ -20,7 +20,7 @@ impl Reporter {
         platform: Arc<dyn Platform>,
         attribute: String,
         origin: RunOrigin,
-        snapshot: impl Fn() -> CodedReport + Send + Sync + 'static,
+        snapshot: impl Fn() -> Report + Send + Sync + 'static,
     ) -> Self {
         let snapshot = Arc::new(snapshot);
         Self {

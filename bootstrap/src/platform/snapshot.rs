@@ -3,18 +3,17 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use bootpack_bundle::report::{CodedReport, Outcome};
+use bootpack_bundle::report::{Outcome, Report};
 
 const REPORT_BYTES: usize = 64 << 10;
 const MOST_STEPS: usize = 200;
 
 /// Gives the report as it stands whenever it is called, from any thread.
-pub type Snapshot = Arc<dyn Fn() -> CodedReport + Send + Sync>;
+pub type Snapshot = Arc<dyn Fn() -> Report + Send + Sync>;
 
 /// Keeps the steps that went wrong and the slowest of the rest, as many as fit.
-pub fn abridged(mut coded: CodedReport) -> CodedReport {
-    let mut ranked: Vec<_> =
-        std::mem::take(&mut coded.report.steps).into_iter().enumerate().collect();
+pub fn abridged(mut report: Report) -> Report {
+    let mut ranked: Vec<_> = std::mem::take(&mut report.steps).into_iter().enumerate().collect();
     ranked.sort_by_key(|(_, step)| {
         let is_fine =
             matches!(step.outcome, Outcome::Succeeded | Outcome::Unchanged | Outcome::Skipped);
@@ -24,14 +23,14 @@ pub fn abridged(mut coded: CodedReport) -> CodedReport {
     loop {
         let mut kept = ranked.clone();
         kept.sort_unstable_by_key(|(position, _)| *position);
-        coded.report.steps = kept.into_iter().map(|(_, step)| step).collect();
-        if to_json(&coded).len() <= REPORT_BYTES || ranked.is_empty() {
-            return coded;
+        report.steps = kept.into_iter().map(|(_, step)| step).collect();
+        if to_json(&report).len() <= REPORT_BYTES || ranked.is_empty() {
+            return report;
         }
         ranked.truncate(ranked.len() / 2);
     }
 }
 
-pub fn to_json(coded: &CodedReport) -> String {
-    serde_json::to_string(coded).expect("a report has only string keys")
+pub fn to_json(report: &Report) -> String {
+    serde_json::to_string(report).expect("a report has only string keys")
 }

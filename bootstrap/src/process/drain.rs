@@ -40,7 +40,7 @@ pub(super) fn hand_over(pipe: &PipeReader, log: &Path, masker: Masker) -> Result
 /// The hidden `drain` command.
 pub fn run() -> Result<()> {
     let memory = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let handover: Handover = serde_json::from_slice(io::read_to_string(memory)?.as_bytes())?;
+    let handover: Handover = serde_json::from_str(&io::read_to_string(memory)?)?;
     handover.secrets.iter().for_each(|secret| mask::hide(secret));
     let (mut log, mut masker) = (StepLog::resume(handover.log), Masker { held: handover.held });
     let mut buffer = vec![0; 64 << 10];

@@ -8,10 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 use bootpack_bundle::path_segment;
-use bootpack_runners::{RunName, disk, mounts};
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use bootpack_runners::disk::mounts;
+use bootpack_runners::{RunName, disk};
 
-use super::spare_file::SpareFile;
 use crate::{console, files, mask, paths};
 
 const FILE_BYTES: u64 = 16 << 20;
@@ -22,11 +21,6 @@ const TAIL_LINES: usize = 20;
 const TAIL_LINE_CHARACTERS: usize = 300;
 
 static WRITTEN_SINCE_TRIM: AtomicU64 = AtomicU64::new(0);
-
-thread_local! {
-    /// Becomes the log of the next step that prints something.
-    static SPARE: SpareFile = SpareFile::default();
-}
 
 /// The log of what happens outside any step, such as undoing an option.
 pub const OUTSIDE_STEPS: &str = "bootpack";
@@ -65,15 +59,7 @@ pub struct StepOutput {
 
 impl StepOutput {
     pub fn begin(run: &RunName, step: &str) -> Self {
-        let mut output = Self::begin_with_program(run, step);
-        output.log.set_earlier_aside();
-        output
-    }
-
-    /// For a step that starts a program at once. Its earlier log is set aside while that starts.
-    pub fn begin_with_program(run: &RunName, step: &str) -> Self {
-        let log = StepLog { has_earlier: true, ..StepLog::resume(log_path(run, step)) };
-        Self { log, tail: VecDeque::new() }
+        Self { log: StepLog::begin(log_path(run, step)), tail: VecDeque::new() }
     }
 
     /// For looking at the machine, which must not replace the log of the step's last run.
@@ -105,36 +91,16 @@ pub struct StepLog {
     pub file: Option<File>,
     size: u64,
     is_broken: bool,
-    /// Whether `path` may still hold the log of the step's previous run.
-    has_earlier: bool,
 }
 
 impl StepLog {
+    fn begin(path: PathBuf) -> Self {
+        let _ = fs::rename(&path, older_log_path(&path));
+        Self::resume(path)
+    }
+
     pub fn resume(path: PathBuf) -> Self {
-        Self { path, file: None, size: 0, is_broken: false, has_earlier: false }
-    }
-
-    /// Gets ready for output. This can wait for the disk, so it is best done while a program starts.
-    pub fn prepare(&mut self) {
-        self.set_earlier_aside();
-        if let Some(folder) = self.path.parent().filter(|_| self.file.is_none()) {
-            SPARE.with(|spare| spare.prepare_in(folder));
-        }
-    }
-
-    fn set_earlier_aside(&mut self) {
-        if std::mem::take(&mut self.has_earlier) {
-            let _ = fs::rename(&self.path, older_log_path(&self.path));
-        }
-    }
-
-    fn open(&self) -> Result<File> {
-        let Some(file) = SPARE.with(|spare| spare.take_as(&self.path)) else {
-            return files::append_private(&self.path);
-        };
-        // The process that follows a background job adds to the same file.
-        fcntl(&file, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
-        Ok(file)
+        Self { path, file: None, size: 0, is_broken: false }
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
@@ -149,7 +115,6 @@ impl StepLog {
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.set_earlier_aside();
         if self.size + bytes.len() as u64 > FILE_BYTES {
             let older = older_log_path(&self.path);
             let _ = fs::rename(&self.path, &older);
@@ -161,7 +126,7 @@ impl StepLog {
         let file = match &mut self.file {
             Some(file) => file,
             None => {
-                let file = self.open()?;
+                let file = files::append_private(&self.path)?;
                 self.size = file.metadata()?.len();
                 self.file.insert(file)
             }

@@ -4,7 +4,6 @@ pub mod drain;
 mod environment;
 mod family;
 mod log;
-mod spare_file;
 mod spawn;
 mod supervise;
 

@@ -15,11 +15,6 @@ use nix::unistd::Pid;
 
 use super::environment::Environment;
 
-const INHERITED: [Signal; 8] = {
-    use Signal::{SIGHUP, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1, SIGUSR2, SIGXFSZ};
-    [SIGHUP, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1, SIGUSR2, SIGXFSZ]
-};
-
 /// `streams` are its input, output and error output; `None` is /dev/null.
 pub fn spawn(
     program: &Program,
@@ -44,11 +39,8 @@ pub fn spawn(
         }
     }
     let mut attributes = PosixSpawnAttr::init()?;
-    // Rust ignores SIGPIPE, and pipelines depend on it. The C library needs a second call for each
-    // signal that is not named here, so only those are left out that a caller may mean to ignore.
-    let mut reset = SigSet::all();
-    INHERITED.into_iter().for_each(|signal| reset.remove(signal));
-    attributes.set_sigdefault(&reset)?;
+    // Rust ignores SIGPIPE, and pipelines depend on it.
+    attributes.set_sigdefault(&SigSet::from(Signal::SIGPIPE))?;
     let new_session = PosixSpawnFlags::from_bits_retain(libc::POSIX_SPAWN_SETSID.into());
     attributes.set_flags(new_session | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF)?;
     // The child takes our working folder. Our other threads use only absolute paths.

@@ -45,22 +45,17 @@ struct Relay<'a> {
     relayed: usize,
 }
 
-/// `meanwhile` is called while the program starts, which takes long enough to get some work done.
 pub fn supervise(
     program: &Program,
     environment: &Environment,
     deadline: Deadline,
     depth: u32,
     step: &mut StepOutput,
-    meanwhile: impl FnOnce(),
 ) -> Result<Finished> {
     deadline.check()?;
     let started_at = clock::uptime();
     let (pid, pipes) = start(program, environment)
         .with_code(PROGRAM_NOT_STARTED, || format!("cannot start {}", program.name()))?;
-    console::flush();
-    step.log.prepare();
-    meanwhile();
     let stream = |pipe| Stream {
         pipe: Some(pipe),
         kept: Vec::new(),

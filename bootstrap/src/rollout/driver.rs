@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use bootpack_runners::backoff::patience;
 use bootpack_runners::codes::{INTERRUPTED, ROLLOUT_FAILED};
+use bootpack_runners::process::backoff::patience;
 
 use super::cluster::{Cluster, Condition, Drain};
 use super::holds::LEASE;

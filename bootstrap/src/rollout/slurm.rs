@@ -8,8 +8,8 @@ use anyhow::Result;
 use bootpack_bundle::ensure_with;
 use bootpack_bundle::errors::WithCode;
 use bootpack_runners::PROGRAM_FOLDERS;
-use bootpack_runners::backoff::patience;
 use bootpack_runners::codes::SLURM_FAILED;
+use bootpack_runners::process::backoff::patience;
 
 /// Long enough for a restart of the controller, or for its backup to take over.
 pub const OUTAGE: Duration = Duration::from_secs(300);

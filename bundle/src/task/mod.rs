@@ -14,18 +14,7 @@ pub use node_fact::NodeFact;
 use serde::{Deserialize, Serialize};
 pub use system::SystemOperation;
 
-use crate::{Arch, Base, Content, Destination, PackedTree, Script, Step, is_default};
-
-/// The step that follows the tasks of a compiled playbook, and stands for its runner.
-///
-/// It has the runner's policy, and the fingerprint of the script that Ansible would have been
-/// given. So compiling a playbook neither reruns a `once` runner nor invalidates an image.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Playbook {
-    /// Its file is written before the first task, and is never run.
-    pub script: Script,
-}
+use crate::{Arch, Base, Content, Destination, PackedTree, Step, is_default};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -91,7 +80,7 @@ pub enum Operation {
 }
 
 impl Task {
-    /// The id of the [`Playbook`] step that this task belongs to.
+    /// The id of the step that follows the playbook's tasks, and stands for its runner.
     pub fn playbook_step(&self) -> String {
         format!("{}{}", Step::RUNNER_PREFIX, self.playbook)
     }

@@ -24,7 +24,7 @@ pub struct Description {
 }
 
 pub fn step(step: &Step) -> Description {
-    let StepFacts { summary, mut details, argv, .. } = StepFacts::of(&step.action);
+    let StepFacts { summary, mut details, argv, .. } = StepFacts::of_step(step);
     details.extend(conditions_and_policy(step));
     let (id, line) = (step.id.clone(), step.action.task().map(|task| task.line));
     Description { id, line, fingerprint: step.fingerprint(), summary, details, argv }

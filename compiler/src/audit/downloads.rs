@@ -25,10 +25,7 @@ pub struct UnpinnedDownload {
 
 impl PinnedDownload {
     pub fn of(step: &Step) -> impl Iterator<Item = Self> {
-        step.action
-            .origins()
-            .iter()
-            .map(|origin| Self { step: step.id.clone(), origin: origin.clone() })
+        step.origins.iter().map(|origin| Self { step: step.id.clone(), origin: origin.clone() })
     }
 
     pub fn line(&self) -> String {

@@ -47,6 +47,7 @@ pub struct Inspection {
     pub base: Vec<Base>,
     pub constraints: Constraints,
     pub proxy: Option<String>,
+    pub prune_removed: bool,
     pub findings: Vec<Finding>,
     pub steps: Vec<Description>,
     pub files: Vec<FileInfo>,
@@ -88,7 +89,7 @@ pub fn inspect(bundle: &Bundle) -> Result<Inspection> {
     let manifest = bundle.manifest();
     let listed = parallel::try_map(&manifest.steps, THREADS, |step| bundle.listed(step))?;
     let contents = listed.iter().flat_map(|listed| {
-        let is_script = StepFacts::of(&listed.step.action).argv.is_some();
+        let is_script = StepFacts::of_step(&listed.step).argv.is_some();
         listed.contents().into_iter().map(move |(path, content)| (listed, is_script, path, content))
     });
     let contents: Vec<_> = contents.collect();
@@ -100,7 +101,7 @@ pub fn inspect(bundle: &Bundle) -> Result<Inspection> {
     })?;
     let (files, mut searched): (Vec<_>, Vec<_>) = read.into_iter().unzip();
     for (step, listed) in manifest.steps.iter().zip(&listed) {
-        searched.push(search(&definition(&serde_json::to_value(step.action.work())?), step, None));
+        searched.push(search(&definition(&serde_json::to_value(&step.action)?), step, None));
         let modes: Vec<_> =
             listed.actions().flat_map(|action| StepFacts::of(action).modes).collect();
         let risky_modes = modes.iter().flat_map(|given| {
@@ -140,6 +141,7 @@ pub fn inspect(bundle: &Bundle) -> Result<Inspection> {
         executables: manifest.executables.clone(),
         base: manifest.base.clone(),
         constraints: manifest.constraints.clone(),
+        prune_removed: manifest.prune_removed,
         proxy: manifest.proxy.as_ref().map(|proxy| proxy.redacted_url()),
         findings,
         steps: manifest.steps.iter().map(describe::step).collect(),
@@ -171,7 +173,7 @@ fn read_file(
         _ => Searched::default(),
     };
     // A compiled playbook's text is never run. What it does is found in its tasks.
-    if matches!(step.action.work(), Action::Playbook(_)) {
+    if step.is_compiled {
         let is_in_the_text =
             |it: &Finding| matches!(it.kind, Kind::Credential | Kind::HiddenCharacters);
         let findings = searched.findings.into_iter().filter(is_in_the_text).collect();
@@ -272,6 +274,7 @@ impl Inspection {
             facts.push(("Constraints", serde_json::json!(constraints).to_string()));
         }
         facts.extend(self.proxy.clone().map(|proxy| ("Proxy", proxy)));
+        facts.extend(self.prune_removed.then(|| ("Removed runners", "are undone".to_owned())));
         facts
     }
 

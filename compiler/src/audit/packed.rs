@@ -9,9 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{
-    Action, Blob, Content, Digest, PackedTree, Pinned, Step, Tree, Watching, ensure_with,
-};
+use bootpack_bundle::{Action, Blob, Content, Digest, PackedTree, Step, Tree, ensure_with};
 use flate2::read::GzDecoder;
 
 use super::Bundle;
@@ -57,14 +55,8 @@ impl Bundle<'_> {
             });
         };
         let (mut step, mut tree) = (step.clone(), Some(Action::Tree(self.read_index(packed)?)));
-        let mut work = &mut step.action;
-        while let Action::Watching(Watching { action, .. })
-        | Action::Pinned(Pinned { action, .. }) = work
-        {
-            work = action;
-        }
-        if let Some(tree) = tree.take_if(|_| matches!(work, Action::PackedTree(_))) {
-            *work = tree;
+        if let Some(tree) = tree.take_if(|_| matches!(step.action, Action::PackedTree(_))) {
+            step.action = tree;
         }
         Ok(ListedStep { step: Cow::Owned(step), unpacked_by_task: tree, is_packed: true })
     }

@@ -8,8 +8,8 @@ mod tasks;
 
 use bootpack_bundle::{
     Absent, Action, Arg, Attributes, Config, Content, Destination, Digest, Ensure, File,
-    Interpreter, LocalSsd, Mode, OsFamily, PackageSet, Packages, PackedTree, Pinned, Repository,
-    Scope, Script, ScriptAs, Tree, TreeNode, Units, Watching,
+    Interpreter, LocalSsd, Mode, Origin, OsFamily, PackageSet, Packages, PackedTree, Repository,
+    Scope, Script, Step, Tree, TreeNode, Units,
 };
 use indicatif::HumanBytes;
 
@@ -35,6 +35,19 @@ pub struct GivenMode {
 }
 
 impl StepFacts {
+    pub fn of_step(step: &Step) -> Self {
+        let mut facts = match step.action.destination().filter(|_| step.is_compiled) {
+            Some(playbook) => Self {
+                summary: format!("end of the compiled playbook {playbook}"),
+                ..Self::default()
+            },
+            None => Self::of(&step.action),
+        };
+        facts.details.extend(step.origins.iter().map(origin));
+        facts.details.extend(step.watched.keys().map(|id| format!("runs again when {id} changes")));
+        facts
+    }
+
     pub fn of(action: &Action) -> Self {
         match action {
             Action::File(it) => file(it),
@@ -46,16 +59,8 @@ impl StepFacts {
             Action::Ensure(it) => ensure(it),
             Action::LocalSsd(it) => local_ssd(it),
             Action::PackedTree(it) => packed_tree(it),
-            Action::ScriptAs(it) => script_as(it),
             Action::Absent(it) => absent(it),
-            Action::Watching(it) => watching(it),
-            Action::Pinned(it) => pinned(it),
-            Action::Prune(_) => {
-                let summary = "undo the runners that this bundle no longer has".to_owned();
-                Self { summary, ..Self::default() }
-            }
             Action::Task(it) => tasks::facts(it),
-            Action::Playbook(it) => tasks::playbook(it),
         }
     }
 }
@@ -108,30 +113,12 @@ fn absent(absent: &Absent) -> StepFacts {
     StepFacts { summary: format!("remove {}", absent.destination), ..StepFacts::default() }
 }
 
-fn watching(watching: &Watching) -> StepFacts {
-    let mut facts = StepFacts::of(&watching.action);
-    let ids = watching.watched.keys();
-    facts.details.extend(ids.map(|id| format!("runs again when {id} changes")));
-    facts
-}
-
-fn pinned(pinned: &Pinned) -> StepFacts {
-    let mut facts = StepFacts::of(&pinned.action);
-    facts.details.extend(pinned.origins.iter().map(|origin| {
-        let verb = if origin.in_place { "read in place from" } else { "from" };
-        match origin.sha256 {
-            Some(sha256) => format!("{verb} {}, SHA-256 {sha256}", origin.url),
-            None => format!("{verb} {}, which is not pinned yet", origin.url),
-        }
-    }));
-    facts
-}
-
-fn script_as(it: &ScriptAs) -> StepFacts {
-    let mut facts = script(&it.script);
-    facts.details.extend(it.user.iter().map(|user| format!("as the user {user}")));
-    facts.details.extend(it.cwd.iter().map(|folder| format!("starts in {folder}")));
-    facts
+fn origin(origin: &Origin) -> String {
+    let verb = if origin.in_place { "read in place from" } else { "from" };
+    match origin.sha256 {
+        Some(sha256) => format!("{verb} {}, SHA-256 {sha256}", origin.url),
+        None => format!("{verb} {}, which is not pinned yet", origin.url),
+    }
 }
 
 fn script(script: &Script) -> StepFacts {
@@ -144,6 +131,8 @@ fn script(script: &Script) -> StepFacts {
     }));
     details.extend(script.env.iter().map(|(k, v)| format!("env {k}={}", shell_word(v))));
     details.extend(script.secrets.iter().map(|(k, v)| format!("env {k} from secret {v}")));
+    details.extend(script.user.iter().map(|user| format!("as the user {user}")));
+    details.extend(script.cwd.iter().map(|folder| format!("starts in {folder}")));
     let summary = format!("run {}", words.join(" "));
     StepFacts { summary, details, argv: Some(argv), modes: file_modes(&script.file) }
 }

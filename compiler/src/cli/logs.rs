@@ -42,9 +42,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut logged = query.read()?;
     if let Some(role) = &args.target.choices.role {
         // A run that failed before it had read its manifest knew no role.
-        logged
-            .runs
-            .retain(|run| run.report.report.bundle.role.as_ref().is_none_or(|it| it == role));
+        logged.runs.retain(|run| run.report.bundle.role.as_ref().is_none_or(|it| it == role));
     }
     if logged.is_cut_short {
         warning!("older entries were left unread; narrow the search with --since or --instance");

@@ -28,13 +28,13 @@ pub fn complete_from_logs(summary: &mut Summary, project: &str, tries: usize) ->
         };
         let instances: Vec<_> = lacking.iter().map(|node| node.name.clone()).collect();
         let logged = LogQuery { project, bundle: &bundle, instances: &instances, since }.read()?;
-        let failed = logged.runs.into_iter().filter(|run| run.report.report.state == State::Failed);
+        let failed = logged.runs.into_iter().filter(|run| run.report.state == State::Failed);
         let mut failed: HashMap<_, _> =
-            failed.map(|run| (run_identity(&run.report.report), run.report)).collect();
+            failed.map(|run| (run_identity(&run.report), run.report)).collect();
         lacking.retain_mut(|node| {
             let found = node.report().and_then(|report| failed.remove(&run_identity(report)));
             let Some(mut found) = found else { return true };
-            let output = &mut found.report.log_tail;
+            let output = &mut found.log_tail;
             output.drain(..output.len().saturating_sub(TAIL_LINES));
             (node.state, node.cause, node.report) = (NodeState::Failed, None, Some(found));
             false

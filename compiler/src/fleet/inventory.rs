@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::Result;
-use bootpack_bundle::report::{CodedReport, NAMESPACE};
+use bootpack_bundle::report::{NAMESPACE, Report};
 use bootpack_bundle::{BundleKey, Digest};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -85,11 +85,11 @@ impl Published {
         for value in values.iter().take(watch::MOST_REPORTS) {
             match reports::parse(value) {
                 None => ignored.unreadable = true,
-                Some(coded) if coded.report.instance_id != vm.id => ignored.earlier_boot = true,
-                Some(coded) if coded.report.bundle.store_folder() != self.name => {
-                    ignored.other_bundles.push(coded.report);
+                Some(report) if report.instance_id != vm.id => ignored.earlier_boot = true,
+                Some(report) if report.bundle.store_folder() != self.name => {
+                    ignored.other_bundles.push(report);
                 }
-                Some(coded) => rows.push(self.row(vm, coded)?),
+                Some(report) => rows.push(self.row(vm, report)?),
             }
         }
         if rows.is_empty() {
@@ -99,7 +99,7 @@ impl Published {
         Ok(rows)
     }
 
-    fn row(&self, vm: &Instance, CodedReport { report, .. }: CodedReport) -> Result<Row> {
+    fn row(&self, vm: &Instance, report: Report) -> Result<Row> {
         let started_at = i64::try_from(report.started_at_ms).ok();
         let started_at = started_at.and_then(|ms| Timestamp::from_millisecond(ms).ok());
         let age = started_at.map(|time| Timestamp::now().duration_since(time).as_secs());

@@ -45,7 +45,7 @@ impl LogSummary {
         let mut seen = HashSet::new();
         let last_runs: Vec<_> = (runs.iter())
             .filter(|run| {
-                let report = &run.report.report;
+                let report = &run.report;
                 // A run that failed before it had read its manifest knew no role.
                 let role = report.bundle.role.as_ref();
                 let is_superseded = report.step_count == 0
@@ -54,10 +54,10 @@ impl LogSummary {
             })
             .collect();
         let those = |states: &'static [State]| {
-            last_runs.iter().copied().filter(|run| states.contains(&run.report.report.state))
+            last_runs.iter().copied().filter(|run| states.contains(&run.report.state))
         };
         let groups = |states| {
-            let by_step = grouped(those(states), |run| run.report.report.step.clone());
+            let by_step = grouped(those(states), |run| run.report.step.clone());
             by_step.map(|(step, runs)| Group::new(step, &runs)).collect()
         };
         Self {
@@ -74,7 +74,7 @@ impl LogSummary {
     pub fn each_run(&self) -> String {
         let mut text = String::new();
         for LoggedRun { instance, logged_at, report } in self.runs.iter().rev() {
-            let (code, report) = (&report.error_code, &report.report);
+            let code = &report.error_code;
             let (state, took) = (lower_case(report.state), duration(report.duration_ms));
             text += &format!(
                 "{logged_at:.0} {instance} (id {}): {state} after {took}, {} {}\n",
@@ -121,10 +121,10 @@ impl Group {
             nodes: names(runs.iter().copied()),
             example: instance.clone(),
             logged_at: format!("{logged_at:.0}"),
-            digest: report.report.digest.to_string(),
-            error: report.report.error.clone(),
+            digest: report.digest.to_string(),
+            error: report.error.clone(),
             error_code: report.error_code.clone(),
-            output: report.report.log_tail.clone(),
+            output: report.log_tail.clone(),
         }
     }
 }

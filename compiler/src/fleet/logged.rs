@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use bootpack_bundle::report::{BUNDLE_LABEL, CodedReport, INSTANCE_LABEL, LOG_ID, Report};
+use bootpack_bundle::report::{BUNDLE_LABEL, INSTANCE_LABEL, LOG_ID, Report};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
@@ -30,7 +30,7 @@ pub struct LogQuery<'a> {
 pub struct LoggedRun {
     pub instance: String,
     pub logged_at: Timestamp,
-    pub report: CodedReport,
+    pub report: Report,
 }
 
 pub struct Logged {
@@ -54,7 +54,7 @@ impl LogQuery<'_> {
         let (names, mut seen) = (HashSet::<_>::from_iter(self.instances), HashSet::new());
         runs.retain(|run| {
             (names.is_empty() || names.contains(&run.instance))
-                && seen.insert(run_identity(&run.report.report))
+                && seen.insert(run_identity(&run.report))
         });
         Ok(Logged { runs, is_cut_short: listing.is_cut_short, unreadable })
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use bootpack_bundle::report::{CodedReport, Report, State};
+use bootpack_bundle::report::{Report, State};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
@@ -44,20 +44,17 @@ pub struct Node {
     /// The likely cause of a silence.
     pub cause: Option<String>,
     #[serde(serialize_with = "with_log_tail")]
-    pub report: Option<CodedReport>,
+    pub report: Option<Report>,
     /// It is stopped or gone, so waiting would not help.
     #[serde(skip)]
     pub is_down: bool,
 }
 
 /// A failed report keeps its `log_tail` field for scripts that read it, even when it is empty.
-fn with_log_tail<S: Serializer>(
-    report: &Option<CodedReport>,
-    output: S,
-) -> Result<S::Ok, S::Error> {
+fn with_log_tail<S: Serializer>(report: &Option<Report>, output: S) -> Result<S::Ok, S::Error> {
     let mut value = json!(report);
-    if let Some(failed) = report.as_ref().filter(|it| it.report.state == State::Failed) {
-        value["log_tail"] = json!(failed.report.log_tail);
+    if let Some(failed) = report.as_ref().filter(|report| report.state == State::Failed) {
+        value["log_tail"] = json!(failed.log_tail);
     }
     value.serialize(output)
 }
@@ -68,7 +65,7 @@ impl Node {
     }
 
     pub fn report(&self) -> Option<&Report> {
-        self.report.as_ref().map(|coded| &coded.report)
+        self.report.as_ref()
     }
 
     /// The step that is running or that failed.

@@ -1,6 +1,6 @@
 //! From what VMs wrote to reports that are safe to show.
 
-use bootpack_bundle::report::{CodedReport, Report};
+use bootpack_bundle::report::Report;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::gcp::compute::Instance;
@@ -13,13 +13,12 @@ const LONGEST_MS: u64 = 1 << 40;
 /// Compute Engine notes a start when it has finished, which can be after a run began.
 const START_SLACK: SignedDuration = SignedDuration::from_mins(2);
 
-pub(super) fn parse(value: &str) -> Option<CodedReport> {
+pub(super) fn parse(value: &str) -> Option<Report> {
     Some(made_safe(serde_json::from_str(value).ok()?, TAIL_LINES))
 }
 
 /// Keeps the last `tail_lines` of the step's output.
-pub(super) fn made_safe(coded: CodedReport, tail_lines: usize) -> CodedReport {
-    let CodedReport { mut report, mut error_code } = coded;
+pub(super) fn made_safe(mut report: Report, tail_lines: usize) -> Report {
     report.log_tail.drain(..report.log_tail.len().saturating_sub(tail_lines));
     let Report {
         bundle,
@@ -28,12 +27,13 @@ pub(super) fn made_safe(coded: CodedReport, tail_lines: usize) -> CodedReport {
         boot_id,
         step,
         error,
+        error_code,
         log_tail,
         steps,
         duration_ms,
         ..
     } = &mut report;
-    let texts = [&mut bundle.role, parent, step, error, &mut error_code].into_iter().flatten();
+    let texts = [&mut bundle.role, parent, step, error, error_code].into_iter().flatten();
     texts
         .chain([&mut bundle.deployment, &mut bundle.name, instance_id, boot_id])
         .chain(log_tail)
@@ -44,7 +44,7 @@ pub(super) fn made_safe(coded: CodedReport, tail_lines: usize) -> CodedReport {
         step.start_ms = step.start_ms.min(LONGEST_MS);
         step.duration_ms = step.duration_ms.min(LONGEST_MS);
     }
-    CodedReport { report, error_code }
+    report
 }
 
 pub(super) fn make_safe_to_show(text: &mut String) {

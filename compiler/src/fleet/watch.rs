@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::time::Instant;
 
 use anyhow::Result;
-use bootpack_bundle::report::{CodedReport, NAMESPACE, Report};
+use bootpack_bundle::report::{NAMESPACE, Report};
 use jiff::Timestamp;
 
 use super::node::{Node, NodeState};
@@ -105,7 +105,7 @@ impl Watch {
             let cause = silence::likely_cause(instance, project, &ignored, is_other_version);
             return Ok(Node { is_down, ..silent(name, zone, cause) });
         };
-        let (name, zone, state) = (name.clone(), zone.to_owned(), report.report.state.into());
+        let (name, zone, state) = (name.clone(), zone.to_owned(), report.state.into());
         Ok(Node { name, zone, state, cause: None, report: Some(report), is_down })
     }
 
@@ -114,27 +114,26 @@ impl Watch {
         &self,
         values: &[String],
         is_current: impl Fn(&Report) -> bool,
-    ) -> Result<(Option<CodedReport>, IgnoredReports)> {
+    ) -> Result<(Option<Report>, IgnoredReports)> {
         let values = &values[..values.len().min(MOST_REPORTS)];
         let mut all: Vec<_> = values.iter().filter_map(|value| reports::parse(value)).collect();
         let mut ignored =
             IgnoredReports { unreadable: all.len() < values.len(), ..IgnoredReports::default() };
-        all.sort_by_key(|it| it.report.started_at_ms);
+        all.sort_by_key(|report| report.started_at_ms);
         // Another bundle's report can show that the VM has rebooted since.
-        let last_boot =
-            all.iter().map(|it| &it.report).rfind(|it| is_current(it)).map(|it| it.boot_id.clone());
+        let last_boot = all.iter().rfind(|it| is_current(it)).map(|it| it.boot_id.clone());
         let mut latest = BTreeMap::new();
-        for CodedReport { report, error_code } in all {
+        for report in all {
             if !is_current(&report) || Some(&report.boot_id) != last_boot.as_ref() {
                 ignored.earlier_boot = true;
             } else if self.expected.accepts(&report)? {
-                latest.insert(report.digest, CodedReport { report, error_code });
+                latest.insert(report.digest, report);
             } else {
                 ignored.other_bundles.push(report);
             }
         }
         // A VM can run several roles of one name, and the worst of them counts.
-        Ok((latest.into_values().min_by_key(|it| NodeState::from(it.report.state)), ignored))
+        Ok((latest.into_values().min_by_key(|report| NodeState::from(report.state)), ignored))
     }
 }
 

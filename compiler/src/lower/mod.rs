@@ -33,10 +33,9 @@ pub fn steps_and_verdicts(spec: &Spec, packer: &mut Packer) -> Result<(Vec<Step>
         let compiled =
             verdicts.iter_mut().find(|it| it.compiled && it.runner == runner.destination);
         let is_compiled = compiled.map(|verdict| steps.append(&mut verdict.steps)).is_some();
-        let action = runner::action(runner, is_compiled, &steps, packer)
+        let step = runner::step(runner, is_compiled, &steps, packer)
             .with_context(|| format!("runner {:?}", runner.destination.as_str()))?;
-        let id = runner::step_id(&runner.destination);
-        steps.push(Step { policy: runner.policy.clone(), ..Step::new(id, action) });
+        steps.push(step);
     }
     steps.extend(options::closing_steps(spec)?);
     Ok((steps, verdicts))

@@ -1,11 +1,10 @@
-//! From one of the author's runners to its action.
+//! From one of the author's runners to its step.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 use bootpack_bundle::{
-    Absent, Action, Content, Destination, File, Interpreter, Playbook, Script, ScriptAs, Step,
-    Watching,
+    Absent, Action, Content, Destination, Digest, File, Interpreter, Script, Step,
 };
 
 use super::packer::Packer;
@@ -16,31 +15,30 @@ pub fn step_id(destination: &Destination) -> String {
 }
 
 /// `earlier` holds the bundle's steps so far. For a compiled playbook, they end with its tasks.
-pub fn action(
+pub fn step(
     runner: &Runner,
     is_compiled: bool,
     earlier: &[Step],
     packer: &mut Packer,
-) -> Result<Action> {
-    let work = match work(runner, packer)? {
-        Action::Script(script) if is_compiled => Action::Playbook(Playbook { script }),
-        work => work,
-    };
-    Ok(watching(packer.with_origins(work), runner, earlier))
+) -> Result<Step> {
+    let action = action(runner, packer)?;
+    Ok(Step {
+        policy: runner.policy.clone(),
+        watched: watched(runner, earlier),
+        origins: packer.take_origins(),
+        is_compiled,
+        ..Step::new(step_id(&runner.destination), action)
+    })
 }
 
 /// A runner that is watched, and is not in this role's bundle, does not count.
-fn watching(action: Action, runner: &Runner, earlier: &[Step]) -> Action {
+fn watched(runner: &Runner, earlier: &[Step]) -> BTreeMap<String, Digest> {
     let ids = runner.watch.iter().map(step_id);
     let steps = ids.filter_map(|id| earlier.iter().rfind(|step| step.id == id));
-    let watched: BTreeMap<_, _> = steps.map(|step| (step.id.clone(), step.fingerprint())).collect();
-    if watched.is_empty() {
-        return action;
-    }
-    Action::Watching(Watching { watched, action: Box::new(action) })
+    steps.map(|step| (step.id.clone(), step.fingerprint())).collect()
 }
 
-fn work(runner: &Runner, packer: &mut Packer) -> Result<Action> {
+fn action(runner: &Runner, packer: &mut Packer) -> Result<Action> {
     let (destination, attributes) = (runner.destination.clone(), runner.attributes.clone());
     let content = match &runner.body {
         Body::Inline(bytes) => packer.bytes(bytes.clone()),
@@ -59,10 +57,13 @@ fn work(runner: &Runner, packer: &mut Packer) -> Result<Action> {
         RunnerKind::Shell => Interpreter::Shell,
         RunnerKind::AnsibleLocal => Interpreter::Ansible,
     };
-    let (args, env, secrets) = (runner.args.clone(), runner.env.clone(), runner.secrets.clone());
-    let script = Script { interpreter, args, env, secrets, file };
-    Ok(match (runner.user.clone(), runner.cwd.clone()) {
-        (None, None) => Action::Script(script),
-        (user, cwd) => Action::ScriptAs(ScriptAs { user, cwd, script }),
-    })
+    Ok(Action::Script(Script {
+        interpreter,
+        args: runner.args.clone(),
+        env: runner.env.clone(),
+        secrets: runner.secrets.clone(),
+        user: runner.user.clone(),
+        cwd: runner.cwd.clone(),
+        file,
+    }))
 }

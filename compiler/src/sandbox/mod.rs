@@ -9,7 +9,7 @@ mod linux;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use bootpack_bundle::report::{CodedReport, State};
+use bootpack_bundle::report::{Report, State};
 #[cfg(target_os = "linux")]
 pub use linux::{StageArgs, boot, run_stage};
 use serde::{Deserialize, Serialize};
@@ -52,7 +52,7 @@ pub struct Boot {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {
     pub state: State,
-    pub runs: Vec<CodedReport>,
+    pub runs: Vec<Report>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

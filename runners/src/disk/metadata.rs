@@ -64,13 +64,6 @@ impl Metadata {
             && self.group.is_none_or(|id| id == status.gid())
     }
 
-    /// Whether this is a plain file as root would make it with [`Self::apply_to_new`].
-    pub fn matches_new(&self, status: &fs::Metadata) -> bool {
-        let (owner, group) = (self.owner.or(Some(0)), self.group.or(Some(0)));
-        let new = Self { owner, group, ..self.with_mode(self.mode.unwrap_or(self.default_mode)) };
-        status.is_file() && status.nlink() == 1 && new.matches(status)
-    }
-
     pub fn apply_to_new(&self, file: &File) -> io::Result<Change> {
         self.with_mode(self.mode.unwrap_or(self.default_mode)).apply(file)
     }

@@ -1,11 +1,14 @@
 //! Changing files as root: atomically, durably, and without following other users' links.
 
 pub mod accounts;
+pub(crate) mod change;
 mod compare;
 mod draft;
 mod folder;
 mod look;
+pub(crate) mod marked_block;
 mod metadata;
+pub mod mounts;
 mod place;
 mod read;
 mod remove;
@@ -28,7 +31,6 @@ pub use look::{Found, Held, look};
 pub(crate) use metadata::Metadata;
 pub(crate) use place::{Batch, Source, file_difference, has_link, place_link};
 pub use read::{Opened, entries, is_at, read_if_present, read_text};
-pub(crate) use remove::empty as empty_folder;
 pub use remove::remove_tree;
 pub(crate) use staging::Staging;
 

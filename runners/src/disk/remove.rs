@@ -40,7 +40,7 @@ fn remove(parent: BorrowedFd, name: &OsStr) -> nix::Result<()> {
 }
 
 /// Removes as much as it can of what an open folder holds.
-pub fn empty(folder: impl Into<OwnedFd>) -> nix::Result<()> {
+pub(super) fn empty(folder: impl Into<OwnedFd>) -> nix::Result<()> {
     let mut folder = Dir::from_fd(folder.into())?;
     let names =
         folder.iter().map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned()));

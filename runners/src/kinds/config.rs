@@ -10,12 +10,13 @@ use anyhow::{Context, Result};
 use bootpack_bundle::{Arg, Attributes, Config, Digest, Mode, Scope, Script};
 
 use super::{Applied, Check, StepKind, Undone, script};
+use crate::StepContext;
 use crate::codes::CONFIG_REFUSED;
+use crate::disk::marked_block::{self, Block};
 use crate::disk::{self, Metadata, Source};
 use crate::ledger::{FileEntry, Ledger, Original};
-use crate::marked_block::{self, Block};
-use crate::pending::{Pending, Task};
-use crate::{StepContext, systemd};
+use crate::step::pending::{Pending, Task};
+use crate::system::systemd;
 
 impl StepKind for Config {
     /// These identify the ledger's entry, which says how the file was before.

@@ -4,8 +4,9 @@ use anyhow::Result;
 use bootpack_bundle::{Arg, Ensure, ensure_with};
 
 use super::{Applied, Check, StepKind, Undone, script, tree};
+use crate::StepContext;
 use crate::codes::GOAL_NOT_REACHED;
-use crate::{StepContext, probe};
+use crate::system::probe;
 
 impl StepKind for Ensure {
     type UndoRecord = ();

@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Attributes, Content, Destination, File, Mode};
-use nix::fcntl::OFlag;
+use bootpack_bundle::{Content, Destination, File, Mode};
 
 use super::{Applied, Check, StepKind, Undone};
 use crate::codes::FILE_NOT_WRITTEN;
 use crate::disk::{self, Metadata, Source};
 use crate::originals::{self, Edit, Held};
-use crate::{Change, StepContext, Workspace};
+use crate::{Change, StepContext};
 
 const SECRET_MODE: Mode = Mode::new(0o600);
 
@@ -83,15 +82,11 @@ pub(super) fn write(
         };
         return Ok((name.into(), with_source(step, &file.content, write)?));
     }
-    let may_be_there = step.workspace.has_placed(name);
     let path = match file.content {
         Content::Secret(_) => step.workspace.secret_path(name)?,
         Content::Text(_) | Content::Blob(_) => step.workspace.path(name)?,
     };
     with_source(step, &file.content, |source| {
-        if may_be_there && is_intact(&path, source, &metadata) {
-            return Ok(());
-        }
         write_temporary(&path, source, &metadata)
             .with_code(FILE_NOT_WRITTEN, || format!("cannot write {}", path.display()))
     })?;
@@ -117,27 +112,6 @@ pub(super) fn with_source<T>(
         Content::Blob(blob) => act(Source::Blob(blob, &|file| step.downloads.blob(blob, file))),
         Content::Secret(version) => act(Source::Bytes(&step.downloads.secret(version)?)),
     }
-}
-
-/// Writes a script before its turn, at which [`write`] only has to check it. A failure shows then.
-pub(super) fn write_ahead(file: &File, workspace: &Workspace, mode: Mode) {
-    let name = file.destination.as_str();
-    if let Content::Text(text) = &file.content
-        && file.destination.is_temporary()
-        && file.attributes == Attributes::default()
-        && !workspace.has_placed(name)
-        && let (Ok(path), Ok(metadata)) = (workspace.path(name), metadata(file, mode))
-        && !path.exists()
-    {
-        let _ = write_temporary(&path, Source::Bytes(text.as_bytes()), &metadata);
-    }
-}
-
-fn is_intact(path: &Path, source: Source, metadata: &Metadata) -> bool {
-    let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK;
-    fs::File::options().read(true).custom_flags(flags.bits()).open(path).is_ok_and(|file| {
-        file.metadata().is_ok_and(|status| metadata.matches_new(&status)) && source.is_in(&file)
-    })
 }
 
 /// The temporary folder goes away with the run, so nothing in it needs a sync or a rename.

@@ -1,4 +1,4 @@
-//! The step that mounts the local SSDs as one filesystem. [`crate::local_ssd`] does the work.
+//! The step that mounts the local SSDs as one filesystem. [`crate::system::local_ssd`] does the work.
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
@@ -7,7 +7,7 @@ use bootpack_bundle::{BundleStage, Destination, LocalSsd};
 use super::{Applied, Check, StepKind, Undone};
 use crate::StepContext;
 use crate::codes::LOCAL_SSD_FAILED;
-use crate::local_ssd::{self, Goal};
+use crate::system::local_ssd::{self, Goal};
 
 const IN_IMAGE_BUILD: &str = "an image build leaves disks alone";
 

@@ -5,11 +5,9 @@ use anyhow::Result;
 use bootpack_bundle::Action;
 use serde::{Deserialize, Serialize};
 
-pub use self::script::write_ahead;
-pub use self::task::apply_task;
-use crate::context::StepContext;
-pub use crate::step_kind::{Applied, Check, StepKind};
-pub use crate::undone::Undone;
+use crate::step::context::StepContext;
+pub use crate::step::step_kind::{Applied, Check, StepKind};
+pub use crate::step::undone::Undone;
 
 /// Declares each kind's module, and leads from each variant of [`Action`] to its [`StepKind`].
 macro_rules! declare_kinds {
@@ -49,14 +47,14 @@ macro_rules! declare_kinds {
     };
 }
 
-bootpack_bundle::with_step_kinds!(declare_kinds);
+declare_kinds! {
+    File in file, Tree in tree, Script in script, Packages in packages, Config in config, Units in units,
+    Ensure in ensure, LocalSsd in local_ssd, PackedTree in packed_tree, Absent in absent, Task in task,
+}
 
 impl UndoRecord {
     pub fn is_of_script(&self) -> bool {
-        match self {
-            Self::Watching(inner) | Self::Pinned(inner) => inner.is_of_script(),
-            other => matches!(other, Self::Script(_) | Self::ScriptAs(_)),
-        }
+        matches!(self, Self::Script(_))
     }
 }
 

@@ -8,10 +8,11 @@ use bootpack_bundle::{BundleStage, Digest, PackageSet, Packages, bail_with};
 
 use super::{Applied, Check, StepKind, Undone};
 use crate::codes::{PACKAGES_FAILED, PACKAGES_UNSUITABLE};
-use crate::packages::{self, Presence, sources};
-use crate::pending::{Pending, Task};
-use crate::systemd::{self, Start};
-use crate::{Machine, StepContext, disk, probe};
+use crate::step::pending::{Pending, Task};
+use crate::system::packages::{self, Presence, sources};
+use crate::system::probe;
+use crate::system::systemd::{self, Start};
+use crate::{Machine, StepContext, disk};
 
 impl StepKind for Packages {
     type UndoRecord = ();

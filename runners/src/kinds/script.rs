@@ -13,9 +13,9 @@ use nix::unistd::{AccessFlags, access};
 
 use super::{Applied, Check, StepKind, Undone, file};
 use crate::codes::{NO_HOST_MATCHED, SCRIPT_FAILED, SECRET_UNAVAILABLE};
-use crate::program::UTF8_LOCALE;
-use crate::run_as::RunAs;
-use crate::{Finished, Program, StepContext, Workspace, disk};
+use crate::process::program::UTF8_LOCALE;
+use crate::system::run_as::RunAs;
+use crate::{Finished, Program, StepContext, disk};
 
 const SCRIPT_MODE: Mode = Mode::new(0o744);
 const OTHER_USERS_SCRIPT_MODE: Mode = Mode::new(0o755);
@@ -50,13 +50,6 @@ pub(super) fn write(script: &Script, step: &StepContext) -> Result<PathBuf> {
     write_with_mode(script, step, SCRIPT_MODE)
 }
 
-/// Writes the script of the next step, if it is in the manifest and has a bare name.
-pub fn write_ahead(script: &Script, workspace: &Workspace) {
-    if script.interpreter == Interpreter::Shell {
-        file::write_ahead(&script.file, workspace, SCRIPT_MODE);
-    }
-}
-
 fn write_with_mode(script: &Script, step: &StepContext, shell_mode: Mode) -> Result<PathBuf> {
     let mode = match script.interpreter {
         Interpreter::Shell => shell_mode,
@@ -66,10 +59,7 @@ fn write_with_mode(script: &Script, step: &StepContext, shell_mode: Mode) -> Res
 }
 
 pub(super) fn run(script: &Script, step: &StepContext) -> Result<()> {
-    run_as(script, &RunAs::default(), step)
-}
-
-pub(super) fn run_as(script: &Script, run_as: &RunAs, step: &StepContext) -> Result<()> {
+    let run_as = RunAs::find(script.user.as_deref(), script.cwd.as_deref())?;
     let mode = if run_as.changes_user() { OTHER_USERS_SCRIPT_MODE } else { SCRIPT_MODE };
     let path = write_with_mode(script, step, mode)?;
     if run_as.changes_user() && script.file.destination.is_temporary() {
@@ -111,7 +101,7 @@ pub(super) fn run_as(script: &Script, run_as: &RunAs, step: &StepContext) -> Res
         program.env.insert(name.into(), OsString::from_vec(value));
     }
     if is_runner {
-        crate::packages::refresh::before_program(step, text)?;
+        crate::system::packages::refresh::before_program(step, text)?;
     }
     let finished = step.supervisor.run(&run_as.wrap(program))?;
     let finished = finished.require_success(who).map_err(|error| SCRIPT_FAILED.error(error))?;

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Error, Result};
+use bootpack_bundle::Task;
 use bootpack_bundle::errors::ErrorCode;
-use bootpack_bundle::{Step, Task};
+use bootpack_bundle::task::{Operation, System};
 
 use super::{Applied, Check, StepKind, Undone};
 use crate::tasks::handlers::Owed;
-use crate::tasks::{Upcoming, node_facts, only_on, operation};
-use crate::{Finished, Program, StepContext, Supervisor, codes};
+use crate::tasks::{node_facts, operation};
+use crate::{Finished, Machine, Program, StepContext, Supervisor, codes};
 
 /// These are faults of the bundle or of bootpack, which `ignore_errors` does not cover.
 const NEVER_IGNORED: [&ErrorCode; 5] = [
@@ -47,7 +48,16 @@ impl StepKind for Task {
     }
 
     fn apply(&self, step: &StepContext) -> Result<Applied> {
-        apply_task(self, &[], step)
+        if let Some(reason) = reason_to_skip(self, step) {
+            return Ok(Applied::Skipped(reason.to_owned()));
+        }
+        let task = node_facts::fill_in(self, step.machine)?;
+        let supervisor = WithEnvironment(step.supervisor, &task.environment);
+        let applied = carry_out(&task, &StepContext { supervisor: &supervisor, ..*step })?;
+        if let Some(handler) = &self.handler {
+            Owed::of(self, step).clear(handler)?;
+        }
+        Ok(applied)
     }
 
     fn undo_records(&self) -> Vec<Self::UndoRecord> {
@@ -59,24 +69,8 @@ impl StepKind for Task {
     }
 }
 
-/// `later_steps` are the tasks that run next unless this one fails. Their packages may be installed
-/// in the same transaction as its own.
-pub fn apply_task(task: &Task, later_steps: &[&Step], step: &StepContext) -> Result<Applied> {
-    if let Some(reason) = reason_to_skip(task, step) {
-        return Ok(Applied::Skipped(reason.to_owned()));
-    }
-    let filled_in = node_facts::fill_in(task, step.machine)?;
-    let supervisor = WithEnvironment(step.supervisor, &filled_in.environment);
-    let applied =
-        carry_out(&filled_in, later_steps, &StepContext { supervisor: &supervisor, ..*step })?;
-    if let Some(handler) = &task.handler {
-        Owed::of(task, step).clear(handler)?;
-    }
-    Ok(applied)
-}
-
 fn reason_to_skip(task: &Task, step: &StepContext) -> Option<&'static str> {
-    if !only_on::is_for(task, step.machine) {
+    if !task.only_on.is_empty() && !task.only_on.iter().any(|it| is(step.machine, it)) {
         Some("not for this operating system or architecture")
     } else if task.handler.as_ref().is_some_and(|name| !Owed::of(task, step).has(name)) {
         Some("no task has notified this handler")
@@ -85,18 +79,22 @@ fn reason_to_skip(task: &Task, step: &StepContext) -> Option<&'static str> {
     }
 }
 
+fn is(machine: &Machine, system: &System) -> bool {
+    system.base.as_ref().is_none_or(|base| base.matches(machine.os_id(), machine.os_version()))
+        && system.arch.is_none_or(|arch| arch == machine.arch)
+}
+
 /// The handlers are noted before the first change, so that a crash after it cannot lose them. They
 /// are taken back if nothing comes of it.
-fn carry_out(task: &Task, later_steps: &[&Step], step: &StepContext) -> Result<Applied> {
+fn carry_out(task: &Task, step: &StepContext) -> Result<Applied> {
     let owed = Owed::of(task, step);
     let notifies = task.changed_when != Some(false);
     let new_debts: Vec<_> = task.notify.iter().filter(|it| notifies && !owed.has(it)).collect();
     let note_debts = || new_debts.iter().try_for_each(|handler| owed.add(handler));
 
     let (mut outcomes, mut failure) = (Vec::new(), None);
-    for item in 0..task.operations.len() {
-        let later_steps = if failure.is_some() { &[] } else { later_steps };
-        match converge(Upcoming { task, item, later_steps }, step, note_debts) {
+    for operation in &task.operations {
+        match converge(operation, task, step, note_debts) {
             Ok(applied) => outcomes.push(applied),
             Err(error) if must_stop(&error, step) => return Err(error),
             Err(error) if failure.is_some() => step.supervisor.log(&format!("{error:#}")),
@@ -125,16 +123,16 @@ fn carry_out(task: &Task, later_steps: &[&Step], step: &StepContext) -> Result<A
 }
 
 fn converge(
-    upcoming: Upcoming,
+    operation: &Operation,
+    task: &Task,
     step: &StepContext,
     before_a_change: impl Fn() -> Result<()>,
 ) -> Result<Applied> {
-    let (task, operation) = (upcoming.task, upcoming.operation());
     // Each operation looks before it acts, so only a task with handlers to note has to look first.
     if !task.notify.is_empty() && operation::check(operation, task, step)? != Check::InPlace {
         before_a_change()?;
     }
-    operation::apply(upcoming, step)
+    operation::apply(operation, task, step)
 }
 
 /// A loop has changed something if one item has, and is skipped if all items are.

@@ -5,8 +5,8 @@ use bootpack_bundle::Units;
 
 use super::{Applied, Check, StepKind, Undone};
 use crate::ledger::Ledger;
-use crate::pending::{Pending, Task};
-use crate::systemd::{self, Start};
+use crate::step::pending::{Pending, Task};
+use crate::system::systemd::{self, Start};
 use crate::{Change, StepContext};
 
 impl StepKind for Units {

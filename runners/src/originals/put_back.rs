@@ -9,9 +9,10 @@ use anyhow::{Context, Result};
 use bootpack_bundle::Digest;
 
 use crate::disk::{self, Found, Held};
-use crate::pending::{Pending, Task};
 use crate::replaced::{Entry, Verdict};
-use crate::{StepContext, Undone, systemd};
+use crate::step::pending::{Pending, Task};
+use crate::system::systemd;
+use crate::{StepContext, Undone};
 
 /// The kernel stamps files from a clock that moves in steps of this size at most.
 const FILE_TIME_LAG: Duration = Duration::from_millis(10);

@@ -15,7 +15,7 @@ pub(crate) use times::set_times;
 
 use crate::StepContext;
 use crate::codes::NOT_SIGNED_BYTES;
-use crate::step_kind::Applied;
+use crate::step::step_kind::Applied;
 
 /// Applies a packed tree whose index the caller has read, and may have given other modes.
 pub(crate) trait MergeIndex {

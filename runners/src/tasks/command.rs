@@ -12,9 +12,9 @@ use regex_lite::{Captures, Regex};
 
 use crate::disk::accounts;
 use crate::kinds::{Applied, Check};
-use crate::packages::refresh;
-use crate::program::UTF8_LOCALE;
-use crate::run_as::RunAs;
+use crate::process::program::UTF8_LOCALE;
+use crate::system::packages::refresh;
+use crate::system::run_as::RunAs;
 use crate::{Program, StepContext};
 
 pub fn check(command: &Command, task: &Task, step: &StepContext) -> Result<Check> {

@@ -8,8 +8,7 @@ pub mod command;
 mod files;
 pub mod handlers;
 pub mod node_facts;
-pub mod only_on;
 pub mod operation;
 mod system;
 
-pub use system::{Upcoming, keep_notes};
+pub use system::keep_notes;

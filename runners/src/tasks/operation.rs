@@ -5,7 +5,7 @@ use bootpack_bundle::Task;
 use bootpack_bundle::task::{FileOperation, NodeFact, Operation, SystemOperation};
 use serde::{Deserialize, Serialize};
 
-use super::{Upcoming, command, system};
+use super::command;
 use crate::StepContext;
 use crate::codes::TASK_FAILED;
 use crate::kinds::{Applied, Check, StepKind, Undone};
@@ -30,11 +30,11 @@ pub fn check(operation: &Operation, task: &Task, step: &StepContext) -> Result<C
     }
 }
 
-pub fn apply(upcoming: Upcoming, step: &StepContext) -> Result<Applied> {
-    match upcoming.operation() {
+pub fn apply(operation: &Operation, task: &Task, step: &StepContext) -> Result<Applied> {
+    match operation {
         Operation::Files(it) => it.apply(step),
-        Operation::System(it) => system::apply(it, Some(upcoming), step),
-        Operation::Command(it) => command::apply(it, upcoming.task, step),
+        Operation::System(it) => it.apply(step),
+        Operation::Command(it) => command::apply(it, task, step),
         Operation::Print(message) => {
             message.lines().for_each(|line| step.supervisor.log(line));
             Ok(Applied::Unchanged)

@@ -68,7 +68,10 @@ fn frozen_bundles_verify_and_their_steps_keep_their_fingerprints() {
         let fingerprint =
             |step: &Value| (step["id"].as_str().unwrap().to_owned(), step["fingerprint"].clone());
         let fingerprints = Value::from_iter(steps.as_array().unwrap().iter().map(fingerprint));
-        assert_eq!(fingerprints, read(&path("fingerprints.json")).parse::<Value>().unwrap());
+        let mut golden: Value = read(&path("fingerprints.json")).parse().unwrap();
+        // Format 2 had a step for this setting.
+        golden.as_object_mut().unwrap().remove("prune_removed.undo");
+        assert_eq!(fingerprints, golden);
     }
 }
 

@@ -25,43 +25,6 @@ fn another_user_can_work_in_the_temporary_folder_and_what_is_left_there_is_named
 }
 
 #[test]
-fn what_happens_to_a_script_before_its_turn_does_not_change_what_runs() {
-    let site = Site::new();
-    // The name is not spelt out, which would make the script start in the temporary folder.
-    let find = "next=${0%/*}/$(echo ed-b | rev); until [[ -x $next ]]; do sleep 0.01; done";
-    let report = "echo signed $(stat -c '%F %a %u %h' $0)";
-    for spoil in [
-        "sed 's/signed/forged/' $next >/run/x; cat /run/x >$next",
-        "chmod 666 $next",
-        "chown nobody $next",
-        "ln $next /var/lib/other-name",
-        "mv $next /run/x; ln -s /run/x $next",
-        "rm $next; mkfifo $next",
-        "rm -r ${0%/*}",
-    ] {
-        let first = with(shell("a", &format!("{find}; {spoil}")), json!({"timeout": "60s"}));
-        let boot = site.boot(&[first, shell("b-de", report)]);
-        boot.success().says("signed regular file 744 0 1\n").never_says("warning");
-    }
-}
-
-#[test]
-fn a_script_that_starts_in_the_temporary_folder_finds_no_later_one_there() {
-    let site = Site::new();
-    let runners = [data("note", ""), shell("a.sh", "sleep 0.2; echo *"), shell("b.sh", "true")];
-    site.boot(&runners).success().says("\na.sh note\n");
-}
-
-#[test]
-fn programs_get_the_shell_of_the_caller_or_else_of_root() {
-    let mut site = Site::new();
-    site.machine.sh("sed -i '/^root:/s|[^:]*$|/bin/dash|' /etc/passwd").success();
-    site.boot(&[shell("a.sh", "printenv SHELL")]).success().says("\n/bin/dash\n");
-    site.machine.set_env("SHELL", "/bin/own");
-    site.boot(&[shell("a.sh", "printenv SHELL")]).success().says("\n/bin/own\n");
-}
-
-#[test]
 fn a_script_that_has_changed_user_can_write_to_dev_stdout() {
     let site = Site::new();
     let script = "su nobody -s /bin/sh -c 'echo out >/dev/stdout && echo error >/dev/stderr'";

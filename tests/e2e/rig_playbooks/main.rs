@@ -6,4 +6,3 @@ mod differential;
 mod node;
 mod pair;
 mod settled;
-mod transactions;

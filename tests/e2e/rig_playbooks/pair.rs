@@ -20,8 +20,6 @@ pub struct Agreed {
     pub succeeded: bool,
     pub results: Vec<String>,
     pub snapshot: String,
-    /// What the compiled run printed.
-    pub output: String,
 }
 
 /// `files PATH...` prints the type, mode, owners, link target and text of all below the paths.
@@ -35,8 +33,6 @@ impl Pair {
         let site = Site::start()?;
         let (mut with_ansible, mut compiled) = (site.guest(system)?, site.guest(system)?);
         ansible::guest::install_ansible(&with_ansible)?;
-        // apt's cache misses a change by dpkg that keeps the size and the second of its status file.
-        with_ansible.write("/etc/apt/apt.conf.d/no-cache", "Dir::Cache::pkgcache \"\";\n");
         with_ansible.boot();
         compiled.boot();
         with_ansible.sh(&ansible::recording_setup());
@@ -48,10 +44,6 @@ impl Pair {
         let script = script.replace("URL", ansible::guest::URL);
         self.with_ansible.sh(&script);
         self.compiled.sh(&script);
-    }
-
-    pub fn on_compiled(&mut self, script: &str) -> String {
-        self.compiled.sh(script)
     }
 
     /// Compares a first run and a second, which must both succeed. So that two failures for some
@@ -91,6 +83,6 @@ impl Pair {
         if ours.code != Some(0) {
             println!("both failed: {theirs}");
         }
-        Agreed { succeeded: ours.code == Some(0), results, snapshot, output: ours.to_string() }
+        Agreed { succeeded: ours.code == Some(0), results, snapshot }
     }
 }

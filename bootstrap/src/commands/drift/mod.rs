@@ -91,7 +91,7 @@ fn repair(mut live: LiveBundle, ids: BTreeSet<String>, repaired: &mut Vec<String
     let plan = live.plan()?;
     live.run(&plan, &mut |Summary { report, .. }| {
         let has_changed = |step: &StepReport| step.outcome == Outcome::Succeeded;
-        repaired.extend(report.report.steps.into_iter().filter(has_changed).map(|step| step.id));
+        repaired.extend(report.steps.into_iter().filter(has_changed).map(|step| step.id));
     })
 }
 

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use bootpack_bundle::{Action, Step};
 use bootpack_runners::kinds::{self, Check};
-use bootpack_runners::{StepContext, Workspace, local_ssd};
+use bootpack_runners::system::local_ssd;
+use bootpack_runners::{StepContext, Workspace};
 use serde::Serialize;
 
 use crate::deadline::Deadline;
@@ -104,7 +105,7 @@ fn lacks_local_ssds(step: &Step, context: &StepContext) -> bool {
 
 /// A tree's action without the entries that later steps replace.
 fn without<'a>(step: &'a Step, paths: &WrittenLater) -> Cow<'a, Action> {
-    let Action::Tree(tree) = step.action.work() else { return Cow::Borrowed(&step.action) };
+    let Action::Tree(tree) = &step.action else { return Cow::Borrowed(&step.action) };
     let (mut tree, top) = (tree.clone(), Path::new(tree.destination.as_str()));
     tree.entries.retain(|entry| !paths.contains_key(&top.join(&entry.path)));
     Cow::Owned(Action::Tree(tree))
@@ -116,7 +117,7 @@ fn is_overwritten(step: &Step, written_later: &WrittenLater) -> bool {
     let is_as_wanted = |path: &Path| written_later.get(path) == Some(&true);
     let is_removed = |path: &Path| is_as_wanted(path) && path.symlink_metadata().is_err();
     let is_edited = || step.action.contents().iter().any(|(path, _)| is_as_wanted(Path::new(path)));
-    !matches!(step.action.work(), Action::Tree(_))
+    !matches!(&step.action, Action::Tree(_))
         && (is_edited()
             || planner::written_paths(step).iter().any(|it| it.ancestors().any(is_removed)))
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use bootpack_bundle::report::{self, CodedReport};
+use bootpack_bundle::report;
 use bootpack_bundle::{Digest, Verified};
 use bootpack_runners::Undone;
 use serde::Serialize;
@@ -114,7 +114,8 @@ impl Outcome {
     }
 
     pub fn fill(&mut self, summary: Summary, planned: &Decisions) {
-        let CodedReport { report, error_code: code } = summary.report;
+        let report = summary.report;
+        let code = report.error_code;
         self.state = match report.state {
             report::State::Succeeded => State::Updated,
             report::State::Rebooting => State::Rebooting,

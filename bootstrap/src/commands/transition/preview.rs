@@ -84,7 +84,7 @@ fn diffs(
     earlier: &HashMap<String, &Content>,
     context: &StepContext,
 ) -> Result<String> {
-    let is_part = matches!(step.action.work(), Action::Config(it) if it.scope != Scope::File);
+    let is_part = matches!(&step.action, Action::Config(it) if it.scope != Scope::File);
     let mut text = String::new();
     for (path, content) in step.action.contents() {
         let before = earlier.get(&path).copied();

@@ -10,7 +10,6 @@ use bootpack_bundle::{BundleStage, Step, Task};
 use bootpack_runners::kinds::{self, Check};
 
 use super::attempts::Attempts;
-use super::following::Following;
 use super::reboot::{PendingReboot, Reboot, RebootRequest};
 use super::relocation::HeldFiles;
 use super::services::Services;
@@ -81,8 +80,7 @@ impl<'a> Steps<'a> {
                     let playbook =
                         task.and_then(|_| steps[at..].iter().find(|it| it.step.id == runner));
                     let watchers = planned.watchers.iter().map(|&at| steps[at].step.id.as_str());
-                    let following = Following::of(planned, &steps[at + 1..]);
-                    self.run(planned, playbook, &following, &Vec::from_iter(watchers), &heading)
+                    self.run(planned, playbook, &watchers.collect::<Vec<_>>(), &heading)
                 }
             };
             if matches!(decision, Decision::Run(_)) && RebootRequest::under_way().is_some() {

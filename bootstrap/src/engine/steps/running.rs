@@ -2,13 +2,12 @@
 
 use anyhow::Result;
 use bootpack_bundle::report::{Outcome, StepReport};
-use bootpack_bundle::{Action, Content, OnFailure, Step, Task, ensure_with};
+use bootpack_bundle::{Action, OnFailure, Step, Task, ensure_with};
 use bootpack_runners::codes::{FILE_NOT_WRITTEN, INTERRUPTED, REBOOT_LOOP, VM_BUG};
 use bootpack_runners::kinds::Applied;
 
 use super::{Steps, with_line};
 use crate::applied::Update;
-use crate::engine::following::Following;
 use crate::engine::progress::{self, Success};
 use crate::engine::reboot::RebootRequest;
 use crate::engine::{install, lineage};
@@ -27,20 +26,14 @@ impl<'a> Steps<'a> {
         &mut self,
         planned: &PlannedStep<'a>,
         playbook: Option<&PlannedStep<'a>>,
-        following: &Following,
         watchers: &[&str],
         heading: &str,
     ) -> bool {
+        console::say(heading);
         let (step, start_ms) = (planned.step, self.recorder.elapsed_ms());
-        let mut output = if starts_at_once(step) {
-            console::say_soon(heading);
-            StepOutput::begin_with_program(&self.services.name, &step.id)
-        } else {
-            console::say(heading);
-            StepOutput::begin(&self.services.name, &step.id)
-        };
+        let mut output = StepOutput::begin(&self.services.name, &step.id);
         let result = (playbook.map_or(Ok(()), |playbook| self.begin_playbook(playbook)))
-            .and_then(|()| self.carry_out(planned, following, watchers, start_ms, &mut output))
+            .and_then(|()| self.carry_out(planned, watchers, start_ms, &mut output))
             .map_err(|error| Failure::of(&error, FILE_NOT_WRITTEN));
         let was_cut_off =
             || signals::stop_signal().is_some() || RebootRequest::under_way().is_some();
@@ -116,7 +109,6 @@ impl<'a> Steps<'a> {
     fn carry_out(
         &mut self,
         planned: &PlannedStep<'a>,
-        following: &Following,
         watchers: &[&str],
         start_ms: u64,
         output: &mut StepOutput,
@@ -130,15 +122,15 @@ impl<'a> Steps<'a> {
         );
         let purpose = self.services.purpose;
         progress::record_start(planned, purpose, start_ms, self.applied, self.recorder)?;
-        let is_tree = matches!(step.action.work(), Action::Tree(_) | Action::PackedTree(_));
+        let is_tree = matches!(&step.action, Action::Tree(_) | Action::PackedTree(_));
         let runs_programs =
-            !is_tree && !matches!(step.action.work(), Action::File(_) | Action::Absent(_));
+            !is_tree && !matches!(&step.action, Action::File(_) | Action::Absent(_));
         if runs_programs {
             self.held.hold_state();
         }
         let mut on_difference = || progress::record_due(watchers.iter().copied(), self.applied);
         let result = panic::catch(|| {
-            self.attempts.make(step, following, output, !watchers.is_empty(), &mut on_difference)
+            self.attempts.make(step, output, !watchers.is_empty(), &mut on_difference)
         });
         if !step.is_runner() || is_tree || self.services.originals.prunes() {
             self.held.note_state_change();
@@ -168,12 +160,4 @@ impl<'a> Steps<'a> {
         self.recorder.tolerate(journals.and(self.held.restore()));
         install::install_command_if_missing();
     }
-}
-
-/// Whether the step is a script with nothing to fetch first, and no other disk to wait for.
-fn starts_at_once(step: &Step) -> bool {
-    let Action::Script(script) = &step.action else { return false };
-    matches!(script.file.content, Content::Text(_))
-        && script.file.destination.is_temporary()
-        && script.secrets.is_empty()
 }

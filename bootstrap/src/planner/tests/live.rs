@@ -22,9 +22,7 @@ fn tree(text: &str) -> Step {
 }
 
 fn watching(watched: &Step, watcher: Step) -> Step {
-    let watched = json!({&watched.id: watched.fingerprint()});
-    let action = json!({"watching": {"watched": watched, "action": watcher.action}});
-    Step { policy: watcher.policy, ..step(&watcher.id, action) }
+    Step { watched: [(watched.id.clone(), watched.fingerprint())].into(), ..watcher }
 }
 
 fn task(name: &str, handler: Option<&str>) -> Step {

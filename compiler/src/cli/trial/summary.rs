@@ -21,7 +21,7 @@ pub fn state(boot: &Boot) -> State {
 
 pub fn text(boot: &Boot, trial: &Trial) -> String {
     let mut text = String::new();
-    for run in boot.status.iter().flat_map(|status| &status.runs).map(|it| &it.report) {
+    for run in boot.status.iter().flat_map(|status| &status.runs) {
         let parent = run.parent.as_deref().map(|id| format!(", inside {}", printable(id)));
         let _ = writeln!(text, "\nSteps of {}{}", run.bundle, parent.unwrap_or_default());
         for step in &run.steps {
@@ -87,9 +87,8 @@ fn verdict(boot: &Boot, trial: &Trial) -> String {
 /// What the sandbox lacks, if the failure's own words point to that.
 pub fn sandbox_cause(boot: &Boot, trial: &Trial) -> Option<&'static str> {
     let runs = boot.status.iter().flat_map(|status| &status.runs);
-    let failed = runs.filter(|run| run.report.state == State::Failed);
-    let said = failed
-        .flat_map(|run| run.report.log_tail.iter().chain(&run.report.error).chain(&run.error_code));
+    let failed = runs.filter(|run| run.state == State::Failed);
+    let said = failed.flat_map(|run| run.log_tail.iter().chain(&run.error).chain(&run.error_code));
     let said = said.map(String::as_str).collect::<Vec<_>>().join("\n");
     let causes = [
         (

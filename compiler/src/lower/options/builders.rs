@@ -29,6 +29,8 @@ pub fn lines(path: &str, scope: Scope, text: impl Into<String>) -> Result<Config
 /// A script in the run's temporary folder.
 pub fn script(name: &str, text: &str) -> Result<Script> {
     Ok(Script {
+        user: None,
+        cwd: None,
         interpreter: Interpreter::Shell,
         args: Vec::new(),
         env: Default::default(),

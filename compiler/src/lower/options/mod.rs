@@ -14,7 +14,7 @@ mod ssh;
 mod vendor;
 
 use anyhow::{Context, Result};
-use bootpack_bundle::{Action, BundleStage, Prune, Step};
+use bootpack_bundle::{BundleStage, Step};
 pub use docker::WORLD_WRITABLE_DOCKER_STEP;
 pub use ssh::UNCHECKED_HOST_KEYS_STEP;
 
@@ -38,8 +38,7 @@ pub fn steps(spec: &Spec, needs_ansible: bool, packer: &mut Packer) -> Result<Ve
         ("enable_gpu_network_wait_online", gpu_network::steps(options)),
         ("the gcloud wrapper", gcloud::steps(options)),
     ];
-    let prune = || Step::new("prune_removed.undo", Action::Prune(Prune {}));
-    let mut steps = Vec::from_iter(options.prune_removed.then(prune));
+    let mut steps = Vec::new();
     for (setting, lowered) in lowered {
         steps.extend(lowered.context(setting)?);
     }

@@ -3,7 +3,7 @@
 use std::mem;
 
 use anyhow::Result;
-use bootpack_bundle::{Action, Blob, Content, Digest, Origin, Pinned};
+use bootpack_bundle::{Blob, Content, Digest, Origin};
 
 use super::Packer;
 use crate::lower::sources::PackedBlob;
@@ -23,14 +23,6 @@ impl Packer {
     /// Where the downloads since the last call came from.
     pub fn take_origins(&mut self) -> Vec<Origin> {
         mem::take(&mut self.origins)
-    }
-
-    /// Notes in the action where the downloads since the last call came from, if there were any.
-    pub fn with_origins(&mut self, action: Action) -> Action {
-        match self.take_origins() {
-            origins if origins.is_empty() => action,
-            origins => Action::Pinned(Pinned { origins, action: Box::new(action) }),
-        }
     }
 
     /// The bytes come too, if this machine has them. A size that is not known is given as 0.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use bootpack_bundle::task::System;
-use bootpack_bundle::{Action, Condition, Pinned, Policy, Step, Task};
+use bootpack_bundle::{Action, Condition, Policy, Step, Task};
 
 use super::facts;
 use super::plays::{Placed, Position};
@@ -41,11 +41,8 @@ pub fn merge(systems: Vec<(System, Vec<Placed>)>, runner: &Policy) -> Vec<Step> 
             let id = unused(format!("{}#{name}{on}", task.playbook_step()), &mut ids);
             let only_on = if systems.len() == system_count { Vec::new() } else { systems };
             let when = condition(&only_on);
-            let mut action = Action::Task(Task { only_on, ..task });
-            if !origins.is_empty() {
-                action = Action::Pinned(Pinned { origins, action: Box::new(action) });
-            }
-            steps.push(Step { when, policy: policy.clone(), ..Step::new(id, action) });
+            let action = Action::Task(Task { only_on, ..task });
+            steps.push(Step { when, policy: policy.clone(), origins, ..Step::new(id, action) });
         }
     }
     steps

@@ -92,8 +92,8 @@ fn our_entry_yields_to_anothers_even_when_everything_is_installed() {
 
 #[test]
 fn a_repository_gets_the_vendors_file_names_unless_they_are_taken() {
-    let key = include_str!("../../packages/fixtures/first.asc");
-    let other_key = include_str!("../../packages/fixtures/second.asc");
+    let key = include_str!("../../system/packages/fixtures/first.asc");
+    let other_key = include_str!("../../system/packages/fixtures/second.asc");
     let (list, keyring) = ("/etc/apt/sources.list.d/tool.list", "/etc/apt/keyrings/tool.asc");
     let (own_list, own_keyring) =
         ("/etc/apt/sources.list.d/bootpack-tool.list", "/etc/apt/keyrings/bootpack-tool.asc");

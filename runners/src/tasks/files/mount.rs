@@ -9,7 +9,8 @@ use bootpack_bundle::task::files::{Mount, MountState, Safeguards};
 use super::access::Wanted;
 use super::pass::Pass;
 use super::{content, fstab, lines, links};
-use crate::{Program, disk, mounts};
+use crate::disk::mounts;
+use crate::{Program, disk};
 
 pub fn reach(mount: &Mount, pass: &Pass) -> Result<()> {
     let before = content::read(Path::new(&mount.fstab))?.unwrap_or_default();

@@ -3,14 +3,13 @@
 use anyhow::Result;
 use bootpack_bundle::task::system::{Apt, InputFile, PackageState};
 
-use super::apt_wanted::{Wanted, expand, has_option, targets};
+use super::apt_wanted::{Wanted, expand, has_option};
 use super::deb;
 use super::input_file::NOT_READ_YET;
-use super::shared_transaction::Upcoming;
 use crate::kinds::Check;
-use crate::packages::attempts::{FailedAttempt, retry};
-use crate::packages::dpkg::Status;
-use crate::packages::{Presence, apt, refresh};
+use crate::system::packages::attempts::{FailedAttempt, retry};
+use crate::system::packages::dpkg::Status;
+use crate::system::packages::{Presence, apt, refresh};
 use crate::{Change, Program, StepContext, disk};
 
 /// Says which packages were installed only because others need them.
@@ -38,7 +37,7 @@ pub fn check(task: &Apt, step: &StepContext) -> Result<Check> {
     })
 }
 
-pub fn apply(task: &Apt, upcoming: Option<Upcoming>, step: &StepContext) -> Result<Change> {
+pub fn apply(task: &Apt, step: &StepContext) -> Result<Change> {
     request_refresh(task, !task.refresh_may_fail, step)?;
     if let Some(command) = &task.command {
         let before = Status::read(step.machine)?;
@@ -50,7 +49,7 @@ pub fn apply(task: &Apt, upcoming: Option<Upcoming>, step: &StepContext) -> Resu
     match (&task.deb, task.state) {
         (Some(file), _) => install_deb(file, task, step),
         (None, PackageState::Absent) => remove(task, step),
-        (None, _) => install(task, upcoming, step),
+        (None, _) => install(task, step),
     }
 }
 
@@ -73,20 +72,19 @@ fn missing(task: &Apt, step: &StepContext) -> Result<Vec<String>> {
     Ok(missing)
 }
 
-fn install(task: &Apt, upcoming: Option<Upcoming>, step: &StepContext) -> Result<Change> {
+fn install(task: &Apt, step: &StepContext) -> Result<Change> {
     let mut change = Change::Unchanged;
     // A wildcard that fits nothing now may fit something in fresh lists.
     if wants_newest(task) || !missing(task, step).is_ok_and(|missing| missing.is_empty()) {
         change = with_lists(task, step, |is_repairing| {
-            if let Some(upcoming) = upcoming.filter(|_| !is_repairing) {
-                upcoming.share(task, step)?;
-            }
-            let status = Status::read(step.machine)?;
+            let (status, mut targets) = (Status::read(step.machine)?, Vec::new());
             let names = match wants_newest(task) {
                 true => expand(task, &status, step)?,
                 false => missing(task, step)?,
             };
-            let targets = targets(task, &names, &status, step)?;
+            for name in names {
+                targets.extend(Wanted::parse(&name).target(task, &status, step)?);
+            }
             let install = apt::changing("install").args(&task.options);
             let install = install.args(is_repairing.then_some("--fix-broken")).arg("--");
             Ok((!targets.is_empty()).then(|| install.args(targets)))

@@ -8,7 +8,7 @@ use bootpack_bundle::task::system::{AptKey, InputFile};
 use super::input_file::{Header, LocalFile, NOT_READ_YET};
 use super::note::Note;
 use crate::kinds::Check;
-use crate::packages::{apt, openpgp};
+use crate::system::packages::{apt, openpgp};
 use crate::{Change, Program, StepContext, disk};
 
 const MAIN_KEYRING: &str = "/etc/apt/trusted.gpg";

@@ -5,8 +5,8 @@ use std::io::{BufRead, BufReader};
 
 use anyhow::Result;
 
-use crate::packages::dpkg::Package;
-use crate::packages::{apt, refresh, versions};
+use crate::system::packages::dpkg::Package;
+use crate::system::packages::{apt, refresh, versions};
 use crate::{StepContext, disk};
 
 /// The packages in the lists that have a name which fits `pattern`, or that provide `pattern`.
@@ -63,15 +63,11 @@ pub struct Policy {
 
 impl Policy {
     /// `options` are those of the task, of which only the release counts here.
-    pub fn of_each(step: &StepContext, names: &[&str], options: &[String]) -> Result<Vec<Self>> {
-        if names.is_empty() {
-            return Ok(Vec::new());
-        }
+    pub fn of(step: &StepContext, name: &str, options: &[String]) -> Result<Self> {
         let release = options.iter().filter(|option| option.starts_with("--target-release="));
         let query = apt::unattended("apt-cache").args(["policy", "-oAPT::Cmd::Pattern-Only=true"]);
-        let query = query.args(release).arg("--").args(names).captured();
-        let output = step.supervisor.run_checked(&query)?.stdout_text();
-        Ok(names.iter().map(|name| Self::parse(&output, name)).collect())
+        let query = query.args(release).args(["--", name]).captured();
+        Ok(Self::parse(&step.supervisor.run_checked(&query)?.stdout_text(), name))
     }
 
     /// An old apt takes an unknown name for a regular expression, and shows other packages.

@@ -9,8 +9,8 @@ use bootpack_bundle::{Attributes, Digest};
 
 use super::note::Note;
 use crate::originals::{self, Edit, Held};
-use crate::packages::refresh;
-use crate::packages::sources::apt::{FOLDER, MAIN_LIST};
+use crate::system::packages::refresh;
+use crate::system::packages::sources::apt::{FOLDER, MAIN_LIST};
 use crate::{Change, StepContext, disk};
 
 /// Every one-line list of sources. Ansible writes them all back, each line in its own layout.

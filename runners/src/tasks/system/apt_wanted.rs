@@ -7,8 +7,8 @@ use bootpack_bundle::task::system::{Apt, PackageState};
 
 use super::apt_offers::{Policy, listed};
 use crate::StepContext;
-use crate::packages::dpkg::{Package, Status};
-use crate::packages::versions::{compare_debian, has_wildcard, matches};
+use crate::system::packages::dpkg::{Package, Status};
+use crate::system::packages::versions::{compare_debian, has_wildcard, matches};
 
 #[derive(Clone, Copy)]
 enum Version<'a> {
@@ -45,22 +45,6 @@ pub fn expand(apt: &Apt, status: &Status, step: &StepContext) -> Result<Vec<Stri
     Ok(names)
 }
 
-/// What to give to `apt-get install` for these names.
-pub fn targets(
-    apt: &Apt,
-    names: &[String],
-    status: &Status,
-    step: &StepContext,
-) -> Result<Vec<String>> {
-    let wanted = Vec::from_iter(names.iter().map(|name| Wanted::parse(name)));
-    let mut packages = Vec::new();
-    for wanted in &wanted {
-        packages.push(wanted.installed(status, step)?.map_or(wanted.name, |it| &it.name));
-    }
-    let policies = wanted.iter().zip(Policy::of_each(step, &packages, &apt.options)?);
-    policies.filter_map(|(it, policy)| it.target(apt, policy, status, step).transpose()).collect()
-}
-
 impl<'a> Wanted<'a> {
     pub fn parse(text: &'a str) -> Self {
         match (text.split_once(">="), text.split_once('=')) {
@@ -94,16 +78,12 @@ impl<'a> Wanted<'a> {
             && !(may_move && listed(step, &installed.name)?.iter().any(is_better)))
     }
 
-    fn target(
-        &self,
-        apt: &Apt,
-        policy: Policy,
-        status: &Status,
-        step: &StepContext,
-    ) -> Result<Option<String>> {
+    /// What to give to `apt-get install`, if anything.
+    pub fn target(&self, apt: &Apt, status: &Status, step: &StepContext) -> Result<Option<String>> {
         let (name, installed) = (self.name, self.installed(status, step)?);
+        let policy = Policy::of(step, installed.map_or(name, |it| &it.name), &apt.options)?;
         let is_virtual = policy.versions.is_empty();
-        if is_virtual && listed(step, name)?.is_empty() && !status.provides(name) {
+        if is_virtual && listed(step, name)?.is_empty() && !is_provided(status, name) {
             bail!("no repository has a package {name}");
         } else if installed.is_none() && has_option(apt, "--only-upgrade") {
             return Ok(None);
@@ -141,4 +121,8 @@ impl<'a> Wanted<'a> {
         let is_alone = listed(step, self.name)?.iter().all(|offer| offer.name == provider.name);
         Ok(is_alone.then_some(provider))
     }
+}
+
+fn is_provided(status: &Status, name: &str) -> bool {
+    status.all_installed().any(|package| package.provides(name))
 }

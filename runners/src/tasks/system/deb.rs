@@ -8,9 +8,9 @@ use bootpack_bundle::task::system::InputFile;
 use super::apt_offers::{Policy, listed};
 use super::input_file::{Header, LocalFile};
 use crate::StepContext;
-use crate::packages::dpkg::{Package, Status};
-use crate::packages::versions::compare_debian;
-use crate::packages::{Presence, apt};
+use crate::system::packages::dpkg::{Package, Status};
+use crate::system::packages::versions::compare_debian;
+use crate::system::packages::{Presence, apt};
 
 pub struct Deb {
     pub file: LocalFile,
@@ -59,7 +59,7 @@ impl Deb {
                 bail!("{} needs another version of {name}", other.name);
             }
         }
-        Ok(unmet(&self.package.depends, status).next().is_some())
+        Ok(self.unmet(status).next().is_some())
     }
 
     /// For each dependency that is not met, the first of its alternatives that apt can install.
@@ -72,36 +72,33 @@ impl Deb {
                     Some(provider) if names.len() == 1 => provider,
                     _ => need.name,
                 };
-                let candidate = Policy::of_each(step, &[name], &[])?.remove(0).candidate;
-                if candidate.is_some_and(|it| need.accepts(&it)) {
+                if Policy::of(step, name, &[])?.candidate.is_some_and(|it| need.accepts(&it)) {
                     return Ok(name.to_owned());
                 }
             }
             bail!("no repository has {}, which {} needs", alternatives.trim(), self.package.name)
         };
-        unmet(&self.package.depends, status).map(choose).collect()
+        self.unmet(status).map(choose).collect()
+    }
+
+    fn unmet<'a>(&'a self, status: &'a Status) -> impl Iterator<Item = &'a str> {
+        let is_met = |need: Dependency| match status.installed(need.name) {
+            Some(package) => need.accepts(&package.version),
+            None => status.all_installed().any(|package| package.provides(need.name)),
+        };
+        let groups = self.package.depends.split(',').filter(|group| !group.trim().is_empty());
+        groups.filter(move |group| !group.split('|').filter_map(Dependency::parse).any(is_met))
     }
 }
 
-/// The items of a list such as `Depends` that no installed package meets.
-pub fn unmet<'a>(list: &'a str, status: &'a Status) -> impl Iterator<Item = &'a str> {
-    let is_met = |need: Dependency| match status.installed(need.name) {
-        Some(package) => need.accepts(&package.version),
-        None => status.provides(need.name),
-    };
-    let groups =
-        list.split(',').filter(|group| group.split('|').any(|it| Dependency::parse(it).is_some()));
-    groups.filter(move |group| !group.split('|').filter_map(Dependency::parse).any(is_met))
-}
-
 /// Such as `libc6:any (>= 2.34)`.
-pub struct Dependency<'a> {
-    pub name: &'a str,
+struct Dependency<'a> {
+    name: &'a str,
     limit: &'a str,
 }
 
 impl<'a> Dependency<'a> {
-    pub fn parse(text: &'a str) -> Option<Self> {
+    fn parse(text: &'a str) -> Option<Self> {
         let (name, limit) = text.split_once('(').unwrap_or((text, ""));
         let name = name.trim().split(':').next().filter(|name| !name.is_empty())?;
         Some(Self { name, limit: limit.trim_matches([' ', ')']) })

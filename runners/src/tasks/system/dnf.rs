@@ -3,15 +3,13 @@
 use anyhow::Result;
 use bootpack_bundle::task::system::{Dnf, PackageState};
 
-use super::dnf_program::program;
 use super::input_file::NOT_READ_YET;
 use super::note::Note;
 use super::rpm::{self, Package};
-use super::shared_transaction::Upcoming;
 use crate::kinds::Check;
-use crate::packages::versions::{compare_rpm, has_wildcard};
-use crate::packages::{dnf, locks};
-use crate::{Change, Program, StepContext};
+use crate::system::packages::versions::{compare_rpm, has_wildcard, matches};
+use crate::system::packages::{dnf, locks, sources};
+use crate::{Change, Program, StepContext, disk};
 
 pub fn check(task: &Dnf, step: &StepContext) -> Result<Check> {
     if task.names.is_empty() && task.files.is_empty() {
@@ -21,9 +19,7 @@ pub fn check(task: &Dnf, step: &StepContext) -> Result<Check> {
     let open = open_names(task, &installed, step);
     let is_wrong = |name: &&String| match is_absent {
         true => installed.iter().any(|package| package.is_named_by(name)),
-        false => {
-            !name.starts_with('@') && !installed.iter().any(|it| it.is_related_to(name, false))
-        }
+        false => !name.starts_with('@') && !installed.iter().any(|it| is_related(name, it, false)),
     };
     let files = Vec::from_iter(task.files.iter().map(|it| (it, rpm::noted_package(it, step))));
     let wrong_files = files.iter().filter_map(|(file, package)| {
@@ -42,11 +38,10 @@ pub fn check(task: &Dnf, step: &StepContext) -> Result<Check> {
     })
 }
 
-pub fn apply(task: &Dnf, upcoming: Option<Upcoming>, step: &StepContext) -> Result<Change> {
+pub fn apply(task: &Dnf, step: &StepContext) -> Result<Change> {
     if check(task, step)? == Check::InPlace {
         return Ok(Change::Unchanged);
     }
-    upcoming.map_or(Ok(()), |upcoming| upcoming.share(task, step))?;
     let before = rpm::installed(step)?;
     let names = open_names(task, &before, step);
     let dnf = program(task, step);
@@ -76,15 +71,14 @@ pub fn apply(task: &Dnf, upcoming: Option<Upcoming>, step: &StepContext) -> Resu
         }
         run("install", &to_install)?;
         if task.state == PackageState::Latest {
-            let is_installed =
-                |name: &&String| before.iter().any(|it| it.is_related_to(name, false));
+            let is_installed = |name: &&String| before.iter().any(|it| is_related(name, it, false));
             run("upgrade", &Vec::from_iter(task.names.iter().filter(is_installed).cloned()))?;
         }
     }
     let after = rpm::installed(step)?;
     for name in names {
         let is_new = |package| name.starts_with('@') && !before.contains(package);
-        let related = after.iter().filter(|it| it.is_related_to(name, true) || is_new(it));
+        let related = after.iter().filter(|it| is_related(name, it, true) || is_new(it));
         let related: String = related.map(|package| package.name.clone() + "\n").collect();
         if !related.is_empty() || name.starts_with('@') {
             settled(name, task, step).write(&fingerprint(&related, name, &after))?;
@@ -135,6 +129,19 @@ fn fingerprint(listed: &str, name: &str, installed: &[Package]) -> String {
     found.map(version).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
 
+/// Whether `name` may stand for the package, or with `in_any_version` for another version of it.
+fn is_related(name: &str, package: &Package, in_any_version: bool) -> bool {
+    package.is_named_by(name)
+        || package.provides(name)
+        || in_any_version && may_be_version(name, package)
+}
+
+/// `cuda-12-8` may be a version of `cuda`, or a package of its own.
+fn may_be_version(name: &str, package: &Package) -> bool {
+    let rest = name.strip_prefix(&package.name).and_then(|rest| rest.strip_prefix('-'));
+    rest.is_some_and(|rest| rest.starts_with(|it: char| it.is_ascii_digit()))
+}
+
 /// Whether this version of a package is installed, or a later one that must stay.
 fn is_covered(wanted: &Package, task: &Dnf, installed: &[Package]) -> bool {
     let same = installed.iter().filter(|it| (&it.name, &it.arch) == (&wanted.name, &wanted.arch));
@@ -151,7 +158,7 @@ fn is_satisfied_otherwise(
     dnf: &Program,
     step: &StepContext,
 ) -> Result<bool> {
-    if has_wildcard(name) || !installed.iter().any(|package| package.is_related_to(name, true)) {
+    if has_wildcard(name) || !installed.iter().any(|package| is_related(name, package, true)) {
         return Ok(false);
     }
     let offers = offered(name, dnf, step)?;
@@ -185,4 +192,31 @@ fn offered(name: &str, dnf: &Program, step: &StepContext) -> Result<Vec<Package>
     let query = dnf.clone().args(["--quiet", "repoquery", "--queryformat", &format, name]);
     let output = step.supervisor.run_checked(&query.captured())?.stdout_text();
     Ok(output.lines().filter_map(Package::parse).collect())
+}
+
+/// dnf with the settings that Ansible gives it, whatever dnf.conf says.
+fn program(task: &Dnf, step: &StepContext) -> Program {
+    let mut dnf = dnf::unattended().arg("--setopt=clean_requirements_on_remove=False");
+    for (setting, unless) in [
+        ("--setopt=localpkg_gpgcheck=True", "--nogpgcheck"),
+        ("--setopt=install_weak_deps=True", "--setopt=install_weak_deps=False"),
+    ] {
+        dnf = dnf.args(task.options.iter().all(|option| option != unless).then_some(setting));
+    }
+    // dnf refuses to enable a repository that it does not have, and Ansible ignores the name.
+    let is_known = |option: &&String| {
+        option.strip_prefix("--enablerepo=").is_none_or(|pattern| has_repository(pattern, step))
+    };
+    dnf.args(task.options.iter().filter(is_known))
+}
+
+fn has_repository(pattern: &str, step: &StepContext) -> bool {
+    let files = disk::entries(step.machine.path(sources::dnf::FOLDER));
+    let files = files.filter(|path| path.extension().is_some_and(|it| it == "repo"));
+    let files = files.chain([step.machine.path("/etc/dnf/dnf.conf")]);
+    files.filter_map(|file| disk::read_text(file).ok()).any(|text| {
+        let mut ids = text.lines().filter_map(|it| it.trim().strip_prefix('[')?.split(']').next());
+        // An id with a variable in it can be judged only by dnf.
+        ids.any(|id| matches(pattern, id) || id.contains('$'))
+    })
 }

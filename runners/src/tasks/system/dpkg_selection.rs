@@ -3,9 +3,9 @@
 use anyhow::{Context, Result};
 use bootpack_bundle::task::system::DpkgSelection;
 
-use crate::packages::attempts::retry;
-use crate::packages::dpkg::Status;
-use crate::packages::{apt, locks};
+use crate::system::packages::attempts::retry;
+use crate::system::packages::dpkg::Status;
+use crate::system::packages::{apt, locks};
 use crate::{Change, StepContext};
 
 pub fn difference(wanted: &DpkgSelection, step: &StepContext) -> Result<Option<String>> {

@@ -11,13 +11,11 @@ mod apt_repository;
 mod apt_wanted;
 mod deb;
 mod dnf;
-mod dnf_program;
 mod dpkg_selection;
 mod group;
 mod input_file;
 mod note;
 mod rpm;
-mod shared_transaction;
 mod unit;
 mod unit_files;
 mod unit_undo;
@@ -29,7 +27,6 @@ use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::task::SystemOperation::{self, *};
 use bootpack_bundle::{OsFamily, bail_with};
 use serde::{Deserialize, Serialize};
-pub use shared_transaction::Upcoming;
 
 use crate::StepContext;
 use crate::codes::{ACCOUNT_NOT_CHANGED, PACKAGES_FAILED, PACKAGES_UNSUITABLE};
@@ -74,7 +71,31 @@ impl StepKind for SystemOperation {
     }
 
     fn apply(&self, step: &StepContext) -> Result<Applied> {
-        apply(self, None, step)
+        let change = match (self, step.machine.os_family()) {
+            (Apt(it) | AptOrDnf(it, _), Some(OsFamily::Debian)) => apt::apply(it, step),
+            (Dnf(it) | AptOrDnf(_, it), Some(OsFamily::Rhel)) => dnf::apply(it, step),
+            (AptRepository(it), Some(OsFamily::Debian)) => apt_repository::apply(it, step),
+            (AptKey(it), Some(OsFamily::Debian)) => apt_key::apply(it, step),
+            (DpkgSelection(it), Some(OsFamily::Debian)) => dpkg_selection::apply(it, step),
+            (YumRepository(it), _) => yum_repository::apply(it, step),
+            (Unit(it), _) => return unit::apply(it, step),
+            (User(it), _) => user::apply(it, step),
+            (Group(it), _) => group::apply(it, step),
+            (
+                Apt(_) | Dnf(_) | AptOrDnf(..) | AptRepository(_) | AptKey(_) | DpkgSelection(_),
+                _,
+            ) => {
+                let system = step.machine.os_id();
+                bail_with!(
+                    PACKAGES_UNSUITABLE,
+                    "the task is not for the package manager of {system}"
+                )
+            }
+        };
+        let code =
+            if matches!(self, User(_) | Group(_)) { ACCOUNT_NOT_CHANGED } else { PACKAGES_FAILED };
+        let subject = || subject(self).unwrap_or("the packages".to_owned());
+        Ok(change.with_code(code, || format!("cannot change {}", subject()))?.into())
     }
 
     fn undo_records(&self) -> Vec<SystemUndo> {
@@ -94,38 +115,6 @@ impl StepKind for SystemOperation {
             ))),
         }
     }
-}
-
-/// With `upcoming`, an installation may share its transaction with those that follow it.
-pub fn apply(
-    operation: &SystemOperation,
-    upcoming: Option<Upcoming>,
-    step: &StepContext,
-) -> Result<Applied> {
-    let change = match (operation, step.machine.os_family()) {
-        (Apt(it) | AptOrDnf(it, _), Some(OsFamily::Debian)) => apt::apply(it, upcoming, step),
-        (Dnf(it) | AptOrDnf(_, it), Some(OsFamily::Rhel)) => dnf::apply(it, upcoming, step),
-        (AptRepository(it), Some(OsFamily::Debian)) => apt_repository::apply(it, step),
-        (AptKey(it), Some(OsFamily::Debian)) => apt_key::apply(it, step),
-        (DpkgSelection(it), Some(OsFamily::Debian)) => dpkg_selection::apply(it, step),
-        (YumRepository(it), _) => yum_repository::apply(it, step),
-        (Unit(it), _) => return unit::apply(it, step),
-        (User(it), _) => user::apply(it, step),
-        (Group(it), _) => group::apply(it, step),
-        (Apt(_) | Dnf(_) | AptOrDnf(..) | AptRepository(_) | AptKey(_) | DpkgSelection(_), _) => {
-            let system = step.machine.os_id();
-            bail_with!(PACKAGES_UNSUITABLE, "the task is not for the package manager of {system}")
-        }
-    };
-    let code =
-        if matches!(operation, User(_) | Group(_)) { ACCOUNT_NOT_CHANGED } else { PACKAGES_FAILED };
-    let subject = || subject(operation).unwrap_or("the packages".to_owned());
-    let change = change.with_code(code, || format!("cannot change {}", subject()))?;
-    Ok(if upcoming.is_some_and(|it| it.has_shared(step)) {
-        Applied::Changed
-    } else {
-        change.into()
-    })
 }
 
 /// Keeps what the steps of this run found out, so that the next boot need not ask again.

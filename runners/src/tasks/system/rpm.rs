@@ -1,8 +1,6 @@
 //! What rpm has installed. The list is noted, and rpm is asked again only when its database changes.
 
-use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
@@ -10,7 +8,7 @@ use bootpack_bundle::task::system::InputFile;
 
 use super::input_file::{Header, LocalFile};
 use super::note::Note;
-use crate::packages::versions::matches;
+use crate::system::packages::versions::matches;
 use crate::{Program, StepContext};
 
 /// The line that [`Package::parse`] reads, as rpm and dnf are asked for it.
@@ -61,14 +59,6 @@ impl Package {
 
     pub fn provides(&self, name: &str) -> bool {
         self.provides.iter().any(|provided| provided == name)
-    }
-
-    /// Whether `name` may stand for the package, or with `in_any_version` for another version of it.
-    pub fn is_related_to(&self, name: &str, in_any_version: bool) -> bool {
-        // `cuda-12-8` may be a version of `cuda`, or a package of its own.
-        let rest = name.strip_prefix(&self.name).and_then(|rest| rest.strip_prefix('-'));
-        let may_be_version = rest.is_some_and(|it| it.starts_with(|it: char| it.is_ascii_digit()));
-        self.is_named_by(name) || self.provides(name) || in_any_version && may_be_version
     }
 }
 
@@ -123,16 +113,13 @@ pub fn noted_package(file: &InputFile, step: &StepContext) -> Option<Package> {
 
 pub fn open(input: &InputFile, step: &StepContext) -> Result<(LocalFile, Package)> {
     let file = LocalFile::of(input, "rpm", step)?;
-    let line = query_files(FORMAT, std::slice::from_ref(&file.path), step)?;
+    let path = file.path.to_string_lossy();
+    // dnf checks the signature. Without --nomanifest, rpm reads a text file as a list of packages.
+    let query = ["--query", "--nosignature", "--nomanifest", "--queryformat", FORMAT, "-p", &path];
+    let line = run(query, step)?;
     let package = Package::parse(&line).with_context(|| format!("{} is no package", input.name))?;
     Header::of(input, step).note(&line)?;
     Ok((file, package))
-}
-
-pub fn query_files(format: &str, files: &[PathBuf], step: &StepContext) -> Result<String> {
-    // dnf checks the signature. Without --nomanifest, rpm reads a text file as a list of packages.
-    let query = ["--query", "--nosignature", "--nomanifest", "--queryformat", format, "-p"];
-    run(query.map(Path::new).into_iter().chain(files.iter().map(PathBuf::as_path)), step)
 }
 
 /// Text that changes whenever the database does. `None` for a database of an unknown kind.
@@ -145,7 +132,7 @@ fn stamp(folder: &str, step: &StepContext) -> Option<String> {
     (is_settled && !files.is_empty()).then(|| files.join(" "))
 }
 
-fn run(args: impl IntoIterator<Item = impl Into<OsString>>, step: &StepContext) -> Result<String> {
+fn run<const N: usize>(args: [&str; N], step: &StepContext) -> Result<String> {
     let rpm = Program::new("rpm").args(args).env("LC_ALL", "C").captured();
     let finished = step.supervisor.run_checked(&rpm)?;
     // A database that cannot be opened would otherwise look like an empty one.

@@ -8,7 +8,7 @@ use bootpack_bundle::task::system::{Unit, UnitState};
 use super::{unit_files, unit_undo};
 use crate::codes::UNIT_FAILED;
 use crate::kinds::{Applied, Check};
-use crate::systemd::{self, State};
+use crate::system::systemd::{self, State};
 use crate::{Change, Program, StepContext};
 
 const UNIT_TYPES: [&str; 11] = [

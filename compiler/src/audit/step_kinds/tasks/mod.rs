@@ -3,16 +3,11 @@
 mod files;
 mod system;
 
+use bootpack_bundle::Task;
 use bootpack_bundle::task::{Command, Operation};
-use bootpack_bundle::{Playbook, Task};
 
 use super::StepFacts;
 use crate::text::{count, shell_word};
-
-pub fn playbook(playbook: &Playbook) -> StepFacts {
-    let summary = format!("end of the compiled playbook {}", playbook.script.file.destination);
-    StepFacts { summary, ..StepFacts::default() }
-}
 
 pub fn facts(task: &Task) -> StepFacts {
     let mut facts = match &task.operations[..] {

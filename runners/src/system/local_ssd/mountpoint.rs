@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::mounts::{self, Mount};
+use crate::disk::mounts::{self, Mount};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Mountpoint {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use bootpack_bundle::{Destination, Step};
 use nix::sys::statvfs::{FsFlags, statvfs};
 
-use crate::{Machine, Program, RunName, disk};
+use crate::{Machine, RunName, disk};
 
 /// The folder goes into the first of these where programs can be executed.
 const PARENTS: [&str; 3] =
@@ -139,16 +139,6 @@ impl Workspace {
         Ok(self.folder()?.join(name))
     }
 
-    /// Whether bootpack has written a file of this name in this run.
-    pub fn has_placed(&self, name: &str) -> bool {
-        self.placed.borrow().contains(name)
-    }
-
-    /// Whether the program starts in the temporary folder.
-    pub fn is_folder_of(&self, program: &Program) -> bool {
-        self.folders.borrow().iter().any(|(path, _)| *path == program.folder)
-    }
-
     /// Where to write a secret with a bare name, so that it stays off the disk.
     pub fn secret_path(&self, name: &str) -> Result<PathBuf> {
         let link = self.path(name)?;
@@ -178,12 +168,13 @@ impl Workspace {
     }
 
     fn empty(&self, held: &Path, path: &Path) -> Vec<String> {
-        let names =
-            || disk::entries(held).filter_map(|it| Some(it.file_name()?.display().to_string()));
-        let mut lost = Vec::from_iter(names().filter(|name| !self.placed.borrow().contains(name)));
-        let _ = File::open(held).map(disk::empty_folder);
-        let stays = BTreeSet::from_iter(names());
-        lost.retain(|name| !stays.contains(name));
+        let mut lost = Vec::new();
+        for entry in disk::entries(held) {
+            let name = entry.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            if disk::remove_tree(&entry).is_ok() && !self.placed.borrow().contains(&name) {
+                lost.push(name);
+            }
+        }
         lost.sort_unstable();
         let mut warnings = Vec::new();
         if !lost.is_empty() {

@@ -45,22 +45,16 @@ fn this_run() -> MutexGuard<'static, ThisRun> {
 
 /// Asks for lists that are at most this old.
 pub fn request(step: &StepContext, oldest_seconds: u64, must_succeed: bool) -> Result<()> {
-    this_run().is_decided = true;
-    if would_fetch(step, oldest_seconds) {
-        let (sources, mut run) = (sources(step.machine), this_run());
+    let changed_at = |path| step.machine.path(path).metadata()?.modified();
+    let age = changed_at(SUCCESS_STAMP).or_else(|_| changed_at(LISTS_FOLDER)).ok();
+    let age = age.and_then(|time| time.elapsed().ok());
+    let (sources, mut run) = (sources(step.machine), this_run());
+    run.is_decided = true;
+    if age.is_none_or(|age| age.as_secs() >= oldest_seconds) && run.fresh_for != Some(sources) {
         let earlier = run.request.take().is_some_and(|it| it.must_succeed && it.sources == sources);
         run.request = Some(Request { sources, must_succeed: must_succeed || earlier });
     }
     disk::write_bytes(&request_file(step), b"", &Default::default()).map(drop)
-}
-
-/// Whether a [`request`] would lead to a refresh.
-pub fn would_fetch(step: &StepContext, oldest_seconds: u64) -> bool {
-    let changed_at = |path| step.machine.path(path).metadata()?.modified();
-    let age = changed_at(SUCCESS_STAMP).or_else(|_| changed_at(LISTS_FOLDER)).ok();
-    let age = age.and_then(|time| time.elapsed().ok());
-    age.is_none_or(|age| age.as_secs() >= oldest_seconds)
-        && this_run().fresh_for.is_none_or(|fresh_for| fresh_for != sources(step.machine))
 }
 
 /// Makes the refresh that is owed, or the first one on this machine. Returns it if it failed and

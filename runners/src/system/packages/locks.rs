@@ -9,8 +9,8 @@ use bootpack_bundle::ensure_with;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 
-use crate::backoff::patience;
 use crate::codes::PACKAGE_MANAGER_BUSY;
+use crate::process::backoff::patience;
 use crate::{Machine, StepContext};
 
 /// A first boot's unattended upgrade can take this long.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use crate::backoff::{self, patience};
+use crate::process::backoff::{self, patience};
 use crate::{Finished, StepContext};
 
 /// How long a mirror that is down, or a lost race for a lock, is retried.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::entry::{Entry, source};
 use crate::Machine;
-use crate::packages::placeholders::major_version;
+use crate::system::packages::placeholders::major_version;
 
 pub const FOLDER: &str = "/etc/yum.repos.d";
 const OUR_ID_PREFIX: &str = "bootpack-";

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use bootpack_bundle::errors::WithCode;
 
 use crate::codes::UNIT_FAILED;
-use crate::pending::{Pending, Task};
+use crate::step::pending::{Pending, Task};
 use crate::{Change, Machine, Program, StepContext, disk};
 
 /// Where an administrator's units are, and where enabling a unit puts its links.

@@ -1,16 +1,8 @@
-//! An action that carries files which the author's machine downloaded.
+//! Where a file came from that the author's machine downloaded.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Digest, is_default};
-
-/// Where the files came from is no part of the step's fingerprint.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Pinned {
-    pub origins: Vec<Origin>,
-    pub action: Box<Action>,
-}
+use crate::{Digest, is_default};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use crate::change::Change;
-use crate::context::StepContext;
-use crate::undone::Undone;
+use crate::disk::change::Change;
+use crate::step::context::StepContext;
+use crate::step::undone::Undone;
 
 pub trait StepKind {
     /// What undoing a step needs to know once its bundle no longer has it.

@@ -7,8 +7,9 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::Result;
 use bootpack_bundle::Probe;
 
-use crate::program::UTF8_LOCALE;
-use crate::{Program, StepContext, local_ssd, packages};
+use crate::process::program::UTF8_LOCALE;
+use crate::system::{local_ssd, packages};
+use crate::{Program, StepContext};
 
 /// Several steps may ask after one program, and Ansible takes half a second to answer.
 static SUCCEEDED: Mutex<BTreeSet<Vec<String>>> = Mutex::new(BTreeSet::new());

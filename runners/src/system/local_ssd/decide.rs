@@ -9,7 +9,7 @@ use super::device::Device;
 use super::mountpoint::Mountpoint;
 use super::probe::{Array, Disk, Found, OnArray, OnDisk};
 use crate::codes::{LOCAL_SSD_HAS_DATA, LOCAL_SSD_MOUNTPOINT_TAKEN};
-use crate::mounts::Mount;
+use crate::disk::mounts::Mount;
 
 const MAY_BE_ENCRYPTED: &str = "random bytes that may be encrypted data";
 

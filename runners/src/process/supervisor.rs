@@ -9,7 +9,7 @@ use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
 
 use crate::codes::PROGRAM_NOT_STARTED;
-use crate::program::{Finished, Output, Program};
+use crate::process::program::{Finished, Output, Program};
 
 pub trait Supervisor {
     /// One line for the console and the step's log. Secrets and the proxy's password are masked.

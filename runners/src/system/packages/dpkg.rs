@@ -64,10 +64,6 @@ impl Status {
     pub fn installed(&self, name: &str) -> Option<&Package> {
         self.all_installed().find(|package| package.name == name)
     }
-
-    pub fn provides(&self, name: &str) -> bool {
-        self.all_installed().any(|package| package.provides(name))
-    }
 }
 
 impl Package {

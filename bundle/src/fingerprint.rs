@@ -1,0 +1,60 @@
+//! What identifies the work of a step.
+//!
+//! Nodes and images store fingerprints, so the encoding is frozen: that of an existing step must
+//! never change. `tests/fingerprints.rs` holds it to the values of every earlier format.
+
+use serde::Serialize;
+
+use crate::{Action, Blob, Content, Digest, Hasher, Script, Step};
+
+/// A script with a user or a folder of its own is encoded around the script without them.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Wrapped {
+    ScriptAs {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        user: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cwd: Option<String>,
+        script: Script,
+    },
+}
+
+impl Step {
+    pub fn fingerprint(&self) -> Digest {
+        let work = self.action.fingerprint();
+        if self.watched.is_empty() { work } else { digest_of(&(&self.watched, work)) }
+    }
+}
+
+impl Action {
+    /// It depends neither on how the bytes are stored nor on where a task stands in its playbook.
+    pub fn fingerprint(&self) -> Digest {
+        if let Self::PackedTree(tree) = self {
+            return tree.fingerprint;
+        }
+        let mut action = self.clone();
+        for content in action.contents_mut() {
+            if let Some((sha256, size)) = content.measure() {
+                *content = Content::Blob(Blob::unchunked(sha256, size));
+            }
+        }
+        if let Self::Task(task) = &mut action {
+            task.line = 0;
+        }
+        match action {
+            Self::Script(mut script) if script.user.is_some() || script.cwd.is_some() => {
+                let user = script.user.take();
+                let cwd = script.cwd.take();
+                digest_of(&Wrapped::ScriptAs { user, cwd, script })
+            }
+            action => digest_of(&action),
+        }
+    }
+}
+
+fn digest_of(value: &impl Serialize) -> Digest {
+    let mut hasher = Hasher::default();
+    serde_json::to_writer(&mut hasher, value).expect("an action has only string keys");
+    hasher.finish()
+}
