@@ -63,7 +63,8 @@ fn packages_and_services() {
         let guest = Container::new(&rig);
         guest.share(author.home());
         guest::list_main_suite(&guest).expect("setup.sh builds the packages");
-        guest::install_ansible(&guest).expect("setup.sh installs Ansible");
+        guest::install_ansible(&guest, bootpack_tests::ansible::Release::Usual)
+            .expect("setup.sh installs Ansible");
         guest.write("/opt/site.yml", PACKAGES);
         guest.write("/opt/job", job);
         RefCell::new(guest)

@@ -7,20 +7,9 @@ apt_install binutils bzip2 ca-certificates chromium curl git iproute2 libarchive
   openssh-client openssl patch procps python3-venv rsync shellcheck socat strace sudo systemd unzip \
   util-linux xz-utils zip zstd
 
-if [[ ! -x $cache/venv/bin/ansible-playbook || ! -x $cache/venv/bin/ruff ]]; then
+if [[ ! -x $cache/venv/bin/ruff ]]; then
   /usr/bin/python3 -m venv --clear "$cache/venv"
-  "$cache/venv/bin/pip" install -q ansible-core ruff
-fi
-
-# The modules sysctl and mount. The package has a hundred other collections, which are left out.
-collections=$(echo "$cache"/venv/lib/python3*/site-packages)/ansible_collections
-if [[ ! -d $collections/ansible/posix ]]; then
-  scratch=$(mktemp -d "$cache/unpack.XXXXXX")
-  "$cache/venv/bin/pip" download -q --no-deps --dest "$scratch" ansible
-  unzip -q "$scratch"/ansible-*.whl 'ansible_collections/ansible/posix/*' -d "$scratch"
-  mkdir -p "$collections/ansible"
-  mv "$scratch/ansible_collections/ansible/posix" "$collections/ansible"
-  rm -rf "$scratch"
+  "$cache/venv/bin/pip" install -q ruff
 fi
 
 # Unpacked and not installed, since installing them would edit this machine's nsswitch.conf.
@@ -35,11 +24,35 @@ if [[ ! -d $cache/nss-modules ]]; then
   rm -rf "$scratch"
 fi
 
+need_micromamba() {
+  command -v micromamba >/dev/null && return
+  echo "micromamba is not installed, so Ansible, cosign, gcloud, Terraform, OpenTofu and Packer are not either" >&2
+  exit 1
+}
+
+# install_ansible NAME PYTHON RELEASE: the release's ansible-core, and its modules sysctl and mount.
+# The release has a hundred other collections, which are left out.
+install_ansible() {
+  local folder=$cache/ansible-$1 wheel
+  [[ -f $folder/.complete && $(<"$folder/.complete") == "$*" ]] && return
+  need_micromamba
+  rm -rf "$folder"
+  micromamba create -qy -p "$folder" -c conda-forge "python=$2" pip
+  "$folder/bin/pip" download -q --no-deps --dest "$folder" "ansible==$3"
+  wheel=$(echo "$folder"/ansible-*.whl)
+  "$folder/bin/pip" install -q --root-user-action=ignore \
+    "$(unzip -p "$wheel" 'ansible-*/METADATA' | sed -n 's/^Requires-Dist: //p')"
+  unzip -q "$wheel" 'ansible_collections/ansible/posix/*' -d "$folder/lib/python$2/site-packages"
+  rm "$wheel"
+  echo "$*" >"$folder/.complete"
+}
+
+# The release that most nodes get, and the newest that templates/ansible/install.sh chooses.
+install_ansible usual 3.11 8.7.0
+install_ansible newest 3.13 '15.*'
+
 if [[ ! -e $cache/conda/.complete ]]; then
-  if ! command -v micromamba >/dev/null; then
-    echo "micromamba is not installed, so cosign, gcloud, Terraform, OpenTofu and Packer are not either" >&2
-    exit 1
-  fi
+  need_micromamba
   rm -rf "$cache/conda"
   micromamba create -qy -p "$cache/conda" -c conda-forge cosign google-cloud-sdk opentofu packer \
     terraform terraform-provider-{external,google,local,random}

@@ -27,7 +27,7 @@ pub fn checkout() -> PathBuf {
 #[track_caller]
 pub fn find(program: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
-    let cached = ["conda/bin", "venv/bin"].map(|folder| cache().join(folder));
+    let cached = ["conda/bin", "ansible-usual/bin", "venv/bin"].map(|folder| cache().join(folder));
     let mut candidates = cached.into_iter().chain(env::split_paths(&path)).map(|f| f.join(program));
     let found = candidates.find(|candidate| candidate.is_file());
     if found.is_none() {

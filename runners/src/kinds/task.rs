@@ -48,6 +48,7 @@ impl StepKind for Task {
     }
 
     fn apply(&self, step: &StepContext) -> Result<Applied> {
+        node_facts::gather(self, step.machine)?;
         if let Some(reason) = reason_to_skip(self, step) {
             return Ok(Applied::Skipped(reason.to_owned()));
         }

@@ -21,20 +21,34 @@ impl<'a> RunAs<'a> {
         self.account.is_some()
     }
 
+    pub fn wrap(&self, program: Program) -> Program {
+        let program = self.as_user_would_start(program);
+        let Some(Account { uid, gid, .. }) = &self.account else { return program };
+        // Unlike this static program, setpriv also finds the groups of OS Login, LDAP and sssd.
+        let uid = format!("--reuid={uid}");
+        let gid = format!("--regid={gid}");
+        program.through("/usr/bin/setpriv", [&uid, &gid, "--init-groups", "--"])
+    }
+
+    /// [`Self::wrap`] inside a PAM session, which gives the user's own limits as sudo's does.
+    pub fn wrap_in_session(&self, program: Program) -> Program {
+        let program = self.as_user_would_start(program);
+        let Some(Account { name, .. }) = &self.account else { return program };
+        program.through("/sbin/runuser", ["--preserve-environment", "--user", name, "--"])
+    }
+
     /// The folder is entered after the user has changed, since root cannot enter a home on NFS.
-    pub fn wrap(&self, mut program: Program) -> Program {
+    fn as_user_would_start(&self, mut program: Program) -> Program {
         if let Some(folder) = self.folder {
             let enter = r#"cd -- "$1" && shift && exec "$@""#;
             program = program.through("/bin/bash", ["-c", enter, "cwd", folder]);
         }
-        let Some(Account { name, uid, gid, home, shell }) = &self.account else { return program };
+        let Some(Account { name, home, shell, .. }) = &self.account else { return program };
         for (variable, value) in
             [("HOME", home), ("USER", name), ("LOGNAME", name), ("SHELL", shell)]
         {
             program.env.entry(variable.into()).or_insert(value.into());
         }
-        // Unlike this static program, setpriv also finds the groups of OS Login, LDAP and sssd.
-        let (uid, gid) = (format!("--reuid={uid}"), format!("--regid={gid}"));
-        program.through("/usr/bin/setpriv", [&uid, &gid, "--init-groups", "--"])
+        program
     }
 }

@@ -6,8 +6,8 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use bootpack_bundle::Task;
 use bootpack_bundle::task::Command;
+use bootpack_bundle::{Destination, Task};
 use regex_lite::{Captures, Regex};
 
 use crate::disk::accounts;
@@ -37,6 +37,14 @@ pub fn apply(command: &Command, task: &Task, step: &StepContext) -> Result<Appli
     let program = call.prepare(Program::new(name).args(args), &call.folder()?)?;
     step.supervisor.run(&program)?.require_success("the command")?;
     Ok(Applied::Changed)
+}
+
+/// Where Ansible starts a task's programs.
+pub fn playbook_folder(playbook: &Destination, step: &StepContext) -> Result<PathBuf> {
+    if playbook.is_temporary() {
+        return step.workspace.working_folder();
+    }
+    Ok(Path::new(playbook.as_str()).parent().unwrap_or(Path::new("/")).to_owned())
 }
 
 struct Call<'a> {
@@ -70,16 +78,15 @@ impl<'a> Call<'a> {
         Ok(Some(reasons.join(", and ")))
     }
 
-    /// Where the command starts. Ansible starts in the playbook's folder.
+    /// Where the command starts. It sees that folder by its real path, and not through a link.
     fn folder(&self) -> Result<PathBuf> {
-        let chdir = self.command.chdir.as_deref().map(|it| self.expand(it)).transpose()?;
-        let playbook = &self.task.playbook;
-        let start = match chdir.as_deref() {
-            Some(absolute) if absolute.starts_with('/') => return Ok(absolute.into()),
-            _ if playbook.is_temporary() => self.step.workspace.working_folder()?,
-            _ => Path::new(playbook.as_str()).parent().unwrap_or(Path::new("/")).to_owned(),
-        };
-        Ok(chdir.into_iter().fold(start, |start, relative| start.join(relative)))
+        let folder =
+            match self.command.chdir.as_deref().map(|path| self.expand(path)).transpose()? {
+                Some(absolute) if absolute.starts_with('/') => absolute.into(),
+                Some(relative) => playbook_folder(&self.task.playbook, self.step)?.join(relative),
+                None => playbook_folder(&self.task.playbook, self.step)?,
+            };
+        Ok(folder.canonicalize().unwrap_or(folder))
     }
 
     fn matches(&self, pattern: &str) -> Result<bool> {
@@ -104,7 +111,7 @@ impl<'a> Call<'a> {
         let Some(user) = &self.command.user else {
             return Ok(Program { folder: folder.to_owned(), ..program });
         };
-        Ok(RunAs::find(Some(user), Some(&folder.to_string_lossy()))?.wrap(program))
+        Ok(RunAs::find(Some(user), Some(&folder.to_string_lossy()))?.wrap_in_session(program))
     }
 
     /// Replaces `$NAME`, `${NAME}` and a leading `~` or `~USER`. What is unknown stays as it is.
@@ -140,6 +147,11 @@ impl<'a> Call<'a> {
         let list = self.prepare(Program::new("env").arg("-0").captured(), Path::new("/"))?;
         let listed = self.step.supervisor.run_checked(&list)?.stdout_text();
         let pairs = listed.split('\0').filter_map(|pair| pair.split_once('='));
-        Ok(self.variables.get_or_init(|| pairs.map(|(k, v)| (k.into(), v.into())).collect()))
+        let mut variables: HashMap<_, _> =
+            pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        // Ansible expands words with its own variables, which `chdir` does not change.
+        let start = playbook_folder(&self.task.playbook, self.step)?;
+        variables.insert("PWD".to_owned(), start.to_string_lossy().into_owned());
+        Ok(self.variables.get_or_init(|| variables))
     }
 }

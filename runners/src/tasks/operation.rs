@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use bootpack_bundle::Task;
-use bootpack_bundle::task::{FileOperation, NodeFact, Operation, SystemOperation};
+use bootpack_bundle::task::{NodeFact, Operation, SystemOperation};
 use serde::{Deserialize, Serialize};
 
-use super::command;
+use super::{command, files};
 use crate::StepContext;
 use crate::codes::TASK_FAILED;
 use crate::kinds::{Applied, Check, StepKind, Undone};
@@ -14,7 +14,7 @@ use crate::kinds::{Applied, Check, StepKind, Undone};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum UndoRecord {
-    Files(<FileOperation as StepKind>::UndoRecord),
+    Files(String),
     System(<SystemOperation as StepKind>::UndoRecord),
     /// The name of a task that cannot be taken back.
     Lasting(String),
@@ -22,7 +22,7 @@ pub enum UndoRecord {
 
 pub fn check(operation: &Operation, task: &Task, step: &StepContext) -> Result<Check> {
     match operation {
-        Operation::Files(it) => it.check(step),
+        Operation::Files(it) => files::check(it, &task.playbook, step),
         Operation::System(it) => it.check(step),
         Operation::Command(it) => command::check(it, task, step),
         Operation::Print(_) => Ok(Check::InPlace),
@@ -32,7 +32,7 @@ pub fn check(operation: &Operation, task: &Task, step: &StepContext) -> Result<C
 
 pub fn apply(operation: &Operation, task: &Task, step: &StepContext) -> Result<Applied> {
     match operation {
-        Operation::Files(it) => it.apply(step),
+        Operation::Files(it) => files::apply(it, &task.playbook, step),
         Operation::System(it) => it.apply(step),
         Operation::Command(it) => command::apply(it, task, step),
         Operation::Print(message) => {
@@ -51,7 +51,9 @@ pub fn undo_records(task: &Task) -> Vec<UndoRecord> {
         serde_json::to_string(record).is_ok_and(|text| text.contains(NodeFact::MARK))
     };
     let records = task.operations.iter().rev().flat_map(|operation| match operation {
-        Operation::Files(it) => it.undo_records().into_iter().map(UndoRecord::Files).collect(),
+        Operation::Files(it) => {
+            files::undo_records(it).into_iter().map(UndoRecord::Files).collect()
+        }
         Operation::System(it) => it.undo_records().into_iter().map(UndoRecord::System).collect(),
         Operation::Command(_) => vec![lasting()],
         Operation::Print(_) | Operation::Fail(_) => Vec::new(),
@@ -64,7 +66,7 @@ pub fn undo_records(task: &Task) -> Vec<UndoRecord> {
 
 pub fn undo(record: &UndoRecord, step: &StepContext) -> Result<Undone> {
     match record {
-        UndoRecord::Files(record) => FileOperation::undo(record, step),
+        UndoRecord::Files(record) => Ok(files::undo(record)),
         UndoRecord::System(record) => SystemOperation::undo(record, step),
         UndoRecord::Lasting(name) => {
             Ok(Undone::Kept(format!("what the task {name:?} did stays, although the task is gone")))

@@ -69,7 +69,8 @@ pub fn name_instance(guest: &Container, id: &str) {
 }
 
 fn add_ansible(guest: &Container) {
-    guest::install_ansible(guest).expect("setup.sh installs Ansible");
+    guest::install_ansible(guest, bootpack_tests::ansible::Release::Usual)
+        .expect("setup.sh installs Ansible");
 }
 
 fn bootpack(lab: &Lab, name: &'static str, compiles: bool) -> Way {

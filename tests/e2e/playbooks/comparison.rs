@@ -1,8 +1,10 @@
-//! Runs one spec on two equal machines: its playbook through Ansible on one, and compiled on the other.
+//! Runs one spec on equal machines: its playbook compiled on one, and through a release of Ansible
+//! on each of the others.
 
 use std::thread;
 
-use bootpack_tests::{Author, Finished, Machine, ansible, author, tools};
+use bootpack_tests::ansible::{self, Release};
+use bootpack_tests::{Author, Finished, Machine, author};
 use serde_json::{Value, json};
 
 /// Prints the type, mode, owners, link count, link target and bytes of all below its arguments.
@@ -11,7 +13,7 @@ find "$@" -type f -print0 2>/dev/null | sort -z | xargs -0r tail -vn +1 | cat -A
 
 pub struct Comparison {
     pub author: Author,
-    pub with_ansible: Machine,
+    pub with_ansible: Vec<(Release, Machine)>,
     pub compiled: Machine,
     /// The settings of the spec, except `runners`.
     pub settings: Value,
@@ -23,7 +25,7 @@ pub struct Comparison {
     pub compared_paths: String,
 }
 
-/// What both machines agreed on.
+/// What all machines agreed on.
 pub struct Agreed {
     /// In order, such as `line 12: changed`, with `ok`, `failed` or `ignored` as the other words.
     pub results: Vec<String>,
@@ -34,26 +36,36 @@ pub struct Agreed {
 impl Comparison {
     /// `None` if Ansible is not installed, and then the test should return.
     pub fn new(playbook: &str) -> Option<Self> {
-        let program = tools::find("ansible-playbook")?;
+        let machine_with = |release: Release| {
+            let program = release.folder()?.join("bin/ansible-playbook");
+            let link = format!("ln -sf {} /usr/local/bin/ansible-playbook", program.display());
+            let machine = Machine::offline();
+            machine.sh(&format!("{link}\n{}", ansible::recording_setup())).success();
+            Some((release, machine))
+        };
         let comparison = Self {
             author: author!(),
-            with_ansible: Machine::offline(),
+            with_ansible: Release::ALL.into_iter().map(machine_with).collect::<Option<_>>()?,
             compiled: Machine::offline(),
             settings: json!({"install_ansible": false}),
             earlier_runners: Vec::new(),
             runner: json!({"type": "ansible-local", "destination": "site.yml", "content": playbook}),
             compared_paths: "/t".to_owned(),
         };
-        let link = format!("ln -sf {} /usr/local/bin/ansible-playbook", program.display());
-        comparison.with_ansible.sh(&format!("{link}\n{}", ansible::recording_setup())).success();
-        comparison.on_both("mkdir /t");
+        comparison.on_all("mkdir /t");
         Some(comparison)
     }
 
-    /// Runs a script on both machines.
+    /// For where releases differ by what is on the node, so that the usual one alone counts.
+    pub fn leave_out_newest(&mut self) {
+        self.with_ansible.retain(|(release, _)| *release == Release::Usual);
+    }
+
+    /// Runs a script on every machine.
     #[track_caller]
-    pub fn on_both(&self, script: &str) {
-        for machine in [&self.with_ansible, &self.compiled] {
+    pub fn on_all(&self, script: &str) {
+        for machine in self.with_ansible.iter().map(|(_, machine)| machine).chain([&self.compiled])
+        {
             machine.sh(&format!("set -e\n{script}")).success();
         }
     }
@@ -70,32 +82,40 @@ impl Comparison {
         [self.run(), self.run()]
     }
 
-    /// Boots both machines, and requires the same results, exit status and files.
+    /// Boots every machine, and requires the same results, exit status and files.
     #[track_caller]
     pub fn run(&self) -> Agreed {
         let (their_stub, our_stub) = (self.publish(false), self.publish(true));
         let plan = self.author.run(&["plan", "spec.yaml", "--json"]).success().json();
         let playbook = &plan["playbooks"][0];
         assert_eq!(playbook["compiled"], true, "{}", playbook["reason"]);
-        let (theirs, ours) = thread::scope(|scope| {
-            let theirs = scope.spawn(|| self.with_ansible.boot(&their_stub));
+        let (their_boots, ours) = thread::scope(|scope| {
+            let machines = self.with_ansible.iter();
+            let boots = Vec::from_iter(
+                machines.map(|(_, machine)| scope.spawn(|| machine.boot(&their_stub))),
+            );
             let ours = self.compiled.boot(&our_stub);
-            (theirs.join().unwrap(), ours)
+            (Vec::from_iter(boots.into_iter().map(|boot| boot.join().unwrap())), ours)
         });
-        let their_results = self.with_ansible.sh(ansible::TAKE_RESULTS).success().stdout;
         let results =
             ansible::compiled_results(&self.compiled.sh("bootpack-vm status --json").json());
         let files = self.snapshot(&self.compiled);
         let our_results: String = results.iter().map(|line| format!("{line}\n")).collect();
-        let their_side =
-            format!("exit {:?}\n{their_results}{}", theirs.code, self.snapshot(&self.with_ansible));
         let our_side = format!("exit {:?}\n{our_results}{files}", ours.code);
-        if their_side != our_side {
-            let diff = similar::TextDiff::from_lines(&their_side, &our_side);
-            let diff = diff.unified_diff().header("Ansible", "compiled").to_string();
-            panic!("Ansible: {theirs}\ncompiled: {ours}\n{diff}");
+        for ((release, machine), theirs) in self.with_ansible.iter().zip(their_boots) {
+            let their_results = machine.sh(ansible::TAKE_RESULTS).success().stdout;
+            let their_side =
+                format!("exit {:?}\n{their_results}{}", theirs.code, self.snapshot(machine));
+            if their_side != our_side {
+                let diff = similar::TextDiff::from_lines(&their_side, &our_side);
+                let diff = diff
+                    .unified_diff()
+                    .header(&format!("{release:?} Ansible"), "compiled")
+                    .to_string();
+                panic!("{release:?} Ansible: {theirs}\ncompiled: {ours}\n{diff}");
+            }
         }
-        assert!(!results.is_empty(), "no task ran: {theirs}");
+        assert!(!results.is_empty(), "no task ran: {ours}");
         Agreed { results, succeeded: ours.code == Some(0), files }
     }
 

@@ -57,14 +57,19 @@ fn commands_get_the_same_words_folders_and_variables() {
     };
     let Some(_) = tools::find("sudo") else { return };
     comparison.add_data("beside.txt", "");
-    comparison.on_both(
+    comparison.on_all(
         r#"cd /t; mkdir folder; mkdir -m 777 open; touch old-1 folder/.rc; ln -s none dangling
+ln -s folder to-folder; echo 'daemon - nofile 777' >>/etc/security/limits.conf
 printf '%s\n' '#!/bin/sh' 'case $PWD in /t*) echo "in $PWD" ;; esac >>/t/log' \
   'printf "<%s>\n" "$@" >>/t/log' >show; chmod +x show"#,
     );
     let [first, _] = comparison.run_twice();
     assert!(first.files.contains("<two wordsx>"), "{}", first.files);
-    assert!(first.files.contains("daemon daemon /usr/sbin two words /t/open"), "{}", first.files);
+    assert!(
+        first.files.contains("daemon daemon /usr/sbin two words /t/open 777"),
+        "{}",
+        first.files
+    );
     assert_eq!(first.results.iter().filter(|result| result.ends_with("ignored")).count(), 3);
 }
 

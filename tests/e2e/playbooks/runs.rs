@@ -177,3 +177,16 @@ fn check_counts_what_would_compile_and_plan_says_why_the_rest_does_not() {
     let counted = author.run(&["check", "unset.json", "--json"]).success().json();
     assert_eq!(counted["playbooks"], json!({"would_compile": 1, "total": 2}));
 }
+
+#[test]
+fn facts_are_those_of_the_machine_before_the_playbooks_first_task() {
+    let (author, machine) = (author!(), Machine::offline());
+    let tasks = "  - shell: echo 12.99 >/etc/debian_version
+  - shell: echo {{ ansible_distribution_version }} >>/log";
+    let mut spec = spec(tasks, json!({}));
+    spec["base"] = "debian@12".into();
+    let first = json!({"type": "shell", "destination": "first.sh", "content": "echo 12.98 >/etc/debian_version"});
+    spec["runners"].as_array_mut().unwrap().insert(0, first);
+    machine.boot(&publish(&author, &spec)).success();
+    assert_eq!(logged(&machine), "12.98 last");
+}

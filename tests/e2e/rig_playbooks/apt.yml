@@ -21,7 +21,6 @@
   - apt: {name: t-unsigned, allow_unauthenticated: true}
   - dpkg_selections: {name: "{{ item }}", selection: hold}
     loop: [t-exact, t-held]
-  - {dpkg_selections: {name: t-missing, selection: hold}, ignore_errors: true}
   - {apt: {name: t-held=2}, ignore_errors: true}
   - apt: {name: t-held=2, allow_change_held_packages: true}
   - apt: {name: [t-gone, t-missing, t-plain=1], state: absent}

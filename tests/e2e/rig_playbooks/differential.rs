@@ -33,7 +33,7 @@ fn assert_shows(agreed: &Agreed, lines: &[&str]) {
 #[test]
 fn apt_installs_and_removes_the_same_packages() {
     let Some(mut pair) = Pair::start(System::Debian, APT) else { return };
-    pair.on_both(
+    pair.on_all(
         "echo 'deb URL/apt/backports ./' >>/etc/apt/sources.list
          echo 'deb [allow-insecure=yes] URL/apt/unsigned ./' >>/etc/apt/sources.list
          cd /srv/tasks/apt/main
@@ -50,13 +50,18 @@ fn apt_installs_and_removes_the_same_packages() {
 
     let agreed = pair.run("- hosts: all\n  tasks:\n  - apt: name=t-missing\n  - apt: name=t-never");
     assert_eq!(agreed.results, ["line 3: failed"]);
+
+    pair.leave_out_newest();
+    let agreed = pair.run("- hosts: all\n  tasks:\n  - dpkg_selections: name=awk selection=hold");
+    assert_eq!(agreed.results, ["line 3: changed"]);
+    assert!(agreed.output.contains("dpkg knows no package awk"), "{}", agreed.output);
 }
 
 #[test]
 fn apt_gets_the_same_sources_keys_and_files() {
     let Some(mut pair) = Pair::start(System::Debian, APT) else { return };
     pair.site.settings["base"] = "debian@12".into();
-    pair.on_both(
+    pair.on_all(
         r"printf '#a comment\n\n  #deb   URL/apt/backports ./  #why\ndeb URL/apt/main ./\n' >/etc/apt/sources.list
           echo 'deb-src URL/apt/nowhere ./' >/etc/apt/sources.list.d/old.list",
     );
@@ -72,7 +77,7 @@ fn apt_gets_the_same_sources_keys_and_files() {
 #[test]
 fn dnf_gets_the_same_packages_and_repositories() {
     let Some(mut pair) = Pair::start(System::Rocky, DNF) else { return };
-    pair.on_both(
+    pair.on_all(
         r"cd /srv/tasks/dnf/main; mkdir /etc/other-repos
           rpm -i t-{newest,erased,provider,excluded}-1.rpm t-{down,stays}-2.rpm
           printf '# a comment\n[first]\nName: One\nenabled=0\nbaseurl=file:///a\n  file:///b\n' >/etc/other-repos/shared.repo",
@@ -88,7 +93,7 @@ fn dnf_gets_the_same_packages_and_repositories() {
 #[test]
 fn systemd_ends_with_the_same_units() {
     let Some(mut pair) = Pair::start(System::Debian, UNITS) else { return };
-    pair.on_both(include_str!("units.sh"));
+    pair.on_all(include_str!("units.sh"));
     let agreed = pair.run_twice(include_str!("units.yml"));
     assert_shows(&agreed, &["reload t-c.service$", "Description=edited", "UnitFileState=masked"]);
 }
@@ -96,7 +101,7 @@ fn systemd_ends_with_the_same_units() {
 #[test]
 fn the_same_accounts_are_made_changed_and_removed() {
     let Some(mut pair) = Pair::start(System::Debian, ACCOUNTS) else { return };
-    pair.on_both(
+    pair.on_all(
         "groupadd t-old; groupadd -g 3100 t-renumbered; groupadd t-side
          for name in changed moved left removed busy locked opened; do useradd -m -G t-side -p hash t-$name; done
          useradd -M t-homeless; usermod -L t-opened

@@ -1,21 +1,21 @@
-//! Two equal guests: one runs a playbook through Ansible, and the other runs it compiled.
+//! Equal guests: one runs a playbook compiled, and each of the others through a release of Ansible.
 
 use std::thread;
 
-use bootpack_tests::ansible;
+use bootpack_tests::ansible::{self, Release};
 use bootpack_tests::rig::{Container, Guest};
 
 use crate::node::{Site, System, run_compiled};
 
 pub struct Pair {
-    with_ansible: Container,
+    with_ansible: Vec<(Release, Container)>,
     compiled: Container,
     /// A script that prints all that is compared.
     snapshot: &'static str,
     pub site: Site,
 }
 
-/// What both guests agreed on.
+/// What all guests agreed on.
 pub struct Agreed {
     pub succeeded: bool,
     pub results: Vec<String>,
@@ -31,18 +31,32 @@ const FUNCTIONS: &str = r#"files() {
 impl Pair {
     pub fn start(system: System, snapshot: &'static str) -> Option<Self> {
         let site = Site::start()?;
-        let (mut with_ansible, mut compiled) = (site.guest(system)?, site.guest(system)?);
-        ansible::guest::install_ansible(&with_ansible)?;
-        with_ansible.boot();
+        let guest_with = |release| {
+            let mut guest = site.guest(system)?;
+            ansible::guest::install_ansible(&guest, release)?;
+            // apt's cache misses a change by dpkg that keeps the size and the second of its status file.
+            guest.write("/etc/apt/apt.conf.d/no-cache", "Dir::Cache::pkgcache \"\";\n");
+            guest.boot();
+            guest.sh(&ansible::recording_setup());
+            Some((release, guest))
+        };
+        let with_ansible = Release::ALL.into_iter().map(guest_with).collect::<Option<_>>()?;
+        let mut compiled = site.guest(system)?;
         compiled.boot();
-        with_ansible.sh(&ansible::recording_setup());
         Some(Self { with_ansible, compiled, snapshot, site })
     }
 
+    /// For where releases differ by what is on the node, so that the usual one alone counts.
+    pub fn leave_out_newest(&mut self) {
+        self.with_ansible.retain(|(release, _)| *release == Release::Usual);
+    }
+
     #[track_caller]
-    pub fn on_both(&mut self, script: &str) {
+    pub fn on_all(&mut self, script: &str) {
         let script = script.replace("URL", ansible::guest::URL);
-        self.with_ansible.sh(&script);
+        for (_, guest) in &mut self.with_ansible {
+            guest.sh(&script);
+        }
         self.compiled.sh(&script);
     }
 
@@ -63,25 +77,33 @@ impl Pair {
     #[track_caller]
     pub fn run(&mut self, playbook: &str) -> Agreed {
         let [their_stub, our_stub] = [false, true].map(|it| self.site.publish(playbook, it));
-        let (theirs, (ours, results)) = thread::scope(|scope| {
-            let theirs = scope.spawn(|| self.with_ansible.run_stub(&their_stub));
+        let (their_runs, (ours, results)) = thread::scope(|scope| {
+            let guests = self.with_ansible.iter_mut();
+            let runs = Vec::from_iter(
+                guests.map(|(_, guest)| scope.spawn(|| guest.run_stub(&their_stub))),
+            );
             let ours = run_compiled(&mut self.compiled, &our_stub);
-            (theirs.join().unwrap(), ours)
+            (Vec::from_iter(runs.into_iter().map(|run| run.join().unwrap())), ours)
         });
         let script = format!("{FUNCTIONS}\n{}", self.snapshot);
-        let [their_snapshot, snapshot] =
-            [&mut self.with_ansible, &mut self.compiled].map(|guest| guest.run(&script).stdout);
-        let their_results = self.with_ansible.sh(ansible::TAKE_RESULTS);
-        let their_side = format!("exit {:?}\n{their_results}\n{their_snapshot}", theirs.code);
+        let snapshot = self.compiled.run(&script).stdout;
         let our_side = format!("exit {:?}\n{}\n{snapshot}", ours.code, results.join("\n"));
-        if their_side != our_side {
-            let diff = similar::TextDiff::from_lines(&their_side, &our_side);
-            let diff = diff.unified_diff().header("Ansible", "compiled").to_string();
-            panic!("Ansible: {theirs}\ncompiled: {ours}\n{diff}");
+        for ((release, guest), theirs) in self.with_ansible.iter_mut().zip(their_runs) {
+            let their_snapshot = guest.run(&script).stdout;
+            let their_results = guest.sh(ansible::TAKE_RESULTS);
+            let their_side = format!("exit {:?}\n{their_results}\n{their_snapshot}", theirs.code);
+            if their_side != our_side {
+                let diff = similar::TextDiff::from_lines(&their_side, &our_side);
+                let diff = diff
+                    .unified_diff()
+                    .header(&format!("{release:?} Ansible"), "compiled")
+                    .to_string();
+                panic!("{release:?} Ansible: {theirs}\ncompiled: {ours}\n{diff}");
+            }
         }
-        assert!(!results.is_empty(), "no task ran: {theirs}");
+        assert!(!results.is_empty(), "no task ran: {ours}");
         if ours.code != Some(0) {
-            println!("both failed: {theirs}");
+            println!("all failed: {ours}");
         }
         Agreed { succeeded: ours.code == Some(0), results, snapshot }
     }

@@ -5,6 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::process::Command;
 
+use super::Release;
 use crate::rig::Container;
 use crate::{Finished, tools};
 
@@ -20,11 +21,12 @@ pub fn packages() -> Option<PathBuf> {
 /// Installs `ansible-playbook`, and the Python library that its apt modules need, in a guest that
 /// is off.
 #[track_caller]
-pub fn install_ansible(guest: &Container) -> Option<()> {
-    let program = tools::cached("venv/bin/ansible-playbook")?;
+pub fn install_ansible(guest: &Container, release: Release) -> Option<()> {
+    let folder = release.folder()?;
     let library = tools::cached("packages/python_apt/root")?;
-    guest.share(&tools::cache().join("venv"));
-    symlink(program, guest.path("/usr/local/bin/ansible-playbook")).unwrap();
+    guest.share(&folder);
+    symlink(folder.join("bin/ansible-playbook"), guest.path("/usr/local/bin/ansible-playbook"))
+        .unwrap();
     Finished::of(Command::new("cp").arg("-a").arg(library.join("usr")).arg(guest.path("/")))
         .success();
     Some(())

@@ -4,7 +4,33 @@
 
 pub mod guest;
 
+use std::path::PathBuf;
+
 use serde_json::Value;
+
+use crate::tools;
+
+/// A release of Ansible that `tests/setup/tools.sh` installs.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Release {
+    /// Ansible 8 with ansible-core 2.15, which most nodes get.
+    Usual,
+    /// The newest that a node can get.
+    Newest,
+}
+
+impl Release {
+    pub const ALL: [Self; 2] = [Self::Usual, Self::Newest];
+
+    /// It has the release's programs in `bin`. `None` if it is missing, and then the test should return.
+    #[track_caller]
+    pub fn folder(self) -> Option<PathBuf> {
+        tools::cached(match self {
+            Self::Usual => "ansible-usual",
+            Self::Newest => "ansible-newest",
+        })
+    }
+}
 
 /// A script that makes the machine's Ansible record its results.
 pub fn recording_setup() -> String {

@@ -25,17 +25,29 @@ impl Access {
 
     /// The permission bits of a file that had `current`. `None` if the mode is malformed.
     pub fn mode_after(&self, current: u32, is_folder: bool) -> Option<u32> {
+        self.apply(current, is_folder, false)
+    }
+
+    /// Whether an `X`, `u`, `g` or `o` in the mode reads bits that an earlier part of it changes.
+    /// Ansible 8 reads the bits that the file had, and later versions read the changed ones.
+    pub fn reads_its_own_changes(&self) -> bool {
+        (0..=0o777).any(|bits| self.apply(bits, false, true) != self.apply(bits, false, false))
+    }
+
+    fn apply(&self, current: u32, is_folder: bool, reads_current: bool) -> Option<u32> {
         let current = current & 0o7777;
         let Some(mode) = &self.mode else { return Some(current) };
         if mode.starts_with(|first: char| first.is_ascii_digit()) {
             return u32::from_str_radix(mode, 8).ok().filter(|bits| *bits <= 0o7777);
         }
-        mode.split(',').try_fold(current, |bits, clause| after_clause(bits, clause, is_folder))
+        let read = reads_current.then_some(current);
+        mode.split(',')
+            .try_fold(current, |bits, clause| after_clause(bits, clause, is_folder, read))
     }
 }
 
-/// Applies a clause such as `go+r-w`.
-fn after_clause(mut bits: u32, clause: &str, is_folder: bool) -> Option<u32> {
+/// Applies a clause such as `go+r-w`. Letters that read bits take them from `read`, if it is set.
+fn after_clause(mut bits: u32, clause: &str, is_folder: bool, read: Option<u32>) -> Option<u32> {
     const OPERATORS: [char; 3] = ['+', '-', '='];
     let (classes, actions) = clause.split_at(clause.find(OPERATORS)?);
     let allowed = if classes.is_empty() { !UMASK } else { !0 };
@@ -43,16 +55,17 @@ fn after_clause(mut bits: u32, clause: &str, is_folder: bool) -> Option<u32> {
     for (operator, letters) in actions.matches(OPERATORS).zip(actions[1..].split(OPERATORS)) {
         for class in classes.chars() {
             let (shift, special_letter, special_bit) = class_bits(class)?;
+            let read = read.unwrap_or(bits);
             let mut named = 0;
             for letter in letters.chars() {
                 named |= match letter {
                     'r' => (4 << shift) & allowed,
                     'w' => (2 << shift) & allowed,
                     'x' => (1 << shift) & allowed,
-                    'X' => u32::from(is_folder || bits & 0o111 != 0) << shift,
+                    'X' => u32::from(is_folder || read & 0o111 != 0) << shift,
                     's' | 't' if letter == special_letter => special_bit,
                     's' | 't' => 0,
-                    other => ((bits >> class_bits(other)?.0) & 7) << shift,
+                    other => ((read >> class_bits(other)?.0) & 7) << shift,
                 };
             }
             bits = match operator {
@@ -78,6 +91,16 @@ fn class_bits(class: char) -> Option<(u32, char, u32)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_mode_that_reads_its_own_changes_is_told_from_one_that_does_not() {
+        for (mode, reads) in
+            [("u=rwX,go=rX", false), ("g=u", false), ("a-x,a+X", true), ("u=rw,g=u", true)]
+        {
+            let access = Access { mode: Some(mode.to_owned()), ..Access::default() };
+            assert_eq!(access.reads_its_own_changes(), reads, "{mode}");
+        }
+    }
 
     #[test]
     fn a_mode_is_octal_or_changes_the_current_one() {

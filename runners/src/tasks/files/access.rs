@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use bootpack_bundle::Mode;
 use bootpack_bundle::task::files::Access;
+use nix::unistd::{getegid, geteuid};
 
 use super::links;
 use super::pass::Pass;
@@ -53,7 +54,7 @@ impl Wanted {
         Ok(metadata)
     }
 
-    /// For what exists already, or takes the place of that.
+    /// For what exists already.
     pub fn over(&self, found: &fs::Metadata) -> Result<Metadata> {
         let mut metadata =
             self.over_parts(found.mode(), (found.uid(), found.gid()), found.is_dir())?;
@@ -69,9 +70,23 @@ impl Wanted {
     ) -> Result<Metadata> {
         let changes_hands =
             self.owner.is_some_and(|id| id != owner) || self.group.is_some_and(|id| id != group);
-        // The kernel then clears the bits that make a program run as its owner or group.
-        let set_id = if mode & 0o010 == 0 { 0o4000 } else { 0o6000 };
-        self.over_mode(if changes_hands && !is_folder { mode & !set_id } else { mode }, is_folder)
+        let mode = if changes_hands && !is_folder { without_set_id(mode) } else { mode };
+        self.over_mode(mode, is_folder)
+    }
+
+    /// For new content that takes the place of the file `old`, or of nothing.
+    ///
+    /// As in Ansible, new content inherits no right to run as the file's owner or group, and a new
+    /// file is root's even in a folder that hands its group down.
+    pub fn for_content(&self, old: Option<&fs::Metadata>) -> Result<Metadata> {
+        let (mode, owner, group) = match old {
+            Some(old) => (without_set_id(old.mode()), old.uid(), old.gid()),
+            None => (disk::FILE_MODE.bits(), geteuid().as_raw(), getegid().as_raw()),
+        };
+        let mut metadata = self.over_mode(mode, false)?;
+        metadata.owner.get_or_insert(owner);
+        metadata.group.get_or_insert(group);
+        Ok(metadata)
     }
 
     /// A link is not followed.
@@ -131,4 +146,10 @@ impl Wanted {
             links::status(path)?.with_context(|| format!("{} is missing", path.display()))?;
         Ok(Some(self.over(&found)?).filter(|metadata| !metadata.matches(&found)))
     }
+}
+
+/// The mode that the kernel leaves a file with when it is given an owner or group.
+fn without_set_id(mode: u32) -> u32 {
+    let group_can_run_it = mode & 0o010 != 0;
+    mode & !if group_can_run_it { 0o6000 } else { 0o4000 }
 }

@@ -1,6 +1,6 @@
 //! Gives a file new content, after the validation and the backup that its task asks for.
 
-use std::fs::{self, File, FileTimes};
+use std::fs::{self, File};
 use std::io::{self, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -69,6 +69,11 @@ pub fn replace(
     disk::write(path, bytes, metadata).map(drop)
 }
 
+/// Gives a copy the time at which its source was last changed.
+pub fn keep_time(copy: &Path, source: &fs::Metadata) -> Result<()> {
+    disk::set_modified(copy, (source.mtime(), source.mtime_nsec().try_into()?))
+}
+
 /// Writes the edited text of a file. A link at `path` is followed.
 pub fn amend(
     path: &Path,
@@ -78,15 +83,7 @@ pub fn amend(
     pass: &Pass,
 ) -> Result<()> {
     let (real, bytes) = (links::followed(path)?, Source::Bytes(text));
-    let metadata = match links::status(&real)? {
-        Some(found) => {
-            let mut metadata = access.over(&found)?;
-            // Without this, a user's file in a folder such as /tmp would become root's.
-            metadata.owner.get_or_insert(found.uid());
-            metadata
-        }
-        None => access.over_mode(disk::FILE_MODE.bits(), false)?,
-    };
+    let metadata = access.for_content(links::status(&real)?.as_ref())?;
     pass.needs(format_args!("{} lacks the task's edit", path.display()))?;
     prepare(path, bytes, &metadata, safeguards, pass)?;
     pass.will_change(&real, "differs", Edit::Amend(bytes.digest()))?;
@@ -109,7 +106,8 @@ fn prepare(
         let candidate = pass.step.workspace.path(&name.to_string_lossy())?;
         disk::write(&candidate, bytes, metadata)?;
         let fill = |word: &String| word.replace("%s", &candidate.to_string_lossy());
-        let check = Program::new(fill(program)).args(arguments.iter().map(fill));
+        let mut check = Program::new(fill(program)).args(arguments.iter().map(fill));
+        check.folder = pass.playbook_folder()?;
         let verdict = pass.step.supervisor.run_checked(&check);
         disk::remove_file(&candidate)?;
         verdict.context("`validate` refused the new content, so it was not written")?;
@@ -132,5 +130,5 @@ fn back_up(path: &Path) -> Result<()> {
     // As in Ansible, and so that the program which was replaced keeps no privilege.
     metadata.mode = Some(Mode::new(found.mode() & 0o1777));
     with_file(path, |bytes| disk::write(&backup, bytes, &metadata))?;
-    Ok(File::open(backup)?.set_times(FileTimes::new().set_modified(found.modified()?))?)
+    keep_time(&backup, &found)
 }

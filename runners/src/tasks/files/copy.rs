@@ -19,12 +19,14 @@ pub struct Original<'a> {
     /// The name that it gets in a folder.
     pub name: Option<&'a OsStr>,
     pub mode: u32,
+    /// Unset for a file from the bundle.
+    pub on_node: Option<&'a Path>,
 }
 
 pub fn from_node(copy: &CopyFile, source: &Path, path: &Path, pass: &Pass) -> Result<()> {
     content::with_file(source, |bytes| {
-        let original =
-            Original { bytes, name: source.file_name(), mode: source.metadata()?.mode() };
+        let mode = source.metadata()?.mode();
+        let original = Original { bytes, name: source.file_name(), mode, on_node: Some(source) };
         put(copy, &original, path, pass)
     })
 }
@@ -60,17 +62,25 @@ pub fn put(copy: &CopyFile, original: &Original, path: &Path, pass: &Pass) -> Re
         return access.give(&path, pass);
     }
     ensure!(!path.is_dir(), "{} is a folder", path.display());
-    let kept = if is_download { path.metadata().ok() } else { found.clone() };
-    let mut metadata = match kept.filter(|it| it.is_file() && !is_planted && !is_remote) {
-        Some(kept) => access.over(&kept)?,
-        None if is_remote && found.is_some() => access.over_mode(original.mode, false)?,
-        None => access.over_mode(disk::FILE_MODE.bits(), false)?,
-    };
-    if !is_download && (is_remote || path.is_symlink()) {
-        // The file is a new one, which takes nothing from what it replaces.
-        let folder = links::parent(&path).metadata().ok().filter(|it| it.mode() & 0o2000 != 0);
-        metadata.owner.get_or_insert(nix::unistd::geteuid().as_raw());
-        metadata.group.get_or_insert(folder.map_or(nix::unistd::getegid().as_raw(), |it| it.gid()));
+    let old = if is_download { path.metadata().ok() } else { found };
+    let mut metadata =
+        access.for_content(old.filter(|old| old.is_file() && !is_planted).as_ref())?;
+    if !is_download && path.is_symlink() && access.group.is_none() {
+        // Ansible first puts an empty file in the link's place, and that gets its folder's group.
+        let folder = links::parent(&path).metadata()?;
+        if folder.mode() & 0o2000 != 0 {
+            metadata.group = Some(folder.gid());
+        }
     }
-    content::replace(&path, original.bytes, &metadata, &copy.safeguards, pass)
+    let Some(source) = original.on_node.filter(|_| is_remote) else {
+        return content::replace(&path, original.bytes, &metadata, &copy.safeguards, pass);
+    };
+    // The source is validated where it lies, since it may name files beside it.
+    let mut safeguards = copy.safeguards.clone();
+    for word in &mut safeguards.validate {
+        *word = word.replace("%s", &source.to_string_lossy());
+    }
+    let status = source.metadata()?;
+    content::replace(&path, original.bytes, &metadata, &safeguards, pass)?;
+    content::keep_time(&path, &status)
 }

@@ -23,7 +23,8 @@ pub fn from_bundle(copy: &CopyFile, entries: &[TreeEntry], pass: &Pass) -> Resul
             TreeNode::File { mode, content } => {
                 content::with_content(content, pass.step, |bytes| {
                     folders.make_folders(links::parent(&path), pass)?;
-                    copy::put(copy, &Original { bytes, name: None, mode: mode.bits() }, &path, pass)
+                    let original = Original { bytes, name: None, mode: mode.bits(), on_node: None };
+                    copy::put(copy, &original, &path, pass)
                 })?
             }
             TreeNode::Folder { .. } => folder(&path, &folders, pass)?,
@@ -59,7 +60,8 @@ pub fn from_node(copy: &CopyFile, source: &str, pass: &Pass) -> Result<()> {
     Ok(())
 }
 
-/// With `remote_src`: modes and links are kept, and the task's `mode` is for the top folder alone.
+/// With `remote_src`: modes and links are kept, and so are the times of the files in a new folder.
+/// The task's `mode` is for the top folder alone.
 pub fn within_node(copy: &CopyFile, source: &str, pass: &Pass) -> Result<()> {
     let (given, top) = (Path::new(&copy.path), top(copy, source));
     let access = Wanted::new(&copy.access)?.for_source(fs::metadata(source)?.mode());
@@ -71,6 +73,8 @@ pub fn within_node(copy: &CopyFile, source: &str, pass: &Pass) -> Result<()> {
         return Ok(());
     }
     links::require_parent(named)?;
+    // Where Ansible has to make `dest` for a whole folder, it makes that folder as a plain one too.
+    let is_top_plain = !given.exists() && !source.ends_with('/');
     Wanted::default().make_folders(links::parent(&top), pass)?;
     let (owners, mut waiting) =
         (access.with_mode(None), vec![(PathBuf::from(source), top.clone())]);
@@ -78,7 +82,11 @@ pub fn within_node(copy: &CopyFile, source: &str, pass: &Pass) -> Result<()> {
         !links::parent(&top).canonicalize()?.starts_with(fs::canonicalize(source)?),
         "{source} cannot be copied into itself"
     );
+    if is_top_plain {
+        Wanted::default().make_folders(&top, pass)?;
+    }
     while let Some((from, to)) = waiting.pop() {
+        let is_new = !to.exists();
         owners
             .with_mode(Some(Mode::new(from.metadata()?.mode()).to_string()))
             .make_folders(&to, pass)?;
@@ -96,8 +104,10 @@ pub fn within_node(copy: &CopyFile, source: &str, pass: &Pass) -> Result<()> {
                     if content::holds(&path, bytes) {
                         return Ok(());
                     }
-                    let metadata = owners.over(&child.metadata()?)?;
-                    content::replace(&path, bytes, &metadata, &Safeguards::default(), pass)
+                    let status = child.metadata()?;
+                    let metadata = owners.over(&status)?;
+                    content::replace(&path, bytes, &metadata, &Safeguards::default(), pass)?;
+                    if is_new { content::keep_time(&path, &status) } else { Ok(()) }
                 })?;
             }
         }

@@ -22,6 +22,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use bootpack_bundle::Destination;
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::task::FileOperation;
 use bootpack_bundle::task::files::{CopyFile, CopyRules, MountState, Origin, Unpack, Unpacked};
@@ -29,47 +30,45 @@ use bootpack_bundle::task::files::{CopyFile, CopyRules, MountState, Origin, Unpa
 use self::pass::Pass;
 use crate::StepContext;
 use crate::codes::FILE_TASK_FAILED;
-use crate::kinds::{Applied, Check, StepKind, Undone};
+use crate::kinds::{Applied, Check, Undone};
 
-impl StepKind for FileOperation {
-    /// What stays when the task is gone. [`crate::originals`] puts back everything else.
-    type UndoRecord = String;
+pub fn check(
+    operation: &FileOperation,
+    playbook: &Destination,
+    step: &StepContext,
+) -> Result<Check> {
+    Pass::look(playbook, step, |pass| carry_out(operation, pass))
+}
 
-    fn check(&self, step: &StepContext) -> Result<Check> {
-        Pass::look(step, |pass| carry_out(self, pass))
+pub fn apply(
+    operation: &FileOperation,
+    playbook: &Destination,
+    step: &StepContext,
+) -> Result<Applied> {
+    if let Some(path) = guard_that_exists(operation) {
+        return Ok(Applied::Skipped(format!("{path} exists")));
     }
+    Ok(Pass::act(playbook, step, |pass| carry_out(operation, pass))?.into())
+}
 
-    fn apply(&self, step: &StepContext) -> Result<Applied> {
-        if let Some(path) = guard_that_exists(self) {
-            return Ok(Applied::Skipped(format!("{path} exists")));
+/// What stays when the task is gone. [`crate::originals`] puts back everything else.
+pub fn undo_records(operation: &FileOperation) -> Vec<String> {
+    use FileOperation::*;
+    Vec::from_iter(match operation {
+        Unpack(it) => Some(format!("what was unpacked into {} stays", it.folder)),
+        Sysctl(it) if it.value.is_some() && (it.set || it.reload) => {
+            Some(format!("the kernel keeps its value of {} until a reboot", it.name))
         }
-        Ok(Pass::act(step, |pass| carry_out(self, pass))?.into())
-    }
+        Mount(it) if it.state == MountState::Mounted => Some(format!("{} stays mounted", it.path)),
+        Path(it) if it.recurse => {
+            Some(format!("what is in {} keeps its owners and modes", it.path))
+        }
+        Copy(_) | Unpacked(_) | Path(_) | Edit(_) | Sysctl(_) | Mount(_) => None,
+    })
+}
 
-    fn undo_records(&self) -> Vec<String> {
-        Vec::from_iter(match self {
-            Self::Unpack(it) => Some(format!("what was unpacked into {} stays", it.folder)),
-            Self::Sysctl(it) if it.value.is_some() && (it.set || it.reload) => {
-                Some(format!("the kernel keeps its value of {} until a reboot", it.name))
-            }
-            Self::Mount(it) if it.state == MountState::Mounted => {
-                Some(format!("{} stays mounted", it.path))
-            }
-            Self::Path(it) if it.recurse => {
-                Some(format!("what is in {} keeps its owners and modes", it.path))
-            }
-            Self::Copy(_)
-            | Self::Unpacked(_)
-            | Self::Path(_)
-            | Self::Edit(_)
-            | Self::Sysctl(_)
-            | Self::Mount(_) => None,
-        })
-    }
-
-    fn undo(what_stays: &String, _: &StepContext) -> Result<Undone> {
-        Ok(Undone::Kept(format!("{what_stays}, although its task is gone")))
-    }
+pub fn undo(what_stays: &str) -> Undone {
+    Undone::Kept(format!("{what_stays}, although its task is gone"))
 }
 
 fn guard_that_exists(operation: &FileOperation) -> Option<&str> {
@@ -107,7 +106,7 @@ fn copy_from_origin(copy: &CopyFile, pass: &Pass) -> Result<()> {
         Origin::Bundle(file) => content::with_content(file, pass.step, |bytes| {
             let (name, mode) =
                 (copy.name.as_deref().map(OsStr::new), crate::disk::FILE_MODE.bits());
-            copy::put(copy, &copy::Original { bytes, name, mode }, path, pass)
+            copy::put(copy, &copy::Original { bytes, name, mode, on_node: None }, path, pass)
         }),
         Origin::Folder(entries) => copy_folder::from_bundle(copy, entries, pass),
         Origin::Node(source) if !Path::new(source).is_dir() => {

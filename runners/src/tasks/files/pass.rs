@@ -2,18 +2,21 @@
 
 use std::cell::Cell;
 use std::fmt::{self, Display};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use bootpack_bundle::Destination;
 use bootpack_bundle::errors::ErrorCode;
 
 use crate::codes::{FILE_TASK_FAILED, UNKNOWN_ACCOUNT};
 use crate::kinds::Check;
 use crate::originals::{self, Edit};
+use crate::tasks::command;
 use crate::{Change, StepContext};
 
 pub struct Pass<'a> {
     pub step: &'a StepContext<'a>,
+    playbook: &'a Destination,
     only_looks: bool,
     change: Cell<Change>,
 }
@@ -31,8 +34,12 @@ impl Display for Finding {
 impl std::error::Error for Finding {}
 
 impl<'a> Pass<'a> {
-    pub fn look(step: &'a StepContext, work: impl FnOnce(&Self) -> Result<()>) -> Result<Check> {
-        let pass = Self { step, only_looks: true, change: Cell::new(Change::Unchanged) };
+    pub fn look(
+        playbook: &'a Destination,
+        step: &'a StepContext,
+        work: impl FnOnce(&Self) -> Result<()>,
+    ) -> Result<Check> {
+        let pass = Self { step, playbook, only_looks: true, change: Cell::new(Change::Unchanged) };
         let Err(error) = work(&pass) else { return Ok(Check::InPlace) };
         match error.downcast_ref::<Finding>() {
             Some(Finding(check)) => Ok(check.clone()),
@@ -44,8 +51,12 @@ impl<'a> Pass<'a> {
         }
     }
 
-    pub fn act(step: &'a StepContext, work: impl FnOnce(&Self) -> Result<()>) -> Result<Change> {
-        let pass = Self { step, only_looks: false, change: Cell::new(Change::Unchanged) };
+    pub fn act(
+        playbook: &'a Destination,
+        step: &'a StepContext,
+        work: impl FnOnce(&Self) -> Result<()>,
+    ) -> Result<Change> {
+        let pass = Self { step, playbook, only_looks: false, change: Cell::new(Change::Unchanged) };
         work(&pass).map(|()| pass.change.get())
     }
 
@@ -63,6 +74,10 @@ impl<'a> Pass<'a> {
     pub fn will_change(&self, path: &Path, difference: &str, edit: Edit) -> Result<()> {
         self.needs(format_args!("{} {difference}", path.display()))?;
         originals::keep(self.step, path, edit)
+    }
+
+    pub fn playbook_folder(&self) -> Result<PathBuf> {
+        command::playbook_folder(self.playbook, self.step)
     }
 
     pub fn warn(&self, line: &str) {

@@ -27,8 +27,10 @@ pub fn reach(state: &PathState, pass: &Pass) -> Result<()> {
     match &state.kind {
         PathKind::Link(target) => link(path, Path::new(target), state.force, pass)?,
         PathKind::HardLink(target) => {
-            let path = hard_link(path, Path::new(target), state.force, pass)?;
-            return access.give(&reached(&path)?, pass);
+            let target = Path::new(target);
+            let path = hard_link(path, target, state.force, pass)?;
+            let is_second_name_of_link = target.is_symlink() && is_same_entry(&path, target)?;
+            return access.give(&if is_second_name_of_link { path } else { reached(&path)? }, pass);
         }
         PathKind::Existing if state.recurse && path.is_symlink() => {
             bail!("`recurse` needs a folder, and {} is a link", path.display())
@@ -114,24 +116,35 @@ pub fn link(path: &Path, target: &Path, force: bool, pass: &Pass) -> Result<()> 
 }
 
 /// Returns the link's path, which is inside `path` if that is a folder.
+///
+/// A `target` that is a symbolic link gets the new name itself, and the file behind it does not.
 fn hard_link(path: &Path, target: &Path, force: bool, pass: &Pass) -> Result<PathBuf> {
     let name = target.file_name().filter(|_| path.is_dir());
     let path = name.map_or_else(|| path.to_owned(), |name| path.join(name));
     let file = links::followed(target)?;
-    let wanted =
-        links::status(&file)?.with_context(|| format!("{} does not exist", file.display()))?;
-    match links::status(&path)? {
-        Some(found) if (found.dev(), found.ino()) == (wanted.dev(), wanted.ino()) => {
-            return Ok(path);
-        }
-        Some(_) if fs::read_link(&path).is_ok_and(|now| now == target) => return Ok(path),
-        Some(found) if !found.is_symlink() && !force => {
-            bail!("{} is another file, and `force` is not set", path.display())
-        }
-        _ => links::require_parent(&path)?,
+    ensure!(file.exists(), "{} does not exist", file.display());
+    let is_in_place = is_same_entry(&path, target)?
+        || is_same_entry(&path, &file)?
+        || fs::read_link(&path).is_ok_and(|now| now == target);
+    if is_in_place {
+        return Ok(path);
     }
+    let is_other_file = links::status(&path)?.is_some_and(|found| !found.is_symlink());
+    ensure!(force || !is_other_file, "{} is another file, and `force` is not set", path.display());
+    links::require_parent(&path)?;
     pass.needs(format_args!("{} is not the hard link", path.display()))?;
-    pass.will_change(&path, "differs", Edit::Replace(Held::File(content::measure(&file)?.sha256)))?;
-    disk::write_hard_link(&path, &file)?;
+    let held = match fs::read_link(target) {
+        Ok(leads_to) => Held::Link(leads_to),
+        Err(_) => Held::File(content::measure(&file)?.sha256),
+    };
+    pass.will_change(&path, "differs", Edit::Replace(held))?;
+    disk::write_hard_link(&path, target)?;
     Ok(path)
+}
+
+/// Links are not followed.
+fn is_same_entry(path: &Path, other: &Path) -> Result<bool> {
+    let identity = |found: fs::Metadata| (found.dev(), found.ino());
+    let found = links::status(path)?.map(identity);
+    Ok(found.is_some() && found == links::status(other)?.map(identity))
 }

@@ -8,9 +8,10 @@ use anyhow::{Context, Result, ensure};
 use bootpack_bundle::task::files::{Safeguards, Sysctl};
 
 use super::access::Wanted;
-use super::content;
 use super::pass::Pass;
+use super::{content, links};
 use crate::Program;
+use crate::disk::Source;
 
 /// Some versions of `sysctl` say one of these, and still exit with 0.
 const REFUSALS: [&str; 2] = ["Invalid argument", "Read-only file system"];
@@ -34,12 +35,22 @@ pub fn set(setting: &Sysctl, pass: &Pass) -> Result<()> {
     }
     if must_write {
         let text = rewritten(&text, setting);
-        content::amend(path, text.as_bytes(), &Wanted::default(), &Safeguards::default(), pass)?;
+        write(path, text.as_bytes(), pass)?;
     }
     if setting.reload && (must_write || must_load.is_some()) {
         run(setting, ["-p", &setting.file], pass)?;
     }
     Ok(())
+}
+
+/// As in Ansible, a link is replaced by a file, and the file behind it stays as it is.
+fn write(path: &Path, text: &[u8], pass: &Pass) -> Result<()> {
+    if !path.is_symlink() {
+        return content::amend(path, text, &Wanted::default(), &Safeguards::default(), pass);
+    }
+    let behind = links::status(&links::followed(path)?)?;
+    let metadata = Wanted::default().for_content(behind.as_ref())?;
+    content::replace(path, Source::Bytes(text), &metadata, &Safeguards::default(), pass)
 }
 
 fn assignment(line: &str) -> Option<(&str, &str)> {

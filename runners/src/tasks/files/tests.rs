@@ -6,7 +6,7 @@ use std::process::Command;
 use bootpack_bundle::task::FileOperation;
 use serde_json::{Value, json};
 
-use crate::kinds::{Applied, Check, StepKind, Undone};
+use crate::kinds::{Applied, Check, Undone};
 use crate::originals::{self, Pass};
 use crate::testing::{TestMachine, parse};
 
@@ -38,6 +38,14 @@ fn operations(machine: &TestMachine) -> Vec<FileOperation> {
     operations.into_iter().map(parse).collect()
 }
 
+fn check(operation: &FileOperation, machine: &TestMachine) -> Check {
+    super::check(operation, &"/site.yml".parse().unwrap(), &machine.step()).unwrap()
+}
+
+fn apply(operation: &FileOperation, machine: &TestMachine) -> Applied {
+    super::apply(operation, &"/site.yml".parse().unwrap(), &machine.step()).unwrap()
+}
+
 fn snapshot(machine: &TestMachine) -> String {
     let script = "find . -printf '%p %y %m %l\n' | sort; grep -r '' . | sort";
     let found = Command::new("sh").args(["-c", script]).current_dir(machine.path("/t")).output();
@@ -53,14 +61,14 @@ fn undo_all(machine: &TestMachine) -> Vec<Undone> {
 fn check_changes_nothing_and_undo_puts_everything_back() {
     let mut machine = TestMachine::new();
     machine.prune_removed();
-    let (operations, step) = (operations(&machine), machine.step());
+    let operations = operations(&machine);
     let original = snapshot(&machine);
     for operation in &operations {
         let before = snapshot(&machine);
-        assert!(matches!(operation.check(&step).unwrap(), Check::Differs(_)), "{operation:?}");
+        assert!(matches!(check(operation, &machine), Check::Differs(_)), "{operation:?}");
         assert_eq!(snapshot(&machine), before);
-        assert_eq!(operation.apply(&step).unwrap(), Applied::Changed);
-        assert_eq!(operation.check(&step).unwrap(), Check::InPlace, "{operation:?}");
+        assert_eq!(apply(operation, &machine), Applied::Changed);
+        assert_eq!(check(operation, &machine), Check::InPlace, "{operation:?}");
     }
     undo_all(&machine);
     assert_eq!(snapshot(&machine), original);
@@ -71,7 +79,7 @@ fn a_file_that_someone_has_changed_since_is_kept() {
     let mut machine = TestMachine::new();
     machine.prune_removed();
     for operation in operations(&machine) {
-        operation.apply(&machine.step()).unwrap();
+        apply(&operation, &machine);
     }
     machine.write("/t/edited", "old\none\ntwo\nmine\n");
     let kept = undo_all(&machine).into_iter().filter(|it| matches!(it, Undone::Kept(_)));
@@ -87,7 +95,7 @@ fn check_reports_a_task_that_would_fail_and_one_that_always_changes() {
     machine.write("/there", "");
     let check = |path: &str, kind: Value| {
         let operation = json!({"path": {"path": machine.path(path), "kind": kind}});
-        parse::<FileOperation>(operation).check(&machine.step()).unwrap()
+        check(&parse(operation), &machine)
     };
     let touched = json!({"touched": {"modified": true, "accessed": true}});
     assert!(

@@ -13,6 +13,7 @@ use super::access::Wanted;
 use super::pass::Pass;
 use super::{content, links};
 use crate::disk::{self, Folder, Metadata, accounts};
+use crate::originals::{Edit, Held};
 use crate::packs::{self, MergeIndex};
 
 const SET_ID_BITS: u32 = 0o6000;
@@ -115,6 +116,29 @@ impl<'a> Unpacking<'a> {
         Ok((!is_same).then_some("is not as in the archive"))
     }
 
+    /// Removes what `tar` removes to make room for an entry of another type. A folder that holds
+    /// something stays, and the entry then fails.
+    fn clear_the_way(&self, entry: &TreeEntry, pass: &Pass) -> Result<()> {
+        let path = self.top.join(&entry.path);
+        let Some(found) = links::status(&path)? else { return Ok(()) };
+        let is_in_the_way = match entry.node {
+            TreeNode::Folder { .. } => {
+                !path.is_dir() && self.members.listed.contains_key(&entry.path)
+            }
+            _ if found.is_dir() => links::children(&path)?.is_empty(),
+            _ => path.is_dir() && matches!(entry.node, TreeNode::File { .. }),
+        };
+        if !is_in_the_way {
+            return Ok(());
+        }
+        pass.will_change(&path, "is in the way", Edit::Replace(Held::Absent))?;
+        if found.is_dir() {
+            ensure!(disk::remove_empty_folder(&path), "cannot remove {}", path.display());
+            return Ok(());
+        }
+        disk::remove_file(&path).map(drop)
+    }
+
     fn write(&self, index: &mut TreeIndex, pass: &Pass) -> Result<()> {
         if let Some((path, sha256)) = &self.unpacked.stands_for {
             ensure!(
@@ -144,6 +168,9 @@ impl<'a> Unpacking<'a> {
                 }
             };
             finishing.push((self.top.join(path), member, metadata, is_folder));
+        }
+        for entry in &index.tree.entries {
+            self.clear_the_way(entry, pass)?;
         }
         self.unpacked.tree.merge(index, pass.step)?;
         let identity = |path: &Path| path.symlink_metadata().map(|it| (it.dev(), it.ino()));

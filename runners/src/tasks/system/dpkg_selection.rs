@@ -1,22 +1,25 @@
 //! The `dpkg_selections` module.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use bootpack_bundle::task::system::DpkgSelection;
 
+use crate::kinds::Check;
 use crate::system::packages::attempts::retry;
 use crate::system::packages::dpkg::Status;
 use crate::system::packages::{apt, locks};
 use crate::{Change, StepContext};
 
-pub fn difference(wanted: &DpkgSelection, step: &StepContext) -> Result<Option<String>> {
-    let (status, name) = (Status::read(step.machine)?, &wanted.name);
-    let package = status.native().find(|package| package.name == *name);
-    let found = &package.with_context(|| format!("dpkg knows no package {name}"))?.selection;
-    Ok((*found != wanted.selection).then(|| format!("the selection of {name} is {found}")))
+pub fn check(wanted: &DpkgSelection, step: &StepContext) -> Result<Check> {
+    Ok(match selection(&wanted.name, step)? {
+        None => Check::CannotTell("dpkg does not know the package"),
+        Some(found) if found == wanted.selection => Check::InPlace,
+        Some(found) => Check::Differs(format!("the selection of {} is {found}", wanted.name)),
+    })
 }
 
+/// As in Ansible, a name that dpkg does not know, such as a virtual package's, counts as a change.
 pub fn apply(wanted: &DpkgSelection, step: &StepContext) -> Result<Change> {
-    if difference(wanted, step)?.is_none() {
+    if check(wanted, step)? == Check::InPlace {
         return Ok(Change::Unchanged);
     }
     let script = r#"printf '%s %s\n' "$1" "$2" | dpkg --set-selections"#;
@@ -26,5 +29,16 @@ pub fn apply(wanted: &DpkgSelection, step: &StepContext) -> Result<Change> {
         locks::wait_for(step, &locks::APT)?;
         Ok(apt::failure(&step.supervisor.run(&set)?, None))
     })?;
+    if selection(&wanted.name, step)?.is_none() {
+        let DpkgSelection { name, selection } = wanted;
+        step.supervisor
+            .warn(&format!("dpkg knows no package {name}, so `{selection}` has no effect"));
+    }
     Ok(Change::Changed)
+}
+
+fn selection(name: &str, step: &StepContext) -> Result<Option<String>> {
+    let status = Status::read(step.machine)?;
+    let package = status.native().find(|package| package.name == name);
+    Ok(package.map(|package| package.selection.clone()))
 }

@@ -54,9 +54,7 @@ impl StepKind for SystemOperation {
                 apt_repository::difference(it, step).map(found)
             }
             (AptKey(it), Some(OsFamily::Debian)) => apt_key::check(it, step),
-            (DpkgSelection(it), Some(OsFamily::Debian)) => {
-                dpkg_selection::difference(it, step).map(found)
-            }
+            (DpkgSelection(it), Some(OsFamily::Debian)) => dpkg_selection::check(it, step),
             (YumRepository(it), _) => yum_repository::difference(it, step).map(found),
             (Unit(it), _) => unit::check(it, step),
             (User(it), _) => user::difference(it, step).map(found),

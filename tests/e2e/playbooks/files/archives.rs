@@ -39,7 +39,8 @@ fn the_compiler_unpacks_what_it_has() {
     table
         .earlier_runners
         .push(json!({"type": "data", "destination": "a.tar.gz", "source": "web/a.tar.gz"}));
-    table.on_both("mkdir /t/{1..6} /t/1/top; echo mine | tee /t/1/top/mine >/t/1/top/tool; touch -d @1 /t/1/top/mine");
+    table.on_all("mkdir /t/{1..6} /t/1/top; echo mine | tee /t/1/top/mine >/t/1/top/tool; touch -d @1 /t/1/top/mine
+        mkdir /t/1/top/{link,notes.md}; ln -s . /t/1/top/twin; touch /t/1/top/sub");
     let _web = Web::start(&table, &address);
     table.compiled.sh("rm /usr/bin/{tar,unzip}").success();
     table.compare();
@@ -64,6 +65,6 @@ fn the_node_unpacks_what_only_it_has() {
     table
         .earlier_runners
         .push(json!({"type": "data", "destination": "a.tar.gz", "source": "a.tar.gz"}));
-    table.on_both(&format!("mkdir /t/{{1..6}}; cd /srv; echo no >broken.tgz; {ARCHIVES}"));
+    table.on_all(&format!("mkdir /t/{{1..6}}; cd /srv; echo no >broken.tgz; {ARCHIVES}"));
     table.compare();
 }

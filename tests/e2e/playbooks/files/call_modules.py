@@ -8,9 +8,19 @@ import importlib
 import io
 import json
 import sys
+from collections.abc import Iterator
 from typing import Any
 
-from ansible.module_utils.testing import patch_module_args
+from ansible.module_utils import basic
+
+try:
+    from ansible.module_utils.testing import patch_module_args
+except ImportError:  # Before ansible-core 2.19.
+
+    @contextlib.contextmanager
+    def patch_module_args(arguments: dict[str, Any]) -> Iterator[None]:
+        basic._ANSIBLE_ARGS = json.dumps({"ANSIBLE_MODULE_ARGS": arguments}).encode()
+        yield
 
 
 def result_of(module: str, arguments: dict[str, Any]) -> str:
@@ -20,7 +30,7 @@ def result_of(module: str, arguments: dict[str, Any]) -> str:
             importlib.import_module(f"ansible.modules.{module}").main()
         except SystemExit:
             pass
-        except IndexError:
+        except (IndexError, UnicodeError):
             return "ignored"
     result = json.loads(output.getvalue())
     if result.get("failed"):

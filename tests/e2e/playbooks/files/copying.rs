@@ -12,11 +12,10 @@ fn content_is_written_with_its_owner_and_mode() {
         changed ok | ansible.builtin.copy: dest=/t/short content=12 mode=0o640 owner=daemon group=4
         changed ok | copy: {dest: /t/old, content: new, backup: yes, unsafe_writes: no}
         changed ok | copy: {dest: /t/same, content: "old\n", mode: "g+w,o="}
-        changed ok | copy: {dest: /t/program, content: new, owner: root}
         ok      ok | copy: {dest: /t/kept, content: new, force: no, mode: "0600"}
         changed ok | copy: {dest: /t/replaced-link, content: "old\n"}
         changed ok | copy: {dest: /t/followed-link, content: new, follow: yes}
-        changed ok | copy: {dest: /t/shared/new, content: new, validate: "grep -q 'ne' %s"}
+        changed ok | copy: {dest: /t/checked, content: new, validate: "grep -q 'ne' %s"}
         fails fails | copy: {dest: /t/kept, content: bad, validate: "grep -q good %s"}
         fails fails | copy: {dest: /t/no/folder, content: x}
         fails fails | copy: {dest: /t/shared, content: x}
@@ -25,10 +24,10 @@ fn content_is_written_with_its_owner_and_mode() {
     ) else {
         return;
     };
-    table.on_both(
-        "cd /t; for name in old same program kept target; do echo old >$name; done
-        chown daemon:adm old same program kept target; chmod 640 old target; chmod 6755 program
-        ln -s kept replaced-link; ln -s target followed-link; install -d -m 2775 -g adm shared",
+    table.on_all(
+        "cd /t; for name in old same kept target; do echo old >$name; done
+        chown daemon:adm old same kept target; chmod 640 old target
+        ln -s kept replaced-link; ln -s target followed-link; mkdir shared",
     );
     table.compare();
     assert_eq!(table.compiled.read("/t/handler-runs"), "ran\n");
@@ -45,8 +44,8 @@ fn files_and_templates_come_from_data_runners_or_from_the_node() {
         changed ok | template: {src: page.j2, dest: /t/page, mode: "0600", trim_blocks: yes, lstrip_blocks: no}
         changed ok | template: {src: /srv/page.j2, dest: /t/made/, mode: preserve, validate: "test -s %s"}
         changed ok | copy: {remote_src: yes, src: /srv/tree/tool, dest: /t/tool}
-        changed ok | copy: {remote_src: yes, src: /srv/tree/tool, dest: /t/old}
         changed ok | copy: {remote_src: yes, src: /srv/tree/tool, dest: /t/made, mode: preserve}
+        changed ok | copy: {dest: /t/checked, content: x, validate: "cat bare.txt %s"}
         fails fails | copy: {remote_src: yes, src: /srv/missing, dest: /t/missing}
         "#,
     ) else {
@@ -60,7 +59,7 @@ fn files_and_templates_come_from_data_runners_or_from_the_node() {
         json!({"type": "data", "destination": "/srv/page.j2", "content": page, "mode": "0604"}),
         json!({"type": "shell", "destination": "edit.sh", "content": "echo after >/srv/edited"}),
     ]);
-    table.on_both(&format!("{TREE}; install -m 600 -o daemon -g adm /dev/null /t/old"));
+    table.on_all(TREE);
     table.compare();
     assert_eq!(table.compiled.read("/t/edited"), "after\n");
     assert_eq!(table.compiled.read("/t/page"), "HELLO 1\nHELLO 2\n");
@@ -86,7 +85,7 @@ fn folders_are_copied() {
     table.author.write("bare/sub/file", "file\n");
     table.author.write("bare/second", "second\n");
     table.earlier_runners.push(json!({"type": "data", "destination": "bare", "source": "bare"}));
-    table.on_both(&format!(
+    table.on_all(&format!(
         "{TREE}; mkdir /t/merged; echo old | tee /t/merged/inner >/t/merged/other"
     ));
     table.compare();

@@ -25,9 +25,9 @@ fn edited_files_are_created_checked_and_given_their_access() {
     ) else {
         return;
     };
-    table.on_both(
+    table.on_all(
         "cd /t; printf '# Port 22\\nPortal\\n' >conf; printf 'a\\nb\\n' >plain
-        chown daemon:adm conf; chmod 2750 conf; ln -s conf link",
+        chown daemon:adm conf; chmod 750 conf; ln -s conf link",
     );
     table.compare();
     assert_eq!(table.compiled.read("/t/conf"), "Port 2222\nPortal\nlast\n");

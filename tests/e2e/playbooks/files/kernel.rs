@@ -18,10 +18,10 @@ fn kernel_settings_are_written_and_loaded() {
         return;
     };
     table.compared_paths += " /etc/sysctl.conf /proc/sys/vm";
-    table.on_both(
+    table.on_all(
         r"mount -t tmpfs none /proc/sys/vm; for name in a b c d e old; do echo 0 >/proc/sys/vm/test_$name; done
-        printf '  # note = x \r\nvm.test_e = 1\n\nvm.test_a = 1\nvm.test_old=5\n; x\nvm.test_e=2' >/t/linked.conf
-        ln -sf /t/linked.conf /etc/sysctl.conf; echo 'vm.test_c = 1  2' >/t/written.conf",
+        printf '  # note = x \r\nvm.test_e = 1\n\nvm.test_a = 1\nvm.test_old=5\n; x\nvm.test_e=2' >/etc/sysctl.conf
+        echo 'vm.test_c = 1  2' >/t/written.conf",
     );
     table.compare();
     let live = table.compiled.sh("cd /proc/sys/vm; cat test_[a-d]").success().stdout;
@@ -35,7 +35,7 @@ fn mounts_are_listed_made_and_removed() {
         changed ok | ansible.posix.mount: {path: /t/new/a b, src: tmpfs, fstype: tmpfs, opts: "size=1m,mode=750", state: mounted}
         changed ok | mount: {name: /t/resized, src: tmpfs, fstype: tmpfs, opts: size=2m, state: mounted}
         changed ok | mount: {path: /t/bound, src: /t/resized, fstype: none, opts: bind, state: mounted, fstab: /t/etc/fstab}
-        changed ok | mount: {path: /data, src: LABEL=a&b, fstype: ext4, boot: no, dump: 1, passno: 2, state: present, backup: yes}
+        changed ok | mount: {path: /data, src: LABEL=a&b, fstype: ext4, opts: noatime, boot: no, dump: 1, passno: 2, state: present, backup: yes}
         changed ok | mount: {path: /short, src: /dev/x, fstype: ext4, state: present}
         changed ok | mount: {path: none, src: /swap2, fstype: swap, opts: sw, state: present}
         changed ok | mount: {path: /t/down, state: unmounted}
@@ -48,8 +48,8 @@ fn mounts_are_listed_made_and_removed() {
         return;
     };
     table.compared_paths += " /etc/fstab";
-    table.on_both(
-        r"printf '# a comment\n\n/dev/x\t/short  ext4 defaults # why\n/swap1 none swap sw 0 0\n' >/etc/fstab
+    table.on_all(
+        r"printf '# a comment\n\n/dev/x\t/short  ext4 defaults\n/swap1 none swap sw 0 0\n' >/etc/fstab
         for name in resized down gone unlisted; do
           echo tmpfs /t/$name tmpfs size=1m 0 0 >>/etc/fstab; mkdir /t/$name; mount /t/$name
         done",

@@ -8,4 +8,5 @@ mod paths;
 mod random;
 mod refusals;
 mod table;
+mod usual_release;
 mod web;

@@ -36,7 +36,7 @@ fn folders_links_and_access_are_set() {
     ) else {
         return;
     };
-    table.on_both(
+    table.on_all(
         "cd /t; mkdir -p folder empty tree/sub other gone/deep
         touch file second third forced outside tree/sub/plain tree/tool gone/deep/file
         touch -d @1000 aged; chmod 4755 tree/tool

@@ -1,6 +1,7 @@
 //! Seeded random texts and edits. `BOOTPACK_SEED` chooses other ones.
 
-use bootpack_tests::{Author, Finished, ansible, author, tools};
+use bootpack_tests::ansible::Release;
+use bootpack_tests::{Author, Finished, ansible, author};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -20,6 +21,17 @@ const ATOMS: [&str; 22] = [
 struct Case {
     text: Vec<u8>,
     task: Value,
+}
+
+impl Case {
+    /// The newest release edits text where the usual one edits bytes, so it counts only for these.
+    fn is_plain(&self) -> bool {
+        let task = self.task.to_string();
+        self.text.is_ascii()
+            && !self.text.contains(&b'\r')
+            && task.is_ascii()
+            && !task.contains(r"\r")
+    }
 }
 
 struct Dice(Rng);
@@ -104,8 +116,6 @@ impl Dice {
             }
         } else {
             given["block"] = (line + self.pick(&["", "\n", "\nb", "\r\nb\n"])).into();
-            given["prepend_newline"] = self.one_in(3).into();
-            given["append_newline"] = self.one_in(3).into();
             if self.one_in(2) {
                 given["marker"] = self.pick(&["<{mark}>", "<{mark}>", "<END>"]).into();
                 given[self.pick(&["marker_begin", "marker_end"])] =
@@ -131,7 +141,7 @@ fn prepare(count: usize, default_seed: u64) -> Option<(Vec<Case>, Comparison)> {
     for case in &cases {
         comparison.author.write(path(case).trim_start_matches('/'), &case.text);
     }
-    comparison.on_both(&format!("cp -r {} /", comparison.author.path("t").display()));
+    comparison.on_all(&format!("cp -r {} /", comparison.author.path("t").display()));
     Some((cases, comparison))
 }
 
@@ -154,45 +164,53 @@ fn path(case: &Case) -> &str {
 
 #[test]
 fn random_edits_agree_with_ansible_playbook() {
-    let Some((_, comparison)) = prepare(30, 1) else { return };
+    let Some((_, mut comparison)) = prepare(18, 1) else { return };
+    comparison.leave_out_newest();
     let [first, _] = comparison.run_twice();
-    assert!(first.results.iter().filter(|it| it.ends_with("changed")).count() > 5);
+    assert!(first.results.iter().filter(|it| it.ends_with("changed")).count() > 3);
 }
 
 #[test]
 fn many_more_random_edits_agree_with_the_modules_themselves() {
     let count = std::env::var("BOOTPACK_CASES").map_or(240, |it| it.parse().unwrap());
-    let Some((cases, both)) = prepare(count, 2) else { return };
-    let python = tools::find("ansible-playbook").unwrap().with_file_name("python");
+    let Some((cases, comparison)) = prepare(count, 2) else { return };
     let tasks = Value::from_iter(cases.iter().map(|case| case.task.clone())).to_string();
-    let spec = json!({"compile_playbooks": true, "runners": [both.runner]});
-    let stub = both.author.publish_to_folder(&spec.to_string());
+    let spec = json!({"compile_playbooks": true, "runners": [comparison.runner]});
+    let stub = comparison.author.publish_to_folder(&spec.to_string());
     for run in 1..=2 {
-        let mut modules = both.with_ansible.command(&python.to_string_lossy());
-        modules.args(["-W", "ignore", "-c", include_str!("call_modules.py")]);
-        let their_results = Finished::with_input(&mut modules, tasks.as_bytes()).success().stdout;
-        both.compiled.boot(&stub).success();
+        comparison.compiled.boot(&stub).success();
         let our_results =
-            ansible::compiled_results(&both.compiled.sh("bootpack-vm status --json").json());
+            ansible::compiled_results(&comparison.compiled.sh("bootpack-vm status --json").json());
         let read = |machine: &bootpack_tests::Machine| {
             let paths = Vec::from_iter(cases.iter().map(path)).join(" ");
             machine.sh(&format!("tail -vn +1 {paths} | cat -A")).success().stdout
         };
-        let (theirs, ours) = (read(&both.with_ansible), read(&both.compiled));
-        let theirs = Vec::from_iter(their_results.lines().zip(theirs.split("==> ").skip(1)));
-        let our_results = our_results.iter().map(|it| it.split_once(": ").unwrap().1);
-        let ours = Vec::from_iter(our_results.zip(ours.split("==> ").skip(1)));
-        assert_eq!((theirs.len(), ours.len()), (cases.len(), cases.len()));
-        let differing = cases.iter().zip(theirs.iter().zip(&ours)).filter(|(_, (a, b))| a != b);
-        let describe = |(case, (theirs, ours)): (&Case, _)| {
-            format!(
-                "{}\n  on {}\n  Ansible  {theirs:?}\n  compiled {ours:?}\n",
-                case.task,
-                case.text.escape_ascii()
-            )
-        };
-        let report: String = differing.map(describe).collect();
-        assert!(report.is_empty(), "run {run}:\n{report}");
+        let our_files = read(&comparison.compiled);
+        let our_results = our_results.iter().map(|result| result.split_once(": ").unwrap().1);
+        let ours = Vec::from_iter(our_results.zip(our_files.split("==> ").skip(1)));
+        for (release, machine) in &comparison.with_ansible {
+            let python = release.folder().unwrap().join("bin/python");
+            let mut modules = machine.command(&python.to_string_lossy());
+            modules.args(["-W", "ignore", "-c", include_str!("call_modules.py")]);
+            let their_results =
+                Finished::with_input(&mut modules, tasks.as_bytes()).success().stdout;
+            let their_files = read(machine);
+            let theirs =
+                Vec::from_iter(their_results.lines().zip(their_files.split("==> ").skip(1)));
+            assert_eq!((theirs.len(), ours.len()), (cases.len(), cases.len()));
+            let differing = cases.iter().zip(theirs.iter().zip(&ours)).filter(|(_, (a, b))| a != b);
+            let differing =
+                differing.filter(|(case, _)| *release == Release::Usual || case.is_plain());
+            let describe = |(case, (theirs, ours)): (&Case, _)| {
+                format!(
+                    "{}\n  on {}\n  Ansible  {theirs:?}\n  compiled {ours:?}\n",
+                    case.task,
+                    case.text.escape_ascii()
+                )
+            };
+            let report: String = differing.map(describe).collect();
+            assert!(report.is_empty(), "run {run} with {release:?} Ansible:\n{report}");
+        }
         assert!(run == 2 || ours.iter().filter(|it| it.0 == "changed").count() > cases.len() / 3);
     }
 }

@@ -11,6 +11,7 @@ const LEFT: &str = r#"
     copy: {dest: /a/, content: x} => a folder as `dest`
     copy: {dest: /a, content: x, mode: rwx} => symbolic mode
     copy: {dest: /a, content: x, validate: "check $HOME %s"} => `validate`
+    file: {path: /a, mode: "a-x,a+X"} => versions of Ansible
     template: {src: /etc/a.j2, dest: /a} => a.j2
     file: {path: /a/.., state: absent} => `..`
     file: {path: /a, state: touch, modification_time: "202001010000.00"} => `modification_time`

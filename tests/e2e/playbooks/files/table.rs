@@ -25,7 +25,7 @@ impl Table {
         Some(Self { comparison: Comparison::new(&format!("{HEAD}{tasks}{HANDLERS}"))?, rows })
     }
 
-    /// Requires that both sides agree with each other and with the table, in two runs.
+    /// Requires that all machines agree with each other and with the table, in two runs.
     #[track_caller]
     pub fn compare(&self) -> Agreed {
         self.compare_run(0);

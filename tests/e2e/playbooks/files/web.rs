@@ -26,10 +26,12 @@ impl Web {
         let web = Self(
             server.args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(),
         );
-        table.with_ansible.enable_loopback();
         let inside =
             format!("python3 {} &>/dev/null & bash -c '{WAIT}' {address}", arguments.join(" "));
-        table.with_ansible.sh(&inside).success();
+        for (_, machine) in &table.with_ansible {
+            machine.enable_loopback();
+            machine.sh(&inside).success();
+        }
         assert!(
             table.author.program("bash").args(["-c", WAIT, address]).status().unwrap().success()
         );
@@ -65,7 +67,7 @@ fn downloads_come_from_the_bundle() {
         return;
     };
     table.author.write("web/tool", "tool\n");
-    table.on_both("cd /t; echo old >old; chown bin old; chmod 600 old; ln -s old-too link; cp -p old old-too; mkdir folder");
+    table.on_all("cd /t; echo old >old; chown bin old; chmod 600 old; ln -s old-too link; cp -p old old-too; mkdir folder");
     let _web = Web::start(&table, &address);
     table.compare();
     assert_eq!(table.compiled.read("/t/folder/tool"), "tool\n");

@@ -6,10 +6,11 @@
     - command: /t/show 'a  b' "c \" \d" e\ f '' $WORD ${WORD}x $UNSET ~/x ~daemon ~none a=b > * \#
     - ansible.builtin.command:
         argv: [/t/show, 5, "$WORD", "{{ 'a b' }}"]
-        expand_argument_vars: false
     - command:
         cmd: ../show relative
         chdir: /t/folder
+    - shell: pwd >>/t/log; ../show linked
+      args: {chdir: /t/to-folder}
     - command: /t/show short chdir=/t/folder creates=made
     - command: touch made
       args: {chdir: /t/folder, creates: "ma[cd]?"}
@@ -38,7 +39,7 @@
           [[ -n $BASH ]] && echo $0 >>/t/log
         executable: /bin/bash
     - shell: read line || echo no input >>/t/log; kill $$
-    - shell: echo $(id -un) $(id -Gn) $HOME $WORD $PWD >/t/open/user
+    - shell: echo $(id -un) $(id -Gn) $HOME $WORD $PWD $(ulimit -n) >/t/open/user
       become: true
       become_user: daemon
       args: {chdir: /t/open, creates: user}

@@ -61,6 +61,11 @@ pub fn mode(arguments: &mut Arguments, name: &str) -> Result<Option<String>> {
     if !is_source_mode && access.mode_after(0, false).is_none() {
         leave!("`{name}` is neither an octal nor a symbolic mode");
     }
+    if access.reads_its_own_changes() {
+        leave!(
+            "`{name}` reads bits that it has just changed, and versions of Ansible differ on that"
+        );
+    }
     Ok(access.mode)
 }
 
