@@ -51,6 +51,8 @@ bootpack_bundle::error_codes! {
         "No runner names the role that `--role` or `bundle_role` chose. Correct the role.";
     ROLE_NOT_CHOSEN = "role-not-chosen":
         "Runners that have `roles` are left out, because no role was chosen. Pass `--role`, or set `bundle_role`.";
+    NO_APT_KEY = "no-apt-key":
+        "A playbook uses `apt_key`, and a system of `base` has no apt-key. Put the key into /etc/apt/keyrings with `get_url`, and name it in the source with `signed-by`.";
     SOURCE_MISSING = "source-missing":
         "A local file or folder does not exist. A relative path starts at the spec's folder.";
     SOURCE_UNUSABLE = "source-unusable":

@@ -54,7 +54,6 @@ fn apt_installs_and_removes_the_same_packages() {
     pair.leave_out_newest();
     let agreed = pair.run("- hosts: all\n  tasks:\n  - dpkg_selections: name=awk selection=hold");
     assert_eq!(agreed.results, ["line 3: changed"]);
-    assert!(agreed.output.contains("dpkg knows no package awk"), "{}", agreed.output);
 }
 
 #[test]

@@ -114,6 +114,17 @@ impl Arguments {
             .ok_or_else(|| needs_ansible(format!("`{}` lacks `{}`", self.module, names[0])))
     }
 
+    /// For arguments that came with ansible-core 2.16.
+    pub fn refuse_newer(&self, names: &[&str]) -> Result<()> {
+        if let Some(name) = names.iter().find(|name| self.has(&[name])) {
+            leave!(
+                "ansible-core 2.15 fails on `{name}` of `{}`, which later versions have",
+                self.module
+            );
+        }
+        Ok(())
+    }
+
     pub fn finish(self) -> Result<()> {
         match self.given.first() {
             Some((name, _)) => leave!("the argument `{name}` of `{}` is not compiled", self.module),

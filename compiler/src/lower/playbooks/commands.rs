@@ -23,8 +23,8 @@ pub fn lower(module: &str, arguments: &mut Arguments, user: Option<String>) -> R
     if argv.is_empty() || argv.iter().any(|word| word.contains('\0')) {
         leave!("`{module}` has no command that can be started");
     }
-    let may_expand = !is_shell && arguments.flag(&["expand_argument_vars"])?.unwrap_or(true);
-    let expands = may_expand && argv.iter().any(|word| word.contains('$') || word.starts_with('~'));
+    arguments.refuse_newer(&["expand_argument_vars"])?;
+    let expands = !is_shell && argv.iter().any(|word| word.contains('$') || word.starts_with('~'));
     let mut path =
         |name| anyhow::Ok(arguments.text_with_facts(&[name])?.filter(|it| !it.is_empty()));
     let (chdir, creates, removes) = (path("chdir")?, path("creates")?, path("removes")?);

@@ -7,6 +7,7 @@ use anyhow::Result;
 use bootpack_bundle::task::NodeFact;
 use bootpack_bundle::{Arch, Base, Destination, OsFamily};
 
+use super::dialect::{Dialect, Reading};
 use super::needs_ansible::{leave, needs_ansible};
 use super::value::{OMIT, Value};
 
@@ -42,11 +43,19 @@ pub struct Facts<'a> {
     pub base: Option<&'a Base>,
     arch: Arch,
     playbook: &'a Destination,
-    /// Whether a play has gathered facts so far.
-    pub are_gathered: Cell<bool>,
+    pub reading: Reading,
+    /// The last time that a play has gathered facts, so far.
+    pub gathering: Cell<Option<Gathering>>,
     /// Whether the playbook has asked for the architecture, and so may differ on another.
     pub has_given_arch: Cell<bool>,
     pub given_node_facts: RefCell<BTreeSet<NodeFact>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Gathering {
+    pub is_as_root: bool,
+    /// The node looks at itself only before a playbook's first task.
+    pub follows_changes: bool,
 }
 
 /// Whether Ansible may define this name, or change its own behaviour if a playbook does.
@@ -60,9 +69,21 @@ pub fn os_family(base: &Base) -> Option<OsFamily> {
 }
 
 impl<'a> Facts<'a> {
-    pub fn new(base: Option<&'a Base>, arch: Arch, playbook: &'a Destination) -> Self {
-        let (are_gathered, has_given_arch, given_node_facts) = Default::default();
-        Self { base, arch, playbook, are_gathered, has_given_arch, given_node_facts }
+    pub fn new(
+        base: Option<&'a Base>,
+        arch: Arch,
+        playbook: &'a Destination,
+        dialect: Dialect,
+    ) -> Self {
+        Self {
+            base,
+            arch,
+            playbook,
+            reading: Reading::new(dialect),
+            gathering: Cell::default(),
+            has_given_arch: Cell::default(),
+            given_node_facts: RefCell::default(),
+        }
     }
 
     /// The value of a reserved name.
@@ -76,8 +97,14 @@ impl<'a> Facts<'a> {
             ("ansible_managed", _) => leave!("`{name}` is compiled only in the file of a template"),
             _ => {
                 let fact = self.gathered(name)?;
-                if !self.are_gathered.get() {
-                    leave!("`{name}` is not defined, since no play has gathered facts");
+                let Some(gathering) = self.gathering.get() else {
+                    leave!("`{name}` is not defined, since no play has gathered facts yet");
+                };
+                let can_change = fact.starts_with(NodeFact::MARK) && name != "ansible_kernel";
+                if can_change && gathering.follows_changes {
+                    leave!("`{name}` is gathered again, after tasks that may have changed it");
+                } else if name == "ansible_user_id" && !gathering.is_as_root {
+                    leave!("`{name}` is not compiled for a play with `become_user`");
                 }
                 fact
             }

@@ -1,6 +1,7 @@
 //! The values of a task's keywords, with what it inherits from its blocks, its play and its runner.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use anyhow::Result;
 
@@ -30,14 +31,8 @@ impl PartialEq for Keywords {
 
 impl Keywords {
     pub fn of(task: &Task, invocation: &Invocation, variables: &Variables) -> Result<Self> {
-        let innermost = |keyword: fn(&Scope) -> &Option<Value>| {
-            task.scopes.iter().rev().find_map(|scope| keyword(scope).as_ref())
-        };
-        let flag =
-            |name, value: Option<&Value>| value.map(|it| variables.flag(name, it)).transpose();
-        let becomes = flag("become", innermost(|it| &it.becomes))?.unwrap_or(invocation.becomes);
-        let user = innermost(|it| &it.become_user).filter(|_| becomes);
-        let user = user.map(|user| variables.text("become_user", user)).transpose()?;
+        let ignore_errors = innermost(&task.scopes, |scope| &scope.ignore_errors);
+        let ignore_errors = ignore_errors.map(|value| variables.flag("ignore_errors", value));
         let changed_when =
             (!task.changed_when.is_empty()).then(|| variables.hold(&task.changed_when));
         let mut notify = Vec::new();
@@ -48,26 +43,45 @@ impl Keywords {
             }
         }
         Ok(Self {
-            environment: environment(task, invocation, variables)?,
-            ignore_errors: flag("ignore_errors", innermost(|it| &it.ignore_errors))? == Some(true),
+            environment: environment(&task.scopes, invocation, variables)?,
+            ignore_errors: ignore_errors.transpose()? == Some(true),
             changed_when: changed_when.transpose()?,
             notify,
-            user: user.filter(|user| user != "root"),
+            user: user(&task.scopes, invocation, variables)?,
         })
     }
 }
 
-fn environment(
-    task: &Task,
+fn innermost(scopes: &[Rc<Scope>], keyword: fn(&Scope) -> &Option<Value>) -> Option<&Value> {
+    scopes.iter().rev().find_map(|scope| keyword(scope).as_ref())
+}
+
+/// Nothing for root.
+pub fn user(
+    scopes: &[Rc<Scope>],
+    invocation: &Invocation,
+    variables: &Variables,
+) -> Result<Option<String>> {
+    let becomes = innermost(scopes, |scope| &scope.becomes);
+    let becomes =
+        becomes.map_or(Ok(invocation.becomes), |value| variables.flag("become", value))?;
+    let user = innermost(scopes, |scope| &scope.become_user).filter(|_| becomes);
+    let user = user.map(|user| variables.text("become_user", user)).transpose()?;
+    Ok(user.filter(|user| user != "root"))
+}
+
+pub fn environment(
+    scopes: &[Rc<Scope>],
     invocation: &Invocation,
     variables: &Variables,
 ) -> Result<BTreeMap<String, String>> {
     let mut environment = invocation.environment.clone();
-    for written in task.scopes.iter().flat_map(|scope| &scope.environment) {
+    for written in scopes.iter().flat_map(|scope| &scope.environment) {
         let Value::Map(entries) = variables.evaluate(written)? else {
             leave!("`environment` is compiled only if it is a mapping");
         };
         for (name, value) in entries {
+            let value = variables.evaluated_again(value)?;
             let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
             match value.scalar_text().filter(|text| is_name && !text.contains('\0')) {

@@ -6,6 +6,7 @@ use bootpack_bundle::task::Operation;
 use super::arguments::Arguments;
 use super::jinja::{self, Names};
 use super::needs_ansible::leave;
+use super::syntax::one_or_more;
 use super::value::Value;
 use super::variables::Variables;
 
@@ -15,8 +16,8 @@ pub fn assert(
     arguments: &mut Arguments,
     variables: &Variables,
 ) -> Result<Operation> {
-    let failure = message(arguments, &["fail_msg", "msg"])?;
-    let success = message(arguments, &["success_msg"])?;
+    let failure = text_message(arguments, &["fail_msg", "msg"])?;
+    let success = text_message(arguments, &["success_msg"])?;
     arguments.flag(&["quiet"])?;
     if conditions.is_empty() {
         leave!("`assert` lacks `that`");
@@ -56,10 +57,23 @@ pub fn debug(
 }
 
 fn message(arguments: &mut Arguments, names: &[&str]) -> Result<Option<String>> {
-    Ok(arguments.raw(names)?.map(|value| match value {
+    Ok(arguments.raw(names)?.as_ref().map(lines))
+}
+
+/// `assert` fails on any other message, even if its conditions hold.
+fn text_message(arguments: &mut Arguments, names: &[&str]) -> Result<Option<String>> {
+    let Some(value) = arguments.raw(names)? else { return Ok(None) };
+    if !one_or_more(value.clone()).iter().all(|line| matches!(line, Value::Text(_))) {
+        leave!("`{}` of `assert` is compiled only if it is text", names[0]);
+    }
+    Ok(Some(lines(&value)))
+}
+
+fn lines(message: &Value) -> String {
+    match message {
         Value::List(lines) => lines.iter().map(shown).collect::<Vec<_>>().join("\n"),
-        value => shown(&value),
-    }))
+        value => shown(value),
+    }
 }
 
 fn shown(value: &Value) -> String {

@@ -4,10 +4,12 @@
 //! pass each module's arguments to `commands`, `messages`, `files` or `system`. `steps` merges the
 //! results.
 
+mod apt_key;
 mod arguments;
 mod commands;
 mod context;
 mod data_files;
+mod dialect;
 mod facts;
 mod files;
 mod handlers;
@@ -36,9 +38,10 @@ use bootpack_bundle::{Arch, Base, Destination, Step};
 use serde::Serialize;
 
 use self::data_files::{DataFiles, MOST_TEXT_BYTES, text_of};
+use self::dialect::Dialect;
 use self::facts::Facts;
 use self::invocation::Invocation;
-use self::needs_ansible::{NeedsAnsible, leave};
+use self::needs_ansible::{NeedsAnsible, leave, reworded};
 use self::task::TaskCompiler;
 use self::yaml::Document;
 use super::packer::Packer;
@@ -61,9 +64,12 @@ pub struct Verdict {
 pub fn compile_all(spec: &Spec, runners: &[&Runner], packer: &mut Packer) -> Result<Vec<Verdict>> {
     let playbooks =
         runners.iter().enumerate().filter(|(_, it)| it.kind == RunnerKind::AnsibleLocal);
-    let verdicts = playbooks.map(|(at, playbook)| match spec.options.compile_playbooks {
-        true => verdict(spec, playbook, &runners[..at], packer),
-        false => Ok(Verdict::left(playbook, "`compile_playbooks` is not set", None)),
+    let verdicts = playbooks.map(|(at, playbook)| {
+        apt_key::check_playbook(playbook, &spec.base)?;
+        match spec.options.compile_playbooks {
+            true => verdict(spec, playbook, &runners[..at], packer),
+            false => Ok(Verdict::left(playbook, "`compile_playbooks` is not set", None)),
+        }
     });
     verdicts.collect()
 }
@@ -141,21 +147,26 @@ fn compile(
     let (bases, mut systems) = (distinct_bases(&spec.base), Vec::new());
     for &base in &bases {
         for arch in spec.constraints.arch.map_or(Arch::ALL.to_vec(), |only| vec![only]) {
-            let facts = Facts::new(base, arch, &runner.destination);
-            let tasks = plays::unroll(
-                &plays,
-                &mut TaskCompiler::new(&facts, &invocation, &data_files, packer),
-            );
+            let unroll = |facts: &Facts, packer: &mut Packer| {
+                plays::unroll(
+                    &plays,
+                    &mut TaskCompiler::new(facts, &invocation, &data_files, packer),
+                )
+            };
+            let facts = Facts::new(base, arch, &runner.destination, Dialect::New);
+            let tasks = unroll(&facts, packer).and_then(|tasks| {
+                if facts.reading.has_differed.get() {
+                    let facts = Facts::new(base, arch, &runner.destination, Dialect::Old);
+                    let old = unroll(&facts, &mut packer.clone());
+                    let old = reworded(old, |reason| format!("in ansible-core 2.15, {reason}"))?;
+                    plays::require_same(&old, &tasks)?;
+                }
+                Ok(tasks)
+            });
             let depends_on_arch = facts.has_given_arch.get() && spec.constraints.arch.is_none();
             let system = System { base: base.cloned(), arch: depends_on_arch.then_some(arch) };
-            let tasks = tasks.map_err(|mut error| {
-                if let Some(needs) =
-                    error.downcast_mut::<NeedsAnsible>().filter(|_| !systems.is_empty())
-                {
-                    needs.reason += &format!(", on {system}");
-                }
-                error
-            })?;
+            let place = if systems.is_empty() { String::new() } else { format!(", on {system}") };
+            let tasks = reworded(tasks, |reason| format!("{reason}{place}"))?;
             systems.push((system, tasks));
             if !depends_on_arch {
                 break;

@@ -30,3 +30,15 @@ pub fn at_line<T>(line: u32, result: anyhow::Result<T>) -> anyhow::Result<T> {
         error
     })
 }
+
+pub fn reworded<T>(
+    result: anyhow::Result<T>,
+    reword: impl Fn(&str) -> String,
+) -> anyhow::Result<T> {
+    result.map_err(|mut error| {
+        if let Some(needs) = error.downcast_mut::<NeedsAnsible>() {
+            needs.reason = reword(&needs.reason);
+        }
+        error
+    })
+}

@@ -7,7 +7,7 @@ use bootpack_bundle::task::Operation;
 use bootpack_bundle::{Origin, Task};
 
 use super::handlers::Handlers;
-use super::needs_ansible::{at_line, leave};
+use super::needs_ansible::{at_line, leave, needs_ansible};
 use super::syntax::{self, Play, one_or_more};
 use super::task::TaskCompiler;
 use super::value::Value;
@@ -62,6 +62,27 @@ pub fn unroll(plays: &[Play], compiler: &mut TaskCompiler) -> Result<Vec<Placed>
     Ok(tasks)
 }
 
+/// Requires that the tasks of the two dialects do the same. Their names and messages may differ.
+pub fn require_same(old: &[Placed], new: &[Placed]) -> Result<()> {
+    let effect = |placed: &Placed| {
+        let mut task = Task { name: String::new(), ..placed.task.clone() };
+        for operation in &mut task.operations {
+            if let Operation::Print(message) | Operation::Fail(message) = operation {
+                message.clear();
+            }
+        }
+        (placed.position, task, placed.origins.clone())
+    };
+    // Which tasks follow depends only on those before, so lists that agree so far end together.
+    let Some((_, differing)) = old.iter().zip(new).find(|(old, new)| effect(old) != effect(new))
+    else {
+        return Ok(());
+    };
+    let reason = "ansible-core 2.15 and 2.19 differ on this task, since the older one turns a \
+        templated number into text, and the words `yes`, `no`, `true` and `false` of `set_fact` into booleans";
+    at_line(differing.task.line, Err(needs_ansible(reason)))
+}
+
 fn begin(number: usize, play: &Play, compiler: &TaskCompiler) -> Result<Handlers> {
     let variables = compiler.variables(std::slice::from_ref(&play.scope))?;
     let hosts = one_or_more(variables.evaluate(play.hosts.as_ref().unwrap_or(&Value::Null))?);
@@ -70,7 +91,7 @@ fn begin(number: usize, play: &Play, compiler: &TaskCompiler) -> Result<Handlers
         leave!("`hosts` is compiled only if it is `all` or `localhost`");
     }
     if play.gather_facts.as_ref().map_or(Ok(true), |it| variables.flag("gather_facts", it))? {
-        compiler.facts.are_gathered.set(true);
+        compiler.gather_facts(&play.scope)?;
     }
     let mut handlers = Handlers::default();
     for handler in &play.handlers {

@@ -47,6 +47,7 @@ pub struct Task {
     pub items: Option<Items>,
     pub loop_var: Option<String>,
     pub index_var: Option<String>,
+    pub label: Option<Value>,
     pub notify: Vec<Value>,
     pub listen: Vec<Value>,
     pub changed_when: Vec<Value>,
@@ -214,7 +215,7 @@ impl Task {
             match (key.as_str(), value) {
                 ("loop_var", Value::Text(name)) => self.loop_var = Some(name),
                 ("index_var", Value::Text(name)) => self.index_var = Some(name),
-                ("label", _) => {}
+                ("label", label) => self.label = Some(label),
                 _ => leave!("`{key}` of `loop_control` is not compiled"),
             }
         }
@@ -253,7 +254,7 @@ fn has_no_effect(key: &str, node: &Node) -> bool {
     }
 }
 
-fn module(key: &str) -> Option<&'static str> {
+pub fn module(key: &str) -> Option<&'static str> {
     let short = match key.rsplit_once('.') {
         Some(("ansible.builtin" | "ansible.legacy", short)) => short,
         Some(("ansible.posix", short @ ("mount" | "sysctl"))) => short,

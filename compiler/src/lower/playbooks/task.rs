@@ -10,14 +10,14 @@ use bootpack_bundle::task::Operation;
 use super::arguments::Arguments;
 use super::context::ModuleContext;
 use super::data_files::DataFiles;
-use super::facts::Facts;
+use super::facts::{Facts, Gathering};
 use super::invocation::Invocation;
-use super::keywords::Keywords;
+use super::keywords::{self, Keywords};
 use super::needs_ansible::leave;
 use super::syntax::{self, Items, Scope, one_or_more};
 use super::value::{OMIT, Value};
 use super::variables::{self, Variables};
-use super::{commands, files, messages, system};
+use super::{apt_key, commands, files, jinja, messages, system};
 use crate::lower::packer::Packer;
 
 const MOST_ITEMS: usize = 10_000;
@@ -56,6 +56,20 @@ impl<'a> TaskCompiler<'a> {
         let declared = scopes.iter().flat_map(|scope| &scope.vars);
         declared.into_iter().try_for_each(|(name, _)| variables::check_name(name))?;
         Ok(visible(self.facts, self.invocation, &self.set_facts, scopes))
+    }
+
+    /// To Ansible this is a task of the play, whose keywords cannot use the facts that it is to find.
+    pub fn gather_facts(&self, play: &Rc<Scope>) -> Result<()> {
+        let scopes = std::slice::from_ref(play);
+        let variables = self.variables(scopes)?;
+        keywords::environment(scopes, self.invocation, &variables)?;
+        let runs_programs =
+            |operation| matches!(operation, &Operation::Command(_) | &Operation::System(_));
+        self.facts.gathering.set(Some(Gathering {
+            is_as_root: keywords::user(scopes, self.invocation, &variables)?.is_none(),
+            follows_changes: self.operations.iter().any(runs_programs),
+        }));
+        Ok(())
     }
 
     /// The task's `notify` holds the words of the playbook, which are not looked up yet.
@@ -112,6 +126,7 @@ impl<'a> TaskCompiler<'a> {
         let mut variables = self.variables(&written.scopes)?;
         let items = match evaluate_items(items, &variables) {
             Ok(items) => items,
+            Err(error) if !jinja::is_undefined(&error) => return Err(error),
             // As in `when: packages is defined`, the condition may spare the loop.
             Err(error) => {
                 variables.of_loop = round([None, None]);
@@ -134,11 +149,20 @@ impl<'a> TaskCompiler<'a> {
     ) -> Result<Option<Keywords>> {
         let mut variables = visible(self.facts, self.invocation, &self.set_facts, &written.scopes);
         variables.of_loop = round;
+        // Ansible fails an item whose label it cannot evaluate, even one that it skips.
+        if let Some(label) = written.label.as_ref().filter(|_| written.items.is_some()) {
+            variables.evaluate(label)?;
+        }
         if !variables.hold(conditions(written))? {
             return Ok(None);
         }
         let (module, keywords) =
             (written.module, Keywords::of(written, self.invocation, &variables)?);
+        if let Some(base) =
+            self.facts.base.filter(|_| module == "apt_key" && !keywords.ignore_errors)
+        {
+            apt_key::check_task(base, written.line)?;
+        }
         let mut given = written.arguments.clone();
         let that = given.extract_if(.., |(name, _)| module == "assert" && name == "that").next();
         let mut given = variables.evaluate_entries(&given)?;
@@ -176,7 +200,10 @@ impl<'a> TaskCompiler<'a> {
         };
         arguments.finish()?;
         drop(variables);
-        self.set_facts.extend(new_facts);
+        for (name, value) in new_facts {
+            let value = self.facts.reading.choose(Ok(as_old_fact(&value)), value)?;
+            self.set_facts.insert(name, value);
+        }
         let Some(operation) = operation else { return Ok(None) };
         self.operations.push(operation);
         Ok(Some(keywords))
@@ -224,4 +251,13 @@ fn set_fact(facts: &[(String, Value)], arguments: &mut Arguments) -> Result<Oper
         leave!("`set_fact` sets nothing");
     }
     Ok(Operation::Print(format!("set {} when the playbook was compiled", names.join(", "))))
+}
+
+fn as_old_fact(value: &Value) -> Value {
+    let Value::Text(text) = value else { return value.clone() };
+    match text.to_lowercase().as_str() {
+        "true" | "yes" => Value::Bool(true),
+        "false" | "no" => Value::Bool(false),
+        _ => value.clone(),
+    }
 }

@@ -2,9 +2,12 @@
 //! does compile behaves as it does in Ansible.
 
 use bootpack_bundle::Step;
+use bootpack_bundle::errors::ErrorCode;
+use bootpack_bundle::task::Operation;
 use serde_json::{Value, json};
 
 use super::{Packer, Verdict};
+use crate::spec::codes::NO_APT_KEY;
 use crate::spec::tests::spec_of;
 use crate::spec::{Runner, Spec};
 
@@ -60,6 +63,12 @@ fn a_task_that_is_not_fully_understood_is_left_with_its_line() {
         ("{block: [], rescue: []}", "`rescue`"),
         ("{command: a, loop: [1], loop_control: {pause: 1}}", "`pause`"),
         ("{command: a, loop: a}", "not over a list"),
+        ("{command: a, loop: a, when: false}", "not over a list"),
+        (
+            "{command: a, loop: [1], loop_control: {label: '{{ item.name }}'}, when: false}",
+            "not defined",
+        ),
+        ("assert: {that: true, fail_msg: 5}", "only if it is text"),
         ("{command: a, loop: '{{ range(10001) | list }}'}", "limit of 10000"),
         ("{command: a, loop: '{{ lookup(1) }}', when: item is defined}", "`lookup`"),
         ("{command: a, loop: [1, 2], environment: {A: '{{ item }}'}}", "differ between"),
@@ -109,8 +118,22 @@ fn a_template_whose_result_is_not_certain_is_left() {
         ("{{ {'items': 1}.items }}", "is a method"),
         ("{{ [1, 'a'] | sort }}", "`sort`"),
         ("{{ [{'a': 1}, {}] | selectattr('a') | list }}", "`selectattr`"),
-        ("{{ [{}] | map(attribute='a') | list | length }}", "undefined"),
+        ("{{ [{}] | map(attribute='a') | list | length }}", "is not defined"),
         ("{{ '%s' | format(1, 2) }}", "`format`"),
+        ("{{ '%.3d' | format(5) }}", "`format`"),
+        ("{{ '%d' | format('5') }}", "`format`"),
+        ("{{ range(4 / 2) | list }}", "whole number"),
+        ("{{ 'ab'[:4 / 2] }}", "whole number"),
+        ("{{ '-' * (4 / 2) }}", "whole number"),
+        ("{{ missing | default(0644) }}", "the number `0644`"),
+        ("{{ {'a': 1}.keys() == ['a'] }}", "`| list`"),
+        ("a {{ 'a.b' | splitext }}", "tuple"),
+        ("a {{ {'a': 1} | dictsort }}", "tuple"),
+        ("{{ [1] | sum(attribute='a') }}", "`sum`"),
+        (r"{{ 'it\'s' }}", "a quote that is escaped"),
+        ("{{ none | sort }}", "`sort`"),
+        ("{{ ['/a', 1] | path_join }}", "`path_join`"),
+        ("{{ [1] in {'a': 1} }}", "compares"),
         ("{{ '-'.join([1]) }}", "`join`"),
         ("{{ 1 is in '1' }}", "compares a number with a string"),
         ("{{ range(3) }}", "`| list`"),
@@ -123,6 +146,106 @@ fn a_template_whose_result_is_not_certain_is_left() {
     ] {
         let task = json!({"shell": {"cmd": template}, "vars": {"circle": "{{ circle }}"}});
         assert_left(with_task(&task.to_string()), reason);
+    }
+}
+
+/// A play with these tasks, and some variables.
+fn play(tasks: &str) -> String {
+    let vars =
+        r#"{number: 9, nested: {number: 9}, derived: "{{ nested.number }}", listed: '["a"]'}"#;
+    format!("- hosts: all\n  vars: {vars}\n  tasks: [{tasks}]\n")
+}
+
+/// The script of the playbook's last task, which is a `shell`.
+#[track_caller]
+fn last_script(text: &str) -> String {
+    let steps = steps(text);
+    match &steps.last().unwrap().action.task().unwrap().operations[..] {
+        [Operation::Command(command)] => command.argv[2].clone(),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_playbook_is_left_where_the_dialects_would_do_different_things() {
+    let (differ, parsed) = ("2.15 and 2.19 differ", "looks like a list or a mapping");
+    let braces = "'{% raw %}{{ number }}{% endraw %}'";
+    for (tasks, reason) in [
+        ("{file: {path: /a, mode: '{{ item.mode }}'}, loop: [mode: 755]}", differ),
+        ("{file: {path: /a, mode: '{{ item.mode }}'}, loop: [mode: 0644]}", differ),
+        ("{shell: a, when: derived == 9}", differ),
+        ("{shell: a, when: 'derived in [9]'}", differ),
+        ("set_fact: done=false, {shell: a, when: not done}", differ),
+        ("set_fact: {word: 'yes'}, shell: 'a {{ word }}'", differ),
+        ("{set_fact: {sum: '{{ 1 + 1 }}'}}, shell: 'a {{ sum * 2 }}'", differ),
+        ("shell: 'a {{ derived + 1 }}'", "in ansible-core 2.15"),
+        (r#"copy: {dest: /a, content: "{'a': {{ number }}, 'b': null} # c\n"}"#, parsed),
+        ("{shell: 'a {{ item }}', with_items: '{{ listed }}'}", parsed),
+        (&format!("set_fact: {{text: {braces}}}, shell: 'a {{{{ text }}}}'"), "once more"),
+        (&format!("{{shell: 'a {{{{ item }}}}', loop: [{braces}]}}"), "once more"),
+        (&format!("{{shell: a, environment: {{A: {braces}}}}}"), "once more"),
+        (
+            "{shell: '{{ 1 if true else bad }}', vars: {bad: '{{ [] + 1 }}'}}",
+            "in ansible-core 2.15",
+        ),
+        ("command: {cmd: a, expand_argument_vars: no}", "2.15 fails"),
+        ("blockinfile: {path: /a, append_newline: yes}", "2.15 fails"),
+        ("mount: {path: /a, src: b, fstype: c, boot: no, state: present}", "`boot: false`"),
+    ] {
+        let verdict = assert_left(json!({"runners": [playbook(&play(tasks))]}), reason);
+        assert_eq!(verdict.line, Some(3), "{tasks}");
+    }
+    let template = json!({"type": "data", "destination": "a.j2", "content": "a\r\n"});
+    let runners = [template, playbook(&play("template: {src: a.j2, dest: /a}"))];
+    assert_left(json!({"runners": runners}), "carriage returns");
+}
+
+#[test]
+fn a_playbook_compiles_where_the_dialects_come_to_the_same() {
+    for (tasks, script) in [
+        ("shell: 'a {{ derived }} {{ derived | int + 1 }}'", "a 9 10"),
+        ("set_fact: done=false, {shell: a, when: not done | bool}", "a"),
+        ("{set_fact: {copy: '{{ number }}'}}, shell: 'a {{ copy + 1 }}'", "a 10"),
+        ("{user: {name: a, uid: '{{ item.uid }}'}, loop: [uid: 5]}, shell: a", "a"),
+        ("shell: '[ -d /{{ number }} ] || a'", "[ -d /9 ] || a"),
+        (r#"shell: {cmd: "[a]\nb={{ number }}"}"#, "[a]\nb=9"),
+        ("shell: '{{ nested | to_json }}'", r#"{"number": 9}"#),
+        ("{debug: {msg: '{{ [derived] }}'}}, shell: a", "a"),
+        (r#"shell: {cmd: "a{% raw %}\n${#b}\n{% endraw %}\nc"}"#, "a\n${#b}\nc"),
+        (r#"shell: {cmd: "a{% raw %}\n {%- endraw %}b"}"#, "ab"),
+    ] {
+        assert_eq!(last_script(&play(tasks)), script, "{tasks}");
+    }
+}
+
+#[test]
+fn a_document_that_is_json_has_the_numbers_of_json() {
+    let play = r#"{"hosts": "all", "vars": {"n": 1e3}, "tasks": [{"shell": "a {{ n }}"}]}"#;
+    assert_eq!(last_script(&format!("[{play}]")), "a 1000.0");
+    assert_eq!(last_script(&format!("- {play}")), "a 1e3");
+}
+
+#[test]
+fn apt_key_is_an_error_where_it_would_run_without_its_program() {
+    let key = "apt_key: {file: /a}";
+    let on = |version: &str| {
+        format!("{{{key}, when: ansible_distribution_major_version == '{version}'}}")
+    };
+    for (base, tasks, compiles, is_error) in [
+        ("debian@13", key, true, true),
+        ("debian@12,ubuntu@26.04", key, false, true),
+        ("debian@13", &format!("{{block: [{{{key}, register: a}}]}}"), true, true),
+        ("debian@12,debian@13", &on("13"), true, true),
+        ("debian@12,debian@13", &on("12"), true, false),
+        ("debian@13", &format!("{{{key}, ignore_errors: yes}}"), true, false),
+        ("debian@12,ubuntu@24.04", key, true, false),
+    ] {
+        let mut spec = spec(json!({"base": base, "runners": [playbook(&play(tasks))]}));
+        spec.options.compile_playbooks = compiles;
+        let runners: Vec<_> = spec.runners.iter().collect();
+        let error = super::compile_all(&spec, &runners, &mut Packer::default()).err();
+        let code = error.map(|error| ErrorCode::of(&error));
+        assert_eq!(code, is_error.then_some(Some(NO_APT_KEY)), "{base}: {tasks}");
     }
 }
 
@@ -162,6 +285,15 @@ fn what_surrounds_a_playbook_can_leave_it_to_ansible() {
         ("hosts: gpu*", "`hosts`"),
         ("{hosts: all, roles: [a]}", "`roles`"),
         ("{hosts: all, gather_facts: no, tasks: [command: '{{ ansible_kernel }}']}", "gathered"),
+        ("{hosts: all, environment: {A: '{{ ansible_kernel }}'}}", "gathered facts yet"),
+        (
+            "{hosts: all, become: yes, become_user: a, tasks: [command: '{{ ansible_user_id }}']}",
+            "`become_user`",
+        ),
+        (
+            "{hosts: all, tasks: [command: a]}\n- {hosts: all, tasks: [command: '{{ ansible_hostname }}']}",
+            "gathered again",
+        ),
     ] {
         assert_left(json!({"runners": [playbook(&format!("- {play}"))]}), reason);
     }

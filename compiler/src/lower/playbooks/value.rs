@@ -69,12 +69,17 @@ impl Value {
 
     /// Whether some text in it has the placeholder of a fact that only the node knows.
     pub fn has_node_fact(&self) -> bool {
+        self.has_text(&|text| text.contains(NodeFact::MARK))
+    }
+
+    /// Whether some text or key in it passes the test.
+    pub fn has_text(&self, test: &impl Fn(&str) -> bool) -> bool {
         match self {
-            Self::Text(text) => text.contains(NodeFact::MARK),
-            Self::List(items) => items.iter().any(Self::has_node_fact),
-            Self::Map(entries) => entries
-                .iter()
-                .any(|(key, value)| key.contains(NodeFact::MARK) || value.has_node_fact()),
+            Self::Text(text) => test(text),
+            Self::List(items) => items.iter().any(|item| item.has_text(test)),
+            Self::Map(entries) => {
+                entries.iter().any(|(key, value)| test(key) || value.has_text(test))
+            }
             Self::Null | Self::Bool(_) | Self::Integer(_) | Self::Float(_) => false,
         }
     }

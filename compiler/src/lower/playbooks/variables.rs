@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 
+use super::dialect::Reading;
 use super::facts::{self, Facts};
 use super::jinja::{self, Names};
 use super::needs_ansible::{leave, needs_ansible};
@@ -27,6 +28,14 @@ pub struct Variables<'a> {
     /// Each definition is evaluated once. An error is the reason for Ansible.
     evaluated: RefCell<HashMap<String, Result<Value, String>>>,
     depth: Cell<usize>,
+}
+
+enum Found<'a> {
+    /// It is evaluated when it is used.
+    Definition(&'a Value),
+    /// An item of a loop, or what `set_fact` has set.
+    Result(&'a Value),
+    UnknownItem,
 }
 
 /// Refuses a name that a playbook cannot define without changing how Ansible works.
@@ -114,6 +123,28 @@ impl<'a> Variables<'a> {
         Ok(true)
     }
 
+    /// For the result of a template, in a place where the old dialect takes it for a template too.
+    pub fn evaluated_again(&self, value: Value) -> Result<Value> {
+        if !value.has_text(&jinja::is_template) {
+            return Ok(value);
+        }
+        let reason = "the braces in the result of a template are evaluated once more";
+        self.facts.reading.choose(Err(needs_ansible(reason)), value)
+    }
+
+    /// Where the name gets its value, unless Ansible defines it.
+    fn find(&self, name: &str) -> Option<Found<'_>> {
+        let defined_in = |definitions: &'a Definitions| {
+            let (_, definition) = definitions.iter().rfind(|(key, _)| key == name)?;
+            Some(Found::Definition(definition))
+        };
+        let of_loop = self.of_loop.iter().find(|(key, _)| *key == name);
+        (of_loop.map(|(_, value)| value.as_ref().map_or(Found::UnknownItem, Found::Result)))
+            .or_else(|| defined_in(self.extra))
+            .or_else(|| self.set_facts.get(name).map(Found::Result))
+            .or_else(|| self.declared.iter().rev().find_map(|vars| defined_in(vars)))
+    }
+
     fn evaluate_definition(&self, name: &str, definition: &Value) -> Result<Value> {
         if self.depth.get() >= MOST_DEPTH {
             leave!("`{name}` is defined through more than {MOST_DEPTH} other variables");
@@ -132,17 +163,23 @@ impl<'a> Variables<'a> {
 
 impl Names for Variables<'_> {
     fn get(&self, name: &str) -> Option<Result<Value>> {
-        let defined_in = |definitions: &Definitions| {
-            let (_, definition) = definitions.iter().rfind(|(key, _)| key == name)?;
-            Some(self.evaluate_definition(name, definition))
-        };
-        let of_loop = self.of_loop.iter().find(|(key, _)| *key == name);
-        let unknown = || needs_ansible("the items of the loop are not known");
-        (of_loop.map(|(_, value)| value.clone().ok_or_else(unknown)))
-            .or_else(|| defined_in(self.extra))
-            .or_else(|| self.set_facts.get(name).cloned().map(Ok))
-            .or_else(|| self.declared.iter().rev().find_map(|vars| defined_in(vars)))
-            .or_else(|| facts::is_reserved(name).then(|| self.facts.get(name)))
+        match self.find(name) {
+            Some(Found::Definition(definition)) => Some(self.evaluate_definition(name, definition)),
+            Some(Found::Result(value)) => Some(self.evaluated_again(value.clone())),
+            Some(Found::UnknownItem) => Some(Err(jinja::undefined(&format!("`{name}`")))),
+            None => facts::is_reserved(name).then(|| self.facts.get(name)),
+        }
+    }
+
+    fn written(&self, name: &str) -> Option<&Value> {
+        match self.find(name)? {
+            Found::Definition(value) | Found::Result(value) => Some(value),
+            Found::UnknownItem => None,
+        }
+    }
+
+    fn reading(&self) -> &Reading {
+        &self.facts.reading
     }
 
     fn major_version(&self) -> Option<&str> {

@@ -14,6 +14,8 @@ pub struct Document {
     pub root: Node,
     text: String,
     line_ends: Vec<usize>,
+    /// Ansible first tries to read a text as JSON, where `1e3` is a number.
+    is_json: bool,
 }
 
 impl Document {
@@ -34,7 +36,10 @@ impl Document {
             );
         }
         match playbook_yaml::parse(&text) {
-            Ok(root) => Ok(Self { root, text, line_ends }),
+            Ok(root) => {
+                let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
+                Ok(Self { root, text, line_ends, is_json })
+            }
             Err((at, message)) => unread(at, message),
         }
     }
@@ -45,7 +50,10 @@ impl Document {
 
     pub fn value(&self, node: &Node) -> Result<Value> {
         let value = match &node.value {
-            Raw::Bare(text) => plain_scalar(text),
+            Raw::Bare(text) => match text.parse() {
+                Ok(number) if self.is_json && text.contains(['e', 'E']) => Ok(Value::Float(number)),
+                _ => plain_scalar(text),
+            },
             Raw::Text(text) => Ok(Value::Text(self.without_added_line_end(text, node).to_owned())),
             Raw::List(items) => {
                 items.iter().map(|item| self.value(item)).collect::<Result<_>>().map(Value::List)

@@ -68,14 +68,15 @@ pub fn blockinfile(arguments: &mut Arguments) -> Result<Edit> {
     if spans_lines && if_missing == IfMissing::Create {
         leave!("Ansible fails to create a file for a block whose pattern has `(?m)`");
     }
+    arguments.refuse_newer(&["prepend_newline", "append_newline"])?;
     let block = Block {
         first_line,
         last_line,
         text: text.unwrap_or_default(),
         position,
         spans_lines,
-        blank_line_before: is_set(arguments, "prepend_newline")? && is_present,
-        blank_line_after: is_set(arguments, "append_newline")? && is_present,
+        blank_line_before: false,
+        blank_line_after: false,
     };
     edit(arguments, TextChange::Block(block), if_missing)
 }

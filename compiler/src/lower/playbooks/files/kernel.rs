@@ -63,6 +63,11 @@ pub fn mount(arguments: &mut Arguments) -> Result<Mount> {
     for (name, default) in [("opts", "defaults"), ("dump", "0"), ("passno", "0")] {
         let mut text = field(arguments, &[name])?.unwrap_or_else(|| default.to_owned());
         if name == "opts" && arguments.flag(&["boot"])? == Some(false) {
+            if text.split(',').any(|option| matches!(option, "defaults" | "noauto")) {
+                leave!(
+                    "versions of Ansible differ on `boot: false` unless `opts` lacks `defaults` and `noauto`"
+                );
+            }
             text += ",noauto";
         }
         fields.push(text);

@@ -1,9 +1,12 @@
 //! The filters and methods that minijinja provides, limited to the input on which it agrees with
 //! Python. It is more lenient, and would give a result where Ansible fails.
 
+use std::sync::LazyLock;
+
 use minijinja::value::{Rest, ValueKind, ValueOrKwargs};
 use minijinja::{Environment, State, Value as Jinja, filters};
 use minijinja_contrib::pycompat;
+use regex::{Captures, Regex};
 
 use super::guards::{MAPPING_ATTRIBUTES, is_among};
 use super::values::{Result, from_jinja, refusal};
@@ -48,17 +51,22 @@ fn check(name: &str, input: &Jinja, arguments: &[Jinja]) -> Result<()> {
     };
     let keys = || members(input, attribute.as_ref().and_then(Jinja::as_str));
     let agrees = match name {
-        "sort" | "min" | "max" => keys().iter().all(is_text) || keys().iter().all(Jinja::is_number),
+        "sort" | "sum" | "unique" | "zip" if input.is_none() => false,
+        "sort" | "min" | "max" => {
+            let is_ascii = |key: &Jinja| key.as_str().is_some_and(str::is_ascii);
+            keys().iter().all(is_ascii) || keys().iter().all(Jinja::is_number)
+        }
+        "sum" => keys().iter().all(Jinja::is_number),
+        "map" => {
+            !named.is_some_and(|named| named.get_attr("default").is_ok_and(|value| value.is_none()))
+        }
         "unique" => !keys().iter().any(Jinja::is_undefined),
         "selectattr" | "rejectattr" => {
             matches!(text(1), Some("defined" | "undefined"))
                 || !members(input, text(0)).iter().any(Jinja::is_undefined)
         }
         "round" => !input.is_integer() || arguments.len() < 2 && named.is_none(),
-        "format" => {
-            let places = input.to_string().replace("%%", "").matches('%').count();
-            named.is_some() || places == arguments.len()
-        }
+        "format" => is_plain_format(&input.to_string(), arguments),
         "split" => is_text(input) && text(0) != Some(""),
         "splitlines" => !input.to_string().contains(is_unusual_line_break),
         "startswith" | "endswith" => arguments.iter().all(|it| is_text(it) || it.is_tuple()),
@@ -71,6 +79,34 @@ fn check(name: &str, input: &Jinja, arguments: &[Jinja]) -> Result<()> {
         return Err(refusal(format!("`{name}` is not compiled for what it is given here")));
     }
     Ok(())
+}
+
+/// Whether each `%` is of a usual form and has a value of the kind that it is for.
+fn is_plain_format(format: &str, arguments: &[Jinja]) -> bool {
+    static PLACE: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"%(?:%|(?:\((?<name>\w+)\))?(?<flag>[-0])?(?:[1-9]\d{0,2})?(?<precision>\.\d{1,2})?(?<kind>[dfosxX])|)";
+        Regex::new(pattern).expect("a fixed pattern")
+    });
+    let mut values = arguments.iter().filter(|value| !value.is_kwargs()).cloned();
+    let named = arguments.last().filter(|last| last.is_kwargs());
+    let fits = |place: Captures| {
+        let value = match (place.name("name"), named) {
+            (Some(name), Some(named)) => named.get_attr(name.as_str()).ok(),
+            (None, None) => values.next(),
+            _ => None,
+        };
+        let Some((kind, value)) = place.name("kind").zip(value) else { return false };
+        let is_whole = value.is_integer() && place.name("precision").is_none();
+        match kind.as_str() {
+            "s" if place.name("flag").is_some_and(|flag| flag.as_str() == "0") => false,
+            "s" => is_whole || value.as_str().is_some_and(str::is_ascii),
+            "d" => is_whole,
+            "f" => value.is_number(),
+            _ => is_whole && value >= Jinja::from(0),
+        }
+    };
+    PLACE.captures_iter(format).filter(|place| &place[0] != "%%").all(fits)
+        && values.next().is_none()
 }
 
 /// What a path such as `a.b` names in the item.

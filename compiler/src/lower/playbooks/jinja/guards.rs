@@ -18,6 +18,8 @@ const USUAL_KEYS: &str = "comment content dest enabled gid group groups key line
 pub fn add_to(environment: &mut Environment) {
     environment.add_filter("_known", known);
     environment.add_filter("_passed", passed);
+    environment.add_filter("_whole", whole);
+    environment.add_filter("_factor", factor);
     environment.add_filter("_text", values::text_of);
     environment.add_filter("_attribute", attribute);
     environment.add_filter("_item", item);
@@ -52,6 +54,25 @@ fn passed(value: Jinja) -> Result<Jinja> {
     }
 }
 
+/// For a count or a position. minijinja would take 2.0 for 2, where Python fails.
+fn whole(value: Jinja) -> Result<Jinja> {
+    if value.is_number() && !value.is_integer() {
+        return Err(refusal(format!(
+            "a template uses {value} where a whole number is needed: add `| int`"
+        )));
+    }
+    known(value)
+}
+
+/// For what `other` is multiplied by. A text or a list is repeated only a whole number of times.
+fn factor(value: Jinja, other: &Jinja) -> Result<Jinja> {
+    if matches!(other.kind(), ValueKind::Number | ValueKind::Bool) {
+        known(value)
+    } else {
+        whole(value)
+    }
+}
+
 fn attribute(value: Jinja, name: &str) -> Result<Jinja> {
     if is_among(name, MAPPING_ATTRIBUTES) {
         return Err(refusal(format!("to Ansible, `.{name}` is a method: write `['{name}']`")));
@@ -79,9 +100,8 @@ fn item(value: Jinja, key: Jinja) -> Result<Jinja> {
 pub fn comparable(left: Jinja, operator: &str, right: &Jinja) -> Result<Jinja> {
     let is_allowed = match (operator, left.kind(), right.kind()) {
         (_, ValueKind::String, ValueKind::String) => true,
-        ("in" | "not in", _, of) => {
-            matches!(of, ValueKind::Seq | ValueKind::Iterable | ValueKind::Map)
-        }
+        ("in" | "not in", _, ValueKind::Map) => is_hashable(&left),
+        ("in" | "not in", _, of) => matches!(of, ValueKind::Seq | ValueKind::Iterable),
         (_, left, right) => left == ValueKind::Number && right == left,
     };
     let (left_kind, right_kind) = (left.kind(), right.kind());
@@ -89,22 +109,33 @@ pub fn comparable(left: Jinja, operator: &str, right: &Jinja) -> Result<Jinja> {
     is_allowed.then_some(left).ok_or_else(complaint)
 }
 
+/// Whether Python can keep it in a set, or use it as a key.
+pub fn is_hashable(value: &Jinja) -> bool {
+    !matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::Map)
+}
+
 /// What a template has yielded so far.
-#[derive(Default)]
-struct Output {
-    parts: Vec<Value>,
+#[derive(Clone, Default)]
+pub struct Output {
+    pub parts: Vec<Value>,
+    /// Whether a list or a mapping among the parts holds a tuple, which is a list by now.
+    pub has_tuple: bool,
     bytes: usize,
     rounds: usize,
 }
 
-pub fn emitted(state: &State) -> Vec<Value> {
-    state.get_extension::<Output>().map(|output| output.parts.clone()).unwrap_or_default()
+pub fn emitted(state: &State) -> Output {
+    state.get_extension::<Output>().cloned().unwrap_or_default()
 }
 
 fn emit(state: &mut State, value: Jinja) -> Result<&'static str> {
+    if value.is_tuple() {
+        return Err(values::tuple_as_text());
+    }
     let output = state.get_or_insert_extension_with(Output::default);
     let mut room = values::MOST_BYTES - output.bytes;
     output.parts.push(values::within(&value, &mut room, 0)?);
+    output.has_tuple |= values::has_tuple(&value);
     output.bytes = values::MOST_BYTES - room;
     Ok("")
 }

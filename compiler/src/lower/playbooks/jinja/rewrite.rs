@@ -20,6 +20,11 @@ use crate::lower::playbooks::short_form::unescape;
 /// The variable that holds [`Rewritten::texts`].
 pub const TEXTS: &str = "__texts";
 
+/// The filters that write any value as text.
+const TEXT_FILTERS: &str = "string to_json to_nice_json";
+/// The filters whose arguments, where they are numbers, must be whole ones.
+const COUNTING_FILTERS: &str = "flatten indent round split";
+
 /// What a backslash does in a string between `{{` and `}}`.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Backslashes {
@@ -38,22 +43,43 @@ pub struct Rewritten {
     /// The names that `for` and `set` define.
     pub bound: BTreeSet<String>,
     pub is_file: bool,
+    /// Whether it is one expression that ends in a filter whose text the old dialect leaves as it is.
+    pub asks_for_text: bool,
     backslashes: Backslashes,
+    /// The text that the parser was given.
+    parsed: String,
 }
 
 pub fn template(text: &str, backslashes: Backslashes) -> Result<Rewritten> {
     let syntax = SyntaxConfig::builder().trim_blocks(true).build()?;
-    let (text, mut rewritten) = (with_stand_ins(text)?, Rewritten::default());
+    let text = with_stand_ins(text)?;
+    let mut rewritten = Rewritten { parsed: text.clone(), ..Rewritten::default() };
     let parsed = parse(&text, "template", syntax).map_err(unreadable)?;
     rewritten.source = rewritten.statement(&parsed, backslashes)?;
+    rewritten.asks_for_text = asks_for_text(&parsed);
     Ok(rewritten)
 }
 
 pub fn expression(text: &str) -> Result<Rewritten> {
-    let (text, mut rewritten) = (with_stand_ins(text)?, Rewritten::default());
+    let text = with_stand_ins(text)?;
+    let mut rewritten = Rewritten { parsed: text.clone(), ..Rewritten::default() };
     let value = rewritten.value(&parse_expr(&text).map_err(unreadable)?)?;
     rewritten.source = format!("{{{{ {value}|_emit }}}}");
     Ok(rewritten)
+}
+
+fn asks_for_text(statement: &Stmt) -> bool {
+    match statement {
+        Stmt::Template(template) => {
+            let is_empty =
+                |part: &&Stmt| matches!(part, Stmt::EmitRaw(text) if text.raw.is_empty());
+            template.children.iter().filter(|part| !is_empty(part)).all(asks_for_text)
+        }
+        Stmt::EmitExpr(emitted) => {
+            matches!(&emitted.expr, Expr::Filter(filter) if is_among(filter.name, TEXT_FILTERS))
+        }
+        _ => false,
+    }
 }
 
 fn unreadable(error: minijinja::Error) -> anyhow::Error {
@@ -121,10 +147,7 @@ impl Rewritten {
     fn value(&mut self, expression: &Expr) -> Result<String> {
         Ok(match expression {
             Expr::Var(it) => self.variable(it.id),
-            Expr::Const(it) => match it.value.as_str() {
-                Some(text) => self.string(text)?,
-                None => it.value.to_string(),
-            },
+            Expr::Const(it) => self.constant(it)?,
             Expr::List(it) => format!("[{}]", self.each(&it.items, Self::value)?),
             Expr::Tuple(it) => format!("({})", self.each(&it.items, Self::value)?),
             Expr::Map(it) => {
@@ -147,15 +170,15 @@ impl Rewritten {
                     }
                     _ => format!(
                         "{}|_item({})",
-                        self.value(&it.expr)?,
+                        self.value(not_a_view(&it.expr)?)?,
                         self.known(&it.subscript_expr)?
                     ),
                 }
             }
             Expr::Slice(it) => {
-                let whole = self.value(&it.expr)?;
+                let whole = self.value(not_a_view(&it.expr)?)?;
                 let mut bound =
-                    |it: &Option<Expr>| it.as_ref().map_or(Ok(String::new()), |it| self.known(it));
+                    |it: &Option<Expr>| it.as_ref().map_or(Ok(String::new()), |it| self.whole(it));
                 let (start, stop, step) = (bound(&it.start)?, bound(&it.stop)?, bound(&it.step)?);
                 format!("({whole}|_passed)[{start}:{stop}:{step}]")
             }
@@ -179,8 +202,15 @@ impl Rewritten {
             Expr::Filter(it) => {
                 let (name, input) = filters::find(it.name)?;
                 let Some(value) = &it.expr else { leave!("the filter `{name}` has no input") };
+                if is_among(name, TEXT_FILTERS) {
+                    not_a_view(value)?;
+                }
                 let (value, guard) = (self.value(value)?, input.guard);
-                let each = if input.passes_arguments { Self::value } else { Self::known };
+                let each = match name {
+                    _ if input.passes_arguments => Self::value,
+                    _ if is_among(name, COUNTING_FILTERS) => Self::whole,
+                    _ => Self::known,
+                };
                 format!("{value}{guard}|{name}({})", self.arguments(&it.args, each)?)
             }
             Expr::Test(it) => {
@@ -203,16 +233,19 @@ impl Rewritten {
             Expr::GetAttr(it) => leave!("the method `{}` is not compiled", it.name),
             _ => leave!("a template calls something that is not a function"),
         };
-        Ok(format!("{function}({})", self.arguments(&call.args, Self::known)?))
+        let each = if function.ends_with(".get") { Self::known } else { Self::whole };
+        Ok(format!("{function}({})", self.arguments(&call.args, each)?))
     }
 
     fn binary(&mut self, operator: &str, left: &Expr, right: &Expr) -> Result<String> {
-        let (left, right) = (self.value(left)?, self.value(right)?);
+        let right = if operator.ends_with("in") { right } else { not_a_view(right)? };
+        let (left, right) = (self.value(not_a_view(left)?)?, self.value(right)?);
         if left.len() + right.len() > 1 << 20 {
             leave!("an expression of a template is too long");
         }
         Ok(match operator {
             "~" => format!("({left}|_text ~ {right}|_text)|_bounded"),
+            "*" => format!("({left}|_factor({right}) * {right}|_factor({left}))"),
             "+" => format!("({left} + {right})|_bounded"),
             "<" | "<=" | ">" | ">=" | "in" | "not in" => {
                 format!(
@@ -240,9 +273,34 @@ impl Rewritten {
         Ok(self.value(expression)? + "|_known")
     }
 
+    fn whole(&mut self, expression: &Expr) -> Result<String> {
+        Ok(self.value(expression)? + "|_whole")
+    }
+
     fn variable(&mut self, name: &str) -> String {
         self.variables.insert(name.to_owned());
         name.to_owned()
+    }
+
+    fn constant(&mut self, constant: &ast::Spanned<ast::Const>) -> Result<String> {
+        let span = constant.span();
+        let written = self.parsed.get(span.start_offset as usize..span.end_offset as usize);
+        let written = written.unwrap_or_default();
+        if let Some(text) = constant.value.as_str() {
+            let escaped_quote = format!("\\{}", written.chars().next().unwrap_or_default());
+            let has_own_quote =
+                without_stand_ins(written).replace(r"\\", "").contains(&escaped_quote);
+            if has_own_quote && self.backslashes == Backslashes::Kept {
+                leave!("ansible-core 2.15 cannot read a quote that is escaped inside `{{{{ }}}}`");
+            }
+            return self.string(text);
+        }
+        let is_padded =
+            written.starts_with('0') && written.trim_start_matches('0').parse::<u64>().is_ok();
+        if is_padded || written.ends_with('.') {
+            leave!("Jinja cannot read the number `{written}`");
+        }
+        Ok(constant.value.to_string())
     }
 
     fn string(&mut self, literal: &str) -> Result<String> {
@@ -267,4 +325,18 @@ type Writer = fn(&mut Rewritten, &Expr) -> Result<String>;
 
 fn is_facts(expression: &Expr) -> bool {
     matches!(expression, Expr::Var(it) if it.id == "ansible_facts")
+}
+
+/// Python can go through what these calls give, and do little else with it.
+fn not_a_view<'e, 't>(expression: &'e Expr<'t>) -> Result<&'e Expr<'t>> {
+    let Expr::Call(call) = expression else { return Ok(expression) };
+    let name = match &call.expr {
+        Expr::Var(function) => function.id,
+        Expr::GetAttr(method) => method.name,
+        _ => "",
+    };
+    if is_among(name, "items keys range values") {
+        leave!("what `{name}` gives is no list to Ansible: add `| list`");
+    }
+    Ok(expression)
 }

@@ -6,7 +6,7 @@ use bootpack_bundle::task::NodeFact;
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Environment, State, Value as Jinja, tests};
 
-use super::guards::{comparable, is_among};
+use super::guards::{comparable, is_among, is_hashable};
 use super::values::{Result, refusal, text_of};
 use crate::lower::playbooks::needs_ansible::leave;
 
@@ -62,9 +62,8 @@ pub fn add_to(environment: &mut Environment) {
     environment.add_test("divisibleby", |number: i64, by: i64| {
         number.checked_rem(by).map(|rest| rest == 0).ok_or_else(|| refusal("a division by zero"))
     });
-    let is_subset = |part: &[Jinja], whole: &[Jinja]| part.iter().all(|item| whole.contains(item));
-    environment.add_test("subset", move |a: Vec<Jinja>, b: Vec<Jinja>| is_subset(&a, &b));
-    environment.add_test("superset", move |a: Vec<Jinja>, b: Vec<Jinja>| is_subset(&b, &a));
+    environment.add_test("subset", is_subset);
+    environment.add_test("superset", |whole, part| is_subset(part, whole));
     environment.add_test("contains", |state: &mut State, whole: Jinja, part: Jinja| {
         state.perform_test("in", &[part, whole])
     });
@@ -80,6 +79,13 @@ pub fn add_to(environment: &mut Environment) {
     }
     environment.add_test("version", version);
     environment.add_test("version_compare", version);
+}
+
+fn is_subset(part: Vec<Jinja>, whole: Vec<Jinja>) -> Result<bool> {
+    if !part.iter().chain(&whole).all(is_hashable) {
+        return Err(refusal("a set cannot hold a list or a mapping"));
+    }
+    Ok(part.iter().all(|item| whole.contains(item)))
 }
 
 fn holds(operator: &str, order: Ordering) -> Result<bool> {

@@ -88,8 +88,10 @@ fn comment(text: &str) -> String {
     format!("#\n{lines}\n#")
 }
 
-fn join_path(parts: Vec<String>) -> String {
-    parts.iter().collect::<std::path::PathBuf>().display().to_string()
+fn join_path(parts: Vec<Jinja>) -> Result<String> {
+    let path: Option<std::path::PathBuf> = parts.iter().map(Jinja::as_str).collect();
+    let path = path.filter(|_| !parts.is_empty()).map(|path| path.display().to_string());
+    path.ok_or_else(|| refusal("`path_join` needs a list of texts"))
 }
 
 /// The folder with its final slash, and the name.

@@ -84,15 +84,24 @@ pub fn text(value: &Value) -> Result<String> {
 }
 
 pub fn text_of(value: &Jinja) -> Result<String> {
-    if has_tuple(value, 0) {
-        return Err(refusal("versions of Ansible write a tuple differently"));
-    }
-    text(&from_jinja(value)?)
+    let text = text(&from_jinja(value)?)?;
+    if has_tuple(value) { Err(tuple_as_text()) } else { Ok(text) }
 }
 
-fn has_tuple(value: &Jinja, depth: usize) -> bool {
-    let is_list = matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable) && depth < 3;
-    value.is_tuple()
-        || is_list
-            && value.try_iter().into_iter().flatten().take(1).any(|it| has_tuple(&it, depth + 1))
+pub fn tuple_as_text() -> Error {
+    refusal("versions of Ansible write a tuple differently: add `| list`")
+}
+
+/// Only for a value that [`within`] has accepted, whose size and depth are bounded.
+pub fn has_tuple(value: &Jinja) -> bool {
+    let mut members = value.try_iter().into_iter().flatten();
+    match value.kind() {
+        ValueKind::Seq | ValueKind::Iterable => {
+            value.is_tuple() || members.any(|item| has_tuple(&item))
+        }
+        ValueKind::Map => {
+            members.any(|key| value.get_item(&key).is_ok_and(|item| has_tuple(&item)))
+        }
+        _ => false,
+    }
 }

@@ -6,6 +6,7 @@ use serde_json::{Value as Json, json};
 use super::*;
 use crate::lower::packer::Packer;
 use crate::lower::playbooks::data_files::DataFiles;
+use crate::lower::playbooks::dialect::Dialect;
 use crate::lower::playbooks::facts::Facts;
 use crate::lower::playbooks::needs_ansible::NeedsAnsible;
 use crate::lower::playbooks::value::Value;
@@ -26,7 +27,7 @@ fn lowered(module: &str, given: &Json) -> Result<SystemOperation> {
     let mut arguments = Arguments::new(module, given.collect());
     let packer = &mut Packer::default();
     let (playbook, set_facts) = ("site.yml".parse()?, Default::default());
-    let facts = Facts::new(None, Arch::Amd64, &playbook);
+    let facts = Facts::new(None, Arch::Amd64, &playbook, Dialect::New);
     let mut context = ModuleContext {
         packer,
         base: None,
