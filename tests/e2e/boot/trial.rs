@@ -106,17 +106,62 @@ fn the_sandbox_has_no_disks_no_kernel_settings_and_no_network_unless_asked() {
 }
 
 #[test]
-fn a_failure_or_a_reboot_ends_the_trial_and_is_shown() {
+fn a_failure_ends_the_trial_and_is_shown() {
     let laptop = Laptop::new(Machine::offline_for_trials());
     let failing = json!({"runners": [shell("bad.sh", "exit 3"), shell("next.sh", "true")]});
     laptop.trial("", &failing, "").failure().says("FAILED").says("1 step not reached");
 
-    let rebooting = json!({"runners": [shell("kernel.sh", "touch \"$BOOTPACK_REBOOT_FILE\""), shell("next.sh", "true")]});
-    assert_eq!(laptop.trial("", &rebooting, "--json").success().json()["state"], "rebooting");
-
     let picky = json!({"base": "plan9@4", "runners": [shell("a.sh", "true")]});
     laptop.trial("", &picky, "").failure().says("plan9@4");
     laptop.trial("", &picky, "--any-machine").success();
+}
+
+#[test]
+fn a_trial_goes_on_past_a_reboot_which_ends_processes_and_empties_run() {
+    let laptop = Laptop::new(Machine::offline_for_trials());
+    let boot_id = "/proc/sys/kernel/random/boot_id";
+    let mut first = shell("kernel.sh", &format!("cat {boot_id} >/id; touch /run/a; sleep 600 &"));
+    first["reboot"] = true.into();
+    let spec = |last: &str| json!({"runners": [first, shell("next.sh", last)]});
+    let is_new_boot =
+        format!("[[ $(</id) != $(<{boot_id}) && ! -e /run/a ]] && ! pgrep -x sleep && touch /ran");
+
+    for user in ["", AS_NOBODY] {
+        let tried = laptop.trial(user, &spec(&is_new_boot), "").success();
+        tried.says("succeeded after 1 reboot").says("added    /ran");
+    }
+    laptop.trial("", &spec("false"), "").failure().says("failed after 1 reboot");
+    let earlier = laptop.author.write("earlier.json", "{}");
+    let updated = laptop.trial("", &spec("false"), &format!("--from {earlier:?}"));
+    updated.failure().says("The update failed after 1 reboot");
+}
+
+#[test]
+fn files_that_go_with_their_folder_are_listed() {
+    let laptop = Laptop::new(Machine::offline_for_trials());
+    let prepare = "mkdir -p /etc/t/{a/below,b,c}; touch /etc/t/{a/below/old,b/old,c/old}";
+    laptop.machine.sh(prepare).success();
+    let script = "cd /etc/t; rm -r a b c; mkdir a; touch c";
+    let spec = json!({"runners": [shell("a.sh", script)]});
+    let changes = |user, flags: &str| {
+        let result = laptop.trial(user, &spec, &format!("--json {flags}")).success().json();
+        let line = |file: &Value| format!("{} {}", file["change"], file["path"]).replace('"', "");
+        Vec::from_iter(result["changes"].as_array().unwrap().iter().map(line))
+    };
+    let expected = [
+        "removed /etc/t/a/below/",
+        "removed /etc/t/a/below/old",
+        "removed /etc/t/b/",
+        "removed /etc/t/b/old",
+        "changed /etc/t/c",
+        "removed /etc/t/c/old",
+    ];
+    for user in ["", AS_NOBODY] {
+        assert_eq!(changes(user, ""), expected, "as {user:?}");
+    }
+    // The update removes nothing: the earlier boot has.
+    let earlier = laptop.author.write("earlier.json", spec.to_string());
+    assert_eq!(changes("", &format!("--from {earlier:?}")), [""; 0]);
 }
 
 #[test]

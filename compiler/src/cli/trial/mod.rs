@@ -154,7 +154,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             } else {
                 print(summary::text(&boot, &trial))?;
             }
-            Ok(if boot.stub_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+            let has_succeeded = summary::state(&boot) == State::Succeeded;
+            Ok(if has_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
         }
         Outcome::BadImage(why) => {
             bail_with!(

@@ -11,12 +11,10 @@ use crate::text::{count, printable};
 /// A package installation changes thousands of files; `--json` has them all.
 const LISTED_CHANGES: usize = 50;
 
+/// The stub's exit code is not enough: a script may ignore the failure of a stub inside it.
 pub fn state(boot: &Boot) -> State {
-    match &boot.status {
-        _ if !boot.stub_succeeded => State::Failed,
-        Some(status) if status.state == State::Rebooting => State::Rebooting,
-        _ => State::Succeeded,
-    }
+    let has_finished = boot.status.as_ref().is_some_and(|status| status.state == State::Succeeded);
+    if boot.stub_succeeded && has_finished { State::Succeeded } else { State::Failed }
 }
 
 pub fn text(boot: &Boot, trial: &Trial) -> String {
@@ -73,9 +71,6 @@ fn verdict(boot: &Boot, trial: &Trial) -> String {
     let reboots = reboots.unwrap_or_default();
     match state(boot) {
         State::Succeeded => format!("{what} succeeded{reboots}, in a sandbox that is now gone.\n"),
-        State::Rebooting => {
-            format!("{what} got as far as a reboot. With --boot, a trial goes on.\n")
-        }
         _ => {
             let cause =
                 sandbox_cause(boot, trial).map(|it| format!(" The likely cause is that {it}."));

@@ -1,8 +1,10 @@
 //! Process 1 of the sandbox: moves into the root, gives up its power over the host, and runs what
 //! the builder asks for. With systemd, a child goes on with that, and systemd becomes process 1.
 
-use std::io::IsTerminal;
+use std::fs::Permissions;
+use std::io::{IsTerminal, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -119,9 +121,13 @@ fn confine(trial: &Trial) -> Result<()> {
     } else {
         mount_at("proc", "proc", flags | MsFlags::MS_RDONLY)?;
     }
+    renew_boot_id(trial).context("cannot give the sandbox a boot id")?;
     pivot_root(".", ".").context("cannot change the root folder")?;
     umount2(".", MntFlags::MNT_DETACH)?;
     env::set_current_dir("/")?;
+    if !trial.systemd {
+        empty_run().context("cannot empty /run")?;
+    }
     sethostname("localhost")?;
     // Neither the author's terminal nor this process's open files may be reached from inside.
     setsid()?;
@@ -135,6 +141,29 @@ fn confine(trial: &Trial) -> Result<()> {
         caps::drop(None, CapSet::Bounding, *capability)?;
     }
     Ok(caps::clear(None, CapSet::Inheritable)?)
+}
+
+/// The kernel is the author's, so its own id would make every boot look like the same one.
+fn renew_boot_id(trial: &Trial) -> Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(root::scratch(trial))?;
+    file.write_all(&fs::read("proc/sys/kernel/random/uuid")?)?;
+    file.as_file().set_permissions(Permissions::from_mode(0o444))?;
+    root::bind_read_only(&file.keep()?.1, Path::new("proc/sys/kernel/random/boot_id"))
+}
+
+/// As a reboot does. This comes after the change of root, so that no link can lead to the host.
+fn empty_run() -> Result<()> {
+    for folder in ["/run", "/run/lock", "/dev/shm"] {
+        for entry in fs::read_dir(folder).into_iter().flatten() {
+            let entry = entry?;
+            match entry.path() {
+                path if path == Path::new("/run/lock") => {}
+                path if entry.file_type()?.is_dir() => fs::remove_dir_all(path)?,
+                path => fs::remove_file(path)?,
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Returns in a child of systemd, once the machine is up.

@@ -6,7 +6,8 @@ use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow};
-use bootpack_bundle::ensure_with;
+use bootpack_bundle::report::State;
+use bootpack_bundle::{bail_with, ensure_with};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -15,7 +16,7 @@ use super::cgroup::Cgroup;
 use super::protocol::{self, Channel, Done, Output, Ready, Request};
 use crate::codes;
 use crate::console::note;
-use crate::sandbox::Trial;
+use crate::sandbox::{Status, Trial};
 
 const MOST_REBOOTS: usize = 10;
 
@@ -49,26 +50,36 @@ impl<'a> Machine<'a> {
         Ok(process.channel.receive())
     }
 
+    /// `None` if `bootpack-vm` cannot say.
+    pub fn status(&mut self) -> Result<Option<Status>> {
+        let done = self.run(&["bootpack-vm", "status", "--json"], Output::Captured)?;
+        Ok(done.and_then(|done| serde_json::from_str(&done.stdout).ok()))
+    }
+
+    /// Without systemd nothing can shut the machine down, so `bootpack-vm` only asks, and ends.
+    fn awaits_reboot(&mut self) -> Result<bool> {
+        let is_rebooting = |status: Status| status.state == State::Rebooting;
+        Ok(!self.trial.systemd && self.status()?.is_some_and(is_rebooting))
+    }
+
     /// Runs `first`, and `after_reboot` each time that the machine reboots. Returns whether the last
     /// one succeeded.
     pub fn run_through_reboots(&mut self, first: &[&str], after_reboot: &[&str]) -> Result<bool> {
         let mut argv = first;
         loop {
-            if let Some(done) = self.run(argv, Output::Shown)? {
-                return Ok(done.success);
+            match self.run(argv, Output::Shown)? {
+                Some(_) if self.awaits_reboot()? => {}
+                Some(done) => return Ok(done.success),
+                None if self.trial.systemd => {}
+                None => bail_with!(codes::SANDBOX_FAILED, "the sandbox's process 1 has ended"),
             }
-            ensure_with!(
-                self.trial.systemd,
-                codes::SANDBOX_FAILED,
-                "the sandbox's process 1 has ended"
-            );
             ensure_with!(
                 self.reboots < MOST_REBOOTS,
                 codes::SANDBOX_FAILED,
                 "the machine has gone down more than {MOST_REBOOTS} times, so the trial was stopped"
             );
             note!("The machine reboots.");
-            // Its shutdown has stopped every unit before it ended the command.
+            // With systemd, the shutdown has stopped every unit before it ended the command.
             drop(self.process.take());
             self.process = Some(ProcessOne::start(self.trial)?);
             (argv, self.reboots) = (after_reboot, self.reboots + 1);

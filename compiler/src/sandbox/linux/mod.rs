@@ -101,22 +101,21 @@ fn run(trial: &Trial, root: &Root, mut machine: Machine, unprivileged: bool) -> 
     let [stub, earlier] = [STUB, EARLIER_STUB].map(|name| format!("{FOLDER}/{name}"));
     let (boot, boot_earlier) = (["bash", &stub], ["bash", &earlier]);
     machine.run(&["bash", "-c", &network::names_script(trial)], Output::Captured)?;
-    let mut before = Snapshot::take(&root.layers)?;
+    let mut before = Snapshot::take(root)?;
     let is_of_earlier =
         trial.has_earlier && !machine.run_through_reboots(&boot_earlier, &boot_earlier)?;
     let stub_succeeded = if is_of_earlier {
         false
     } else if trial.has_earlier {
-        before = Snapshot::take(&root.layers)?;
+        before = Snapshot::take(root)?;
         note!("\nThe earlier spec has booted. The update follows.");
         machine
             .run_through_reboots(&["bootpack-vm", "update", "--reboot", "--stub", &stub], &boot)?
     } else {
         machine.run_through_reboots(&boot, &boot)?
     };
-    let status = machine.run(&["bootpack-vm", "status", "--json"], Output::Captured)?;
-    let status = status.and_then(|done| serde_json::from_str(&done.stdout).ok());
-    let changes = Snapshot::take(&root.layers)?.changes_since(&before, trial.systemd);
+    let status = machine.status()?;
+    let changes = Snapshot::take(root)?.changes_since(&before, trial.systemd);
     if trial.shell {
         note!("\nThis is a shell in the sandbox. `exit` ends the trial.");
         machine.run(&["bash"], Output::Interactive)?;

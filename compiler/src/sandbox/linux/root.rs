@@ -91,6 +91,11 @@ impl Root {
         Ok(root)
     }
 
+    /// Where the builder finds a path of the sandbox's.
+    pub fn seen_from_outside(&self, path: &Path) -> PathBuf {
+        self.path.join(path.strip_prefix("/").unwrap_or(path))
+    }
+
     /// What the sandbox calls a path of the system's.
     fn seen_as(&self, host: &Path) -> PathBuf {
         Path::new("/").join(host.strip_prefix(&self.system).unwrap_or(host))
