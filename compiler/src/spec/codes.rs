@@ -64,7 +64,7 @@ bootpack_bundle::error_codes! {
     PIN_MISMATCH = "pin-mismatch":
         "A file does not have the SHA-256 that it is pinned to. Find out why it changed. If the new file is right, run `bootpack pin SPEC --update URL`, or change `sha256`.";
     UNPINNED_DOWNLOAD = "unpinned-download":
-        "A script downloads a fixed URL by itself, so the signature does not cover the file. Add the runner that the hint shows, and remove the command.";
+        "A script downloads a fixed URL by itself, so the signature does not cover the file. Add the runner that the hint shows, and have the script read its file.";
     DANGLING_LINK = "dangling-link":
         "A link in a folder `source` leads to nothing that the bundle carries. Links are copied as links: replace it with the file, or make sure that the VM has its target.";
     BAD_DESTINATION = "bad-destination":

@@ -186,7 +186,10 @@ fn inspect_tells_pinned_downloads_from_those_of_scripts_and_shows_no_credential(
     let checked = site.run("check").success().says("unpinned-download").output();
     let runner = checked.lines().find_map(|line| line.split_once("- {type")).unwrap().1;
     site.author.write("spec.yaml", format!("runners:\n- {{type{runner}"));
-    site.run("plan").success().says("write /tmp/x.rpm").says("from https://example.test/x.rpm");
+    site.run("plan")
+        .success()
+        .says("write /var/cache/pinned/")
+        .says("from https://example.test/x.rpm");
 }
 
 #[test]

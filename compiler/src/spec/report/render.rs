@@ -7,7 +7,7 @@ use anstream::{AutoStream, ColorChoice};
 use serde::Serialize;
 
 use super::{Diagnostic, Report, Severity, Subject, quoted, redact};
-use crate::text::printable;
+use crate::text::{printable, printable_lines};
 
 /// How many problems are printed as text. `check --json` lists the rest too.
 const MOST_SHOWN: usize = 200;
@@ -40,7 +40,7 @@ impl Report {
         let chosen = self.distinct().into_iter().filter(|it| it.severity == severity);
         let lines =
             chosen.take(MOST_SHOWN).map(|Diagnostic { code, subject, message, hint, .. }| {
-                let hint = hint.iter().map(|hint| format!("\n  help: {}", printable(hint)));
+                let hint = hint.iter().map(|hint| format!("\n  help: {}", printable_lines(hint)));
                 format!(
                     "- {}{}{}",
                     subject.prefix(),
@@ -98,7 +98,7 @@ impl Report {
         };
         let message = diagnostic.code.label(&diagnostic.message);
         let group = Group::with_title(level.primary_title(subject.prefix() + &message));
-        let hint = diagnostic.hint.iter().map(|hint| Level::HELP.message(printable(hint)));
+        let hint = diagnostic.hint.iter().map(|hint| Level::HELP.message(printable_lines(hint)));
 
         let source = &self.sources[span.source];
         let (number, line_start, line) = source.line_at(span.start);

@@ -26,6 +26,19 @@ fn a_long_list_is_refused_before_it_is_parsed_to_its_end() {
 }
 
 #[test]
+fn words_that_each_fit_must_also_fit_together() {
+    let spec = |key: &str, value: serde_json::Value| {
+        let runner =
+            serde_json::json!({"type": "shell", "destination": "a", "content": "", key: value});
+        serde_json::json!({"runners": [runner]}).to_string()
+    };
+    let words = "a ".repeat(40_000);
+    has_no_problem(&spec("args", words.as_str().into()));
+    is_over_limit("a.json", &spec("args", format!("{words}$HOME").into()), "quoted for bash");
+    is_over_limit("a.json", &spec("argv", vec!["a".repeat(100_000); 21].into()), "2 MiB");
+}
+
+#[test]
 fn punctuation_within_text_is_not_counted() {
     let table = "1,".repeat(limits::VALUES + 10);
     has_no_problem(&format!("runners: [{{type: data, destination: /a, content: '{table}'}}]"));

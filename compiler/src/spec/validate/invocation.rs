@@ -7,11 +7,16 @@ use bootpack_bundle::{Arg, OnFailure, Policy, RunPolicy, StepStage};
 use super::field::{Field, field};
 use super::validator::Validator;
 use crate::spec::codes;
+use crate::spec::model::Runner;
 use crate::spec::names::is_made_of;
 use crate::spec::report::quoted;
 use crate::spec::value::{Node, Value, whole_number};
 use crate::spec::{keys, limits, words};
 
+/// What Linux takes in all, with the usual limit on the stack.
+const COMMAND_BYTES: usize = 2 << 20;
+/// For the interpreter's words and the temporary folder's path.
+const INTERPRETER_BYTES: usize = 512;
 const MOST_RETRIES: u32 = 1000;
 const LONGEST_TIMEOUT_SECONDS: u64 = 365 * 24 * 3600;
 
@@ -61,6 +66,37 @@ impl Validator<'_> {
             ),
             text => Some(text),
         }
+    }
+
+    /// Words that each fit may not fit together.
+    pub(super) fn check_command_size(&mut self, node: &Node, runner: &Runner) {
+        let Some(blamed) = ["args", "argv", "env"].into_iter().find_map(|key| field(node, key))
+        else {
+            return;
+        };
+        let quoted_bytes = |word: &str| limits::bytes_in_stub(word) + " ''".len();
+        let start = INTERPRETER_BYTES + quoted_bytes(runner.destination.as_str());
+        // If one word expands, the VM gives bash the whole command as a single argument.
+        let for_bash = runner.args.iter().map(|arg| match arg {
+            Arg::Literal(word) => quoted_bytes(word),
+            Arg::Expand { expand } => expand.len() + 1,
+        });
+        let expands = runner.args.iter().any(|arg| matches!(arg, Arg::Expand { .. }));
+        let words = runner
+            .args
+            .iter()
+            .map(|(Arg::Literal(word) | Arg::Expand { expand: word })| word.len());
+        let variables = runner.env.iter().map(|(name, value)| name.len() + 1 + value.len());
+        // Each also takes a NUL and a pointer.
+        let total: usize = words.chain(variables).map(|bytes| bytes + 9).sum();
+        let problem = if expands && start + for_bash.sum::<usize>() > limits::WORD_BYTES {
+            "is over Linux's limit of 128 KiB once it is quoted for bash, which expands it"
+        } else if start + total > COMMAND_BYTES {
+            "is over Linux's limit of 2 MiB for all arguments and variables together"
+        } else {
+            return;
+        };
+        self.reject::<()>(codes::SPEC_OVER_LIMIT, blamed, problem, "pass it in a data runner");
     }
 
     /// `env` and `secrets`.

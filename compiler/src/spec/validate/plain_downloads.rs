@@ -1,9 +1,9 @@
-//! Finds a script's plain `curl` and `wget` of a fixed URL, and writes the runner that does the same
+//! Finds a script's plain `curl` and `wget` of a fixed URL, and shows how to get the same file
 //! under the signature.
 
 use std::sync::LazyLock;
 
-use bootpack_bundle::Arg;
+use bootpack_bundle::{Arg, Digest};
 use regex::Regex;
 use serde_json::Value;
 use url::{Host, Url};
@@ -11,25 +11,31 @@ use url::{Host, Url};
 use super::field::Field;
 use super::validator::Validator;
 use crate::spec::{codes, words};
+use crate::text::shell_word;
 
 const MOST_IN_A_SCRIPT: usize = 20;
 const LONGEST_LINE: usize = 4096;
 
+/// The script may change folder, empty the download's own, or fetch only at times. So the runner
+/// keeps the file apart, and the script copies it at the moment when it fetched it.
+const FOLDER: &str = "/var/cache/pinned";
+
 impl Validator<'_> {
     pub(super) fn suggest_runners_for_downloads(&mut self, field: Field, script: &str) {
-        for (line, runner) in replacements(script).take(MOST_IN_A_SCRIPT) {
-            let problem =
-                format!("downloads a fixed URL on line {line} of it, which nothing verifies");
-            let hint = format!(
-                "put this runner before it, remove the command, and run `bootpack pin`:\n- {runner}"
+        for (line, download) in downloads(script).take(MOST_IN_A_SCRIPT) {
+            download.url.query().into_iter().for_each(|query| self.report.hide(query));
+            let message = format!(
+                "`{}` downloads a fixed URL on line {line} of it, which nothing verifies",
+                field.name
             );
-            self.warn(codes::UNPINNED_DOWNLOAD, field, &problem, &hint);
+            let span = self.span_of_line(field, script, line);
+            self.report.warning(codes::UNPINNED_DOWNLOAD, span, message).hint(download.hint());
         }
     }
 }
 
-/// Each runner in YAML, with the line on which its command starts.
-fn replacements(script: &str) -> impl Iterator<Item = (usize, String)> {
+/// Each one, with the line on which its command starts.
+fn downloads(script: &str) -> impl Iterator<Item = (usize, Download)> {
     static SEPARATOR: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"&&|\|\||;|\s#.*").expect("a fixed pattern"));
     let mut lines = (1..).zip(script.lines());
@@ -49,54 +55,26 @@ fn replacements(script: &str) -> impl Iterator<Item = (usize, String)> {
     joined.filter(move |(_, line)| may_download(line)).flat_map(|(number, line)| {
         SEPARATOR
             .split(&line)
-            .filter_map(replacement)
-            .map(|runner| (number, runner))
+            .filter_map(download_in)
+            .map(|download| (number, download))
             .collect::<Vec<_>>()
     })
 }
 
-fn replacement(pipeline: &str) -> Option<String> {
-    let (command, reader) =
-        pipeline.split_once('|').map_or((pipeline, None), |(a, b)| (a, Some(b)));
-    let Download { url, file } = Download::parse(&literal_words(command)?)?;
-    let name =
-        url.path_segments()?.next_back().filter(|name| !name.is_empty()).unwrap_or("download");
-    let (kind, destination, more) = match (file, reader.map(literal_words)) {
-        (Output::File(path), None) => ("data", path, String::new()),
-        (Output::Folder(folder), None) => {
-            ("data", format!("{}/{name}", folder.trim_end_matches('/')), String::new())
-        }
-        (Output::Stream, Some(reader)) => match &reader?[..] {
-            [shell] | [shell, _] if is_shell(shell) => ("shell", name.to_owned(), String::new()),
-            [shell, s, dashes, args @ ..] if is_shell(shell) && s == "-s" && dashes == "--" => {
-                ("shell", name.to_owned(), format!(", argv: {}", Value::from(args)))
-            }
-            [tar, options @ ..] if tar == "tar" => {
-                let after = |option| {
-                    options.iter().skip_while(|it| *it != option).nth(1).map(String::as_str)
-                };
-                let strip = options.iter().find_map(|it| it.strip_prefix("--strip-components="));
-                let strip =
-                    strip.or(after("--strip-components")).map(|it| format!(", strip: {it}"));
-                (
-                    "data",
-                    after("-C")?.to_owned(),
-                    format!(", unpack: true{}", strip.unwrap_or_default()),
-                )
-            }
-            _ => ("data", name.to_owned(), String::new()),
-        },
-        _ => return None,
-    };
-    let destination = Value::from(destination.trim_start_matches("./"));
-    Some(format!(
-        "{{type: {kind}, source: {}, destination: {destination}{more}}}",
-        Value::from(url.as_str())
-    ))
+/// A reply that goes to no file and no program is only a sign of life.
+fn download_in(pipeline: &str) -> Option<Download> {
+    let command = pipeline.split('|').next()?;
+    let download = Download::parse(&literal_words(command)?)?;
+    (matches!(download.file, Output::Stream) == pipeline.contains('|')).then_some(download)
 }
 
-fn is_shell(program: &str) -> bool {
-    matches!(program.rsplit('/').next(), Some("bash" | "sh"))
+/// One word, in which a leading `~` still means the home folder.
+fn path_word(path: &str) -> String {
+    match path.strip_prefix("~/") {
+        Some(rest) => format!("~/{}", shell_word(rest)),
+        None if path.starts_with('-') => shell_word(&format!("./{path}")).into_owned(),
+        None => shell_word(path).into_owned(),
+    }
 }
 
 /// `None` if any word depends on a variable. A leading `sudo` is left out.
@@ -119,6 +97,49 @@ enum Output {
 }
 
 impl Download {
+    fn hint(&self) -> String {
+        let mut url = self.url.clone();
+        // A query can hold a token.
+        let query = url.query().map(|_| ", with the query in place of the stars").unwrap_or("");
+        url.set_query(self.url.query().map(|_| "***"));
+        format!(
+            "write `{}` in place of the download, put this runner before the script{query}, and \
+             run `bootpack pin`:\n- {{type: data, source: {}, destination: {}}}",
+            self.replacement(),
+            Value::from(url.as_str()),
+            Value::from(self.kept_at())
+        )
+    }
+
+    fn name(&self) -> &str {
+        let last = self.url.path_segments().and_then(|mut segments| segments.next_back());
+        last.filter(|name| !name.is_empty()).unwrap_or("index.html")
+    }
+
+    /// Two URLs can end alike.
+    fn kept_at(&self) -> String {
+        let name = self.name().chars().filter(|c| c.is_ascii_alphanumeric() || "._-".contains(*c));
+        let name: String = name.take(100).collect();
+        format!("{FOLDER}/{}-{name}", &Digest::of(self.url.as_str()).to_string()[..6])
+    }
+
+    /// The command that does with the kept file what the download did with the reply.
+    fn replacement(&self) -> String {
+        let kept = self.kept_at();
+        match &self.file {
+            Output::Stream => format!("cat {kept}"),
+            Output::File(path) => format!("cp {kept} {}", path_word(path)),
+            Output::Folder(folder) if folder == "." => {
+                format!("cp {kept} {}", path_word(self.name()))
+            }
+            // wget makes the folder.
+            Output::Folder(folder) => {
+                let path = format!("{}/{}", folder.trim_end_matches('/'), self.name());
+                format!("install -Dm644 {kept} {}", path_word(&path))
+            }
+        }
+    }
+
     /// `None` for any option that could change what the server answers.
     fn parse(words: &[String]) -> Option<Self> {
         let (program, arguments) = words.split_first()?;
@@ -194,32 +215,32 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_plain_download_becomes_a_runner() {
+    fn a_plain_download_becomes_a_runner_and_a_command_that_reads_its_file() {
         let cases = [
-            ("curl -fsSL URL -o /opt/a", r#"data, destination: "/opt/a""#),
-            ("cd /tmp && sudo curl -sSLO URL; ls", r#"data, destination: "a.sh""#),
-            ("curl --retry 3 \\\n  'URL' > /opt/a # why", r#"data, destination: "/opt/a""#),
-            ("wget -q URL", r#"data, destination: "a.sh""#),
-            ("wget -nv -P /opt/ URL", r#"data, destination: "/opt/a.sh""#),
-            ("wget -qO- URL | sudo -E bash -", r#"shell, destination: "a.sh""#),
-            (
-                "curl -L URL | sh -s -- -y 'a b'",
-                r#"shell, destination: "a.sh", argv: ["-y","a b"]"#,
-            ),
-            (
-                "curl -L URL | tar xz -C /opt --strip-components=1",
-                r#"data, destination: "/opt", unpack: true, strip: 1"#,
-            ),
+            ("curl -fsSL URL -o '/opt/a b'", "cp KEPT '/opt/a b'"),
+            ("cd /tmp && sudo curl -sSLO URL; ls", "cp KEPT a.sh"),
+            ("curl --retry 3 \\\n  'URL' > ~/a # why", "cp KEPT ~/a"),
+            ("wget -q URL", "cp KEPT a.sh"),
+            ("wget -nv -P /opt/ URL", "install -Dm644 KEPT /opt/a.sh"),
+            ("wget -qO- URL | sudo -E bash -", "cat KEPT"),
+            ("curl -L URL | tar xz -C $HOME", "cat KEPT"),
         ];
         for (command, expected) in cases {
             let script =
                 format!("#!/bin/bash\n{}\n", command.replace("URL", "https://x.test/a.sh"));
-            let expected = expected.replacen(", ", r#", source: "https://x.test/a.sh", "#, 1);
-            assert_eq!(
-                Vec::from_iter(replacements(&script)),
-                [(2, format!("{{type: {expected}}}"))]
-            );
+            let [(2, download)] = &Vec::from_iter(downloads(&script))[..] else {
+                panic!("{command} is not one download on line 2")
+            };
+            assert_eq!(download.replacement(), expected.replace("KEPT", &download.kept_at()));
         }
+    }
+
+    #[test]
+    fn urls_that_end_alike_are_kept_apart_and_no_query_is_shown() {
+        let script = "wget 'https://x.test/a?token=s3cret'; wget https://y.test/a";
+        let found = Vec::from_iter(downloads(script).map(|(_, download)| download));
+        assert_ne!(found[0].kept_at(), found[1].kept_at());
+        assert!(found[0].hint().contains("https://x.test/a?***"), "{}", found[0].hint());
     }
 
     #[test]
@@ -237,7 +258,7 @@ mod tests {
             "curl -O http://metadata.google.internal/a; wget http://10.0.0.2/a; wget http://login/a",
             "wget -r https://x.test/a",
         ] {
-            assert_eq!(replacements(script).next(), None, "{script}");
+            assert!(downloads(script).next().is_none(), "{script}");
         }
     }
 }

@@ -53,6 +53,7 @@ impl Validator<'_> {
             let runner = self.runner(item.node, &mut context);
             self.search_values(item.node, keys);
             if let Some(runner) = &runner {
+                self.check_command_size(item.node, runner);
                 match field(item.node, "source").zip(runner.body.remote()) {
                     Some((source, remote)) => {
                         self.warn_if_unpinned(settings, source, remote, &spec.pins)

@@ -5,6 +5,7 @@ use encoding_rs::{Encoding, UTF_8};
 use super::field::Field;
 use super::validator::Validator;
 use crate::spec::codes;
+use crate::spec::value::Span;
 
 impl Validator<'_> {
     /// The script as Linux needs it, or nothing if it is binary. It need not be UTF-8.
@@ -57,6 +58,20 @@ impl Validator<'_> {
             hint,
         );
         Some(script)
+    }
+
+    /// Where the spec has that line of the script, if it has the script line for line.
+    pub(super) fn span_of_line(&self, field: Field, script: &str, line: usize) -> Span {
+        let span = field.span();
+        let source = self.report.source_text(span);
+        let mut lines = source.get(span.start..span.end).unwrap_or_default().split_inclusive('\n');
+        // The block's header comes first.
+        let start = span.start + lines.by_ref().take(line).map(str::len).sum::<usize>();
+        let wanted = script.lines().nth(line.saturating_sub(1)).unwrap_or_default().trim();
+        match lines.next().filter(|written| written.trim() == wanted) {
+            Some(written) => self.report.narrow(span.with(start..start + written.len()), wanted),
+            None => span,
+        }
     }
 
     /// Under `>` or in quotes, YAML joins lines, and what follows a comment becomes part of it.

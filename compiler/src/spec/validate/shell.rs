@@ -5,6 +5,7 @@ use super::field::Field;
 use super::validator::{Purpose, Validator};
 use crate::spec::codes;
 use crate::spec::report::quoted;
+use crate::spec::value::Value;
 
 /// bash looks for a NUL in this much of a script's first line.
 const BINARY_TEST_BYTES: usize = 80;
@@ -64,6 +65,8 @@ impl Validator<'_> {
         self.suggest_runners_for_downloads(field, script);
         let Some(found) = bash_syntax::check(script) else { return };
         let problem = format!("is not valid bash, on line {} of it: {}", found.line, found.reason);
+        let node = Value::Invalid.at(self.span_of_line(field, script, found.line));
+        let field = Field { node: &node, ..field };
         if found.is_certain && interpreter == "bash" {
             let hint = "fix it, or name another interpreter in a `#!` line";
             self.will_fail(codes::SCRIPT_SYNTAX, field, &problem, hint);
