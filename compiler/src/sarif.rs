@@ -10,6 +10,7 @@ use crate::text::printable_lines;
 pub struct SarifResult {
     pub rule: String,
     pub rule_title: String,
+    pub rule_help: String,
     /// `error`, `warning` or `note`.
     pub level: Value,
     pub message: String,
@@ -17,14 +18,19 @@ pub struct SarifResult {
     /// Both count from 1.
     pub line: usize,
     pub column: usize,
-    /// The reason for which it is accepted.
-    pub accepted: Option<String>,
 }
 
 pub fn log(results: &[SarifResult]) -> Value {
-    let titles: BTreeMap<_, _> = results.iter().map(|it| (&it.rule, &it.rule_title)).collect();
-    let rules =
-        titles.iter().map(|(id, title)| json!({"id": id, "shortDescription": {"text": title}}));
+    let rules: BTreeMap<_, _> = results.iter().map(|result| (&result.rule, result)).collect();
+    // GitHub asks for all three texts.
+    let rules = rules.values().map(|result| {
+        json!({
+            "id": result.rule,
+            "shortDescription": {"text": result.rule_title},
+            "fullDescription": {"text": result.rule_help},
+            "help": {"text": result.rule_help},
+        })
+    });
     let driver = json!({"name": "bootpack", "version": env!("CARGO_PKG_VERSION"), "rules": Value::from_iter(rules)});
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
@@ -41,15 +47,13 @@ fn result(it: &SarifResult) -> Value {
     let path =
         Vec::from_iter(it.file.trim_start_matches("./").split('/').map(url_segment)).join("/");
     let uri = if path.starts_with('/') { format!("file://{path}") } else { path };
-    let region = json!({"startLine": it.line.max(1), "startColumn": it.column.max(1)});
-    let accepted =
-        it.accepted.iter().map(|reason| json!({"kind": "inSource", "justification": reason}));
+    let line = it.line.max(1);
+    let region = json!({"startLine": line, "startColumn": it.column.max(1), "endLine": line});
     json!({
         "ruleId": it.rule,
         "level": it.level,
         "message": {"text": as_text(&it.message)},
         "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}],
-        "suppressions": Value::from_iter(accepted),
     })
 }
 

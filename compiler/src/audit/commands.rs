@@ -6,12 +6,16 @@
 use std::path::Path;
 
 /// Programs that fetch, each with the words of which one must follow. No words means any use.
-const DOWNLOADERS: [(&[&str], &[&str]); 7] = [
-    (&["curl", "wget", "wget2", "aria2c", "scp", "sftp"], &[]),
+const DOWNLOADERS: [(&[&str], &[&str]); 11] = [
+    (&["curl", "wget", "wget2", "aria2c", "scp", "sftp", "npx", "uvx"], &[]),
     (&["gsutil"], &["cp", "cat", "rsync"]),
     (&["storage", "s3"], &["cp", "cat", "rsync", "sync"]),
-    (&["git"], &["clone", "pull", "fetch"]),
-    (&["docker", "podman", "apptainer", "singularity"], &["pull", "run"]),
+    (&["git"], &["clone", "pull", "fetch", "submodule"]),
+    (&["svn", "hg"], &["checkout", "co", "export", "clone", "pull"]),
+    (&["ansible-galaxy", "helm"], &["install", "download", "pull", "upgrade"]),
+    (&["pipx"], &["run"]),
+    (&["apt-key", "gpg"], &["--recv-keys", "--recv-key", "--fetch-keys"]),
+    (&["docker", "podman", "apptainer", "singularity"], &["pull", "run", "build"]),
     (&["enroot"], &["import"]),
     (&["hf", "huggingface-cli", "pip", "pip3"], &["download"]),
 ];
@@ -20,7 +24,7 @@ const DOWNLOADERS: [(&[&str], &[&str]); 7] = [
 const INSTALLERS: [(&[&str], &[&str]); 6] = [
     (&["apt", "apt-get", "aptitude", "zypper", "snap"], &["install", "reinstall"]),
     (&["dnf", "yum", "microdnf"], &["install", "reinstall", "groupinstall", "localinstall"]),
-    (&["pip", "pip3", "pipx", "npm", "gem", "cargo", "go", "spack"], &["install"]),
+    (&["pip", "pip3", "pipx", "uv", "npm", "gem", "cargo", "go", "spack"], &["install"]),
     (&["conda", "mamba", "micromamba"], &["install", "create"]),
     (&["dpkg"], &["-i", "--install"]),
     (&["rpm"], &["-i", "-iv", "-ivh", "-U", "-Uv", "-Uvh", "--install", "--upgrade"]),
@@ -48,8 +52,14 @@ const OPTIONS_WITH_VALUE: [&str; 15] = [
     "--disablerepo",
 ];
 
-const LOCAL_HOSTS: [&str; 4] =
-    ["metadata.google.internal", "169.254.169.254", "localhost", "127.0.0.1"];
+const LOCAL_HOSTS: [&str; 5] = [
+    "metadata.google.internal",
+    "169.254.169.254",
+    // As our own scripts name it.
+    "${GCE_METADATA_HOST:-169.254.169.254}",
+    "localhost",
+    "127.0.0.1",
+];
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Effect<'a> {
@@ -185,6 +195,7 @@ mod tests {
             "echo 'run apt-get install jq'; command -v curl >/dev/null; which wget",
             "curl -H 'Metadata-Flavor: Google' http://metadata.google.internal/computeMetadata/v1/",
             "curl http://127.0.0.1:8080/health",
+            "a=$(curl \"http://${GCE_METADATA_HOST:-169.254.169.254}/computeMetadata/v1/\")",
             "apt-get update; git status; install -d /x; - curl",
         ];
         for text in texts {

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use bootpack_bundle::stub::without_proxy_passwords;
 use bootpack_bundle::{Arg, Digest, OnFailure, OsFamily, RunPolicy, Step, StepStage};
 use serde::Serialize;
 
@@ -26,6 +27,14 @@ pub struct Description {
 pub fn step(step: &Step) -> Description {
     let StepFacts { summary, mut details, argv, .. } = StepFacts::of_step(step);
     details.extend(conditions_and_policy(step));
+    // A task or a variable can hold another bundle's stub.
+    let summary = without_proxy_passwords(&summary);
+    let details = details.iter().map(|detail| without_proxy_passwords(detail)).collect();
+    let shown = |arg: &Arg| match arg {
+        Arg::Literal(word) => Arg::Literal(without_proxy_passwords(word)),
+        Arg::Expand { expand } => Arg::Expand { expand: without_proxy_passwords(expand) },
+    };
+    let argv = argv.map(|argv| argv.iter().map(shown).collect());
     let (id, line) = (step.id.clone(), step.action.task().map(|task| task.line));
     Description { id, line, fingerprint: step.fingerprint(), summary, details, argv }
 }

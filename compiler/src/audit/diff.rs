@@ -1,16 +1,21 @@
 //! What changed between two bundles.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::Result;
 use bootpack_bundle::{BundleKey, Content, Digest, Step};
+use regex::Regex;
 use serde::Serialize;
 use serde_json::Value;
 use similar::{Algorithm, DiffTag, TextDiff, capture_diff_slices};
 
 use super::packed::ListedStep;
+use super::subject::{Subject, Variant};
 use super::{Bundle, NO_SIGNER_CHECKED, as_text, describe, step_kinds};
+use crate::console::warning;
+use crate::spec::{Leaf, Owner, STORE_SETTINGS, Spec};
 use crate::text::{printable, printable_lines};
 
 /// When more files of a packed tree differ, each is shown by its digest.
@@ -23,7 +28,7 @@ pub struct Diff {
     /// `None` for a spec.
     from: Option<Digest>,
     to: Option<Digest>,
-    /// Beside a spec, the signer and the build of bootpack do not count.
+    /// In every role. Beside a spec, the signer and the build of bootpack do not count.
     pub identical: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) placeholders: Vec<String>,
@@ -32,6 +37,9 @@ pub struct Diff {
     /// A unified diff of all but the steps: signer, executables, proxy and so on.
     pub(super) settings: String,
     pub(super) steps: Vec<StepDiff>,
+    /// For each other role of two specs, and for the boots of an image: what else changes there.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    roles: Vec<Diff>,
 }
 
 #[derive(Serialize)]
@@ -62,14 +70,62 @@ enum Change {
 /// One step, and the bundle that holds its blobs. None where the bundle lacks the step.
 type Side<'a> = Option<(&'a Bundle<'a>, &'a Step)>;
 
-pub fn diff(from: &Bundle, to: &Bundle) -> Result<Diff> {
+pub fn diff(from: &Subject, to: &Subject) -> Result<Diff> {
+    match (from.spec(), to.spec()) {
+        (Some(_), None) => of_bundles(&for_the_role_of(to, from)?.open()?, &to.open()?),
+        (None, Some(_)) => of_bundles(&from.open()?, &for_the_role_of(from, to)?.open()?),
+        _ => of_every_role(from, to),
+    }
+}
+
+/// A published bundle has one role. The spec is compiled for that, unless another was chosen.
+fn for_the_role_of(published: &Subject, unpublished: &Subject) -> Result<Subject> {
+    let own = unpublished.open()?;
+    let own = own.manifest();
+    let role = own.bundle.role.clone().or(published.open()?.manifest().bundle.role.clone());
+    let chosen = Variant { role, stage: own.stage };
+    let others = unpublished.other_variants().into_iter().filter(|other| other.role != chosen.role);
+    let others: Vec<_> = others.filter_map(|other| other.role).collect();
+    if !others.is_empty() {
+        let others = others.join(", ");
+        warning!(
+            "a published bundle has one role, so these were not compared: {}",
+            printable(&others)
+        );
+    }
+    unpublished.variant(&chosen)
+}
+
+fn of_every_role(from: &Subject, to: &Subject) -> Result<Diff> {
+    let mut diff = of_bundles(&from.open()?, &to.open()?)?;
+    let mut variants = to.other_variants();
+    for variant in from.other_variants() {
+        if !variants.contains(&variant) {
+            variants.push(variant);
+        }
+    }
+    let shown: HashSet<_> = diff.steps.iter().map(StepDiff::without_positions).collect();
+    let mut roles = Vec::new();
+    for variant in &variants {
+        let mut role = of_bundles(&from.variant(variant)?.open()?, &to.variant(variant)?.open()?)?;
+        role.steps.retain(|step| !shown.contains(&step.without_positions()));
+        role.settings.clear();
+        role.placeholders.clear();
+        roles.extend((!role.steps.is_empty()).then_some(role));
+    }
+    diff.identical &= roles.is_empty();
+    diff.roles = roles;
+    Ok(diff)
+}
+
+fn of_bundles(from: &Bundle, to: &Bundle) -> Result<Diff> {
     let positions = |bundle: &Bundle| -> HashMap<String, usize> {
         bundle.manifest().steps.iter().map(|step| step.id.clone()).zip(0..).collect()
     };
     let (old_at, new_at) = (positions(from), positions(to));
     let (old_steps, new_steps) = (&from.manifest().steps, &to.manifest().steps);
     let moved = moved(old_steps, new_steps);
-    let redact = |text: String| to.without_password(&from.without_password(&text));
+    let redact = |text: String| to.without_passwords(&from.without_passwords(&text));
 
     let mut steps = Vec::new();
     let removed = old_steps.iter().filter(|step| !new_at.contains_key(&step.id));
@@ -98,8 +154,12 @@ pub fn diff(from: &Bundle, to: &Bundle) -> Result<Diff> {
     }
     let digest = |bundle: &Bundle| bundle.spec.is_none().then(|| bundle.digest());
     let are_published = digest(from).and(digest(to)).is_some();
-    let settings =
+    let mut settings =
         unified("settings", &settings(from, are_published)?, &settings(to, are_published)?);
+    if let Some((from, to)) = from.spec.zip(to.spec) {
+        settings +=
+            &without_credentials(&unified("spec", &beside_manifest(from), &beside_manifest(to)));
+    }
     let placeholders = BTreeSet::from_iter([from, to].into_iter().flat_map(Bundle::placeholders));
     Ok(Diff {
         bundle: to.manifest().bundle.clone(),
@@ -113,7 +173,44 @@ pub fn diff(from: &Bundle, to: &Bundle) -> Result<Diff> {
         signer_checked: false,
         settings: redact(settings),
         steps,
+        roles: Vec::new(),
     })
+}
+
+/// What a spec says that its manifest does not show, a line for each value.
+fn beside_manifest(spec: &Spec) -> String {
+    let line = |prefix: &str, leaf: &Leaf| {
+        format!(
+            "{} = {}\n",
+            printable(&format!("{prefix}{}", leaf.name)),
+            Value::from(&*leaf.value)
+        )
+    };
+    let is_outside = |leaf: &&Leaf| {
+        let setting = leaf.name.split('.').next().unwrap_or_default();
+        setting == "accepted_findings" || STORE_SETTINGS.contains(&setting)
+    };
+    let mut lines: Vec<_> =
+        spec.review.settings.iter().filter(is_outside).map(|leaf| line("", leaf)).collect();
+    lines.sort();
+    for placeholder in &spec.review.placeholders {
+        let prefix = match &placeholder.owner {
+            Owner::Setting(_) => String::new(),
+            Owner::Runner(destination) => format!("{}{destination}: ", Step::RUNNER_PREFIX),
+        };
+        lines.extend(placeholder.left_out.iter().map(|leaf| line(&prefix, leaf)));
+    }
+    lines.concat()
+}
+
+/// For the diff of [`beside_manifest`]. A line whose only change is hidden is still shown.
+fn without_credentials(lines: &str) -> String {
+    static USER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(://|http_proxy = "(?:\w+://)?)[^\s/]*@"#).expect("a fixed pattern")
+    });
+    static QUERY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"(?m)(://[^\s?]*\?).*"$"#).expect("a fixed pattern"));
+    QUERY.replace_all(&USER.replace_all(lines, "$1***@"), "$1***\"").into_owned()
 }
 
 /// The fewest steps whose moving explains the new order.
@@ -233,7 +330,17 @@ fn unified(name: &str, old: &str, new: &str) -> String {
 }
 
 impl Diff {
+    /// This one and those of its roles. It is left out if only they have changes.
+    pub(super) fn parts(&self) -> impl Iterator<Item = &Self> {
+        let is_shown = self.roles.is_empty() || !self.steps.is_empty() || !self.settings.is_empty();
+        is_shown.then_some(self).into_iter().chain(&self.roles)
+    }
+
     pub fn text(&self) -> String {
+        Vec::from_iter(self.parts().map(Self::own_text)).join("\n")
+    }
+
+    fn own_text(&self) -> String {
         let side =
             |digest: Option<Digest>| digest.map_or("the spec".into(), |it| format!("bundle {it}"));
         let mut text = match (self.from, self.to, self.identical) {
@@ -259,6 +366,11 @@ impl Diff {
 }
 
 impl StepDiff {
+    /// A role's own steps shift the others.
+    fn without_positions(&self) -> (&str, bool, &str) {
+        (&self.id, self.moved, &self.diff)
+    }
+
     pub(super) fn heading(&self) -> String {
         let change = match self.change {
             Change::Added => "Added",

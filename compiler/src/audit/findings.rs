@@ -10,13 +10,14 @@ use super::commands::{self, Effect};
 use super::step_kinds::GivenMode;
 use crate::text::is_deceptive;
 
-/// Of one kind in one file.
+/// Of one kind in one text.
 const MOST_FINDINGS: usize = 100;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Credential,
+    PublicBucket,
     PipedDownload,
     NestedToolkitScript,
     WorldWritableDockerSocket,
@@ -49,9 +50,71 @@ impl Kind {
         serde_json::json!(self).as_str().unwrap_or_default().to_owned()
     }
 
+    pub fn title_and_why(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Credential => (
+                "Credential in the bundle",
+                "Everyone who can read the bucket has it. Secret Manager keeps it out.",
+            ),
+            Self::PipedDownload => (
+                "Download piped to a shell, or run at once",
+                "Whatever that server sends runs as root, and the signature does not cover it.",
+            ),
+            Self::NestedToolkitScript => (
+                "Nested Cluster Toolkit script",
+                "It downloads more files and runs them as root without verifying them.",
+            ),
+            Self::WorldWritableDockerSocket => {
+                ("World-writable Docker socket", "Every user of the node can become root.")
+            }
+            Self::HostKeysUnchecked => (
+                "SSH host keys unchecked",
+                "A machine that poses as one of these hosts is not noticed.",
+            ),
+            Self::HiddenCharacters => (
+                "Control or invisible characters",
+                "Other viewers may show this text differently from how it runs.",
+            ),
+            Self::PasswordlessSudo => (
+                "sudo without a password",
+                "Whoever it names can act as root, or as another user, unasked.",
+            ),
+            Self::WeakSshLogin => (
+                "SSH login made easier",
+                "It lets root log in with a password, or accounts with none.",
+            ),
+            Self::SetId => {
+                ("Setuid or setgid file", "Whoever runs it gets the rights of its owner or group.")
+            }
+            Self::WorldWritable => (
+                "World-writable file or folder",
+                "Every user of the node can change what is there.",
+            ),
+            Self::ChecksTurnedOff => (
+                "Certificate or signature checks turned off",
+                "Anyone on the way can replace what is fetched.",
+            ),
+            Self::Download => ("Download", "The signature does not cover what is fetched."),
+            Self::PackageInstall => (
+                "Package installation by a script or a task",
+                "The signature does not cover the packages, whose own scripts run as root.",
+            ),
+            Self::PublicBucket => {
+                ("Public bucket", "Anyone can read every script, file and proxy password in it.")
+            }
+            Self::NestedBundle => (
+                "Runs another bundle",
+                "Its steps are in this report only where the stub is a whole file.",
+            ),
+            Self::NotSearched => ("Not searched", "No finding could be raised for it."),
+        }
+    }
+
     fn level(self) -> Level {
         match self {
             Self::Credential
+            | Self::PublicBucket
+            | Self::NotSearched
             | Self::PipedDownload
             | Self::NestedToolkitScript
             | Self::WorldWritableDockerSocket
@@ -62,14 +125,13 @@ impl Kind {
             | Self::WeakSshLogin
             | Self::SetId
             | Self::WorldWritable
-            | Self::Download
-            | Self::NotSearched => Level::Warning,
+            | Self::Download => Level::Warning,
             Self::PackageInstall | Self::NestedBundle => Level::Note,
         }
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Finding {
     pub kind: Kind,
     pub level: Level,
@@ -80,15 +142,26 @@ pub struct Finding {
     pub why: &'static str,
     /// None for the bundle's own settings.
     pub step: Option<String>,
+    /// The setting's name, where there is no step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setting: Option<String>,
     /// None for a step's arguments, environment and the like.
     pub file: Option<String>,
     /// The match itself is left out, as it may be a credential.
     pub line: Option<usize>,
+    /// Where its task starts, in a compiled playbook.
+    #[serde(skip)]
+    pub task_line: Option<usize>,
 }
 
 impl Finding {
+    /// Its step's id, or its setting's name.
+    fn owner(&self) -> &str {
+        self.step.as_deref().or(self.setting.as_deref()).unwrap_or_default()
+    }
+
     pub fn place(&self) -> String {
-        let mut place = self.step.clone().unwrap_or("http_proxy".to_owned());
+        let mut place = self.owner().to_owned();
         if let Some(file) = self.file.as_ref().filter(|file| !place.ends_with(*file)) {
             place += &format!(", {file}");
         }
@@ -104,73 +177,73 @@ impl Finding {
     pub fn is_meant_by(&self, entry: &str) -> bool {
         let (kind, step) =
             entry.split_once(" in ").map_or((entry, None), |(kind, step)| (kind, Some(step)));
-        let own = self.step.as_deref().unwrap_or("http_proxy");
+        let own = self.owner();
         let runner = own.strip_prefix(Step::RUNNER_PREFIX).unwrap_or(own);
         let is_here =
             |step: &str| own == step || runner == step || runner.starts_with(&format!("{step}#"));
         kind.trim() == self.kind.name() && step.is_none_or(|step| is_here(step.trim()))
     }
 
-    pub fn new(kind: Kind, step: Option<&str>, file: Option<&str>, line: Option<usize>) -> Self {
-        let (title, why) = match kind {
-            Kind::Credential => (
-                "Credential in the bundle",
-                "Everyone who can read the bucket has it. Secret Manager keeps it out.",
-            ),
-            Kind::PipedDownload => (
-                "Download piped to a shell",
-                "Whatever that server sends runs as root, and the signature does not cover it.",
-            ),
-            Kind::NestedToolkitScript => (
-                "Nested Cluster Toolkit script",
-                "It downloads more files and runs them as root without verifying them.",
-            ),
-            Kind::WorldWritableDockerSocket => {
-                ("World-writable Docker socket", "Every user of the node can become root.")
-            }
-            Kind::HostKeysUnchecked => (
-                "SSH host keys unchecked",
-                "A machine that poses as one of these hosts is not noticed.",
-            ),
-            Kind::HiddenCharacters => (
-                "Control or invisible characters",
-                "Other viewers may show this text differently from how it runs.",
-            ),
-            Kind::PasswordlessSudo => (
-                "sudo without a password",
-                "Whoever it names can act as root, or as another user, unasked.",
-            ),
-            Kind::WeakSshLogin => (
-                "SSH login made easier",
-                "It lets root log in with a password, or accounts with none.",
-            ),
-            Kind::SetId => {
-                ("Setuid or setgid file", "Whoever runs it gets the rights of its owner or group.")
-            }
-            Kind::WorldWritable => (
-                "World-writable file or folder",
-                "Every user of the node can change what is there.",
-            ),
-            Kind::ChecksTurnedOff => (
-                "Certificate or signature checks turned off",
-                "Anyone on the way can replace what is fetched.",
-            ),
-            Kind::Download => ("Download", "The signature does not cover what is fetched."),
-            Kind::PackageInstall => (
-                "Package installation by a script",
-                "The signature does not cover the packages, whose own scripts run as root.",
-            ),
-            Kind::NestedBundle => (
-                "Runs another bundle",
-                "Its steps are in this report only where the stub is the whole script.",
-            ),
-            Kind::NotSearched => (
-                "File not searched",
-                "It is too large, a program that is not text, or in a bucket that you may not read.",
-            ),
-        };
-        let (step, file) = (step.map(Into::into), file.map(Into::into));
-        Self { kind, level: kind.level(), accepted: None, title, why, step, file, line }
+    /// Whether this marks the stub of another bundle, in that step.
+    pub fn is_stub_of(&self, step: &str) -> bool {
+        self.kind == Kind::NestedBundle && self.step.as_deref() == Some(step)
+    }
+
+    pub fn new(kind: Kind, step: &str, file: Option<&str>, line: Option<usize>) -> Self {
+        Self { step: Some(step.into()), file: file.map(Into::into), line, ..Self::anywhere(kind) }
+    }
+
+    pub fn of_setting(kind: Kind, name: &str) -> Self {
+        Self { setting: Some(name.into()), ..Self::anywhere(kind) }
+    }
+
+    pub fn unread(why: Unread, step: &str, file: Option<&str>) -> Self {
+        Self::new(Kind::NotSearched, step, file, None).because(why)
+    }
+
+    pub fn because(self, why: Unread) -> Self {
+        let (level, why) = why.level_and_sentence();
+        Self { level, why, ..self }
+    }
+
+    fn anywhere(kind: Kind) -> Self {
+        let (title, why) = kind.title_and_why();
+        Self {
+            kind,
+            level: kind.level(),
+            accepted: None,
+            title,
+            why,
+            step: None,
+            setting: None,
+            file: None,
+            line: None,
+            task_line: None,
+        }
+    }
+}
+
+/// Why something was not searched.
+#[derive(Clone, Copy)]
+pub enum Unread {
+    Forbidden,
+    Program,
+    LargeData,
+    Placeholder,
+    OpenWord,
+    NestedBundle,
+}
+
+impl Unread {
+    fn level_and_sentence(self) -> (Level, &'static str) {
+        match self {
+            Self::Forbidden => (Level::Error, "It is in a bucket that you may not read."),
+            Self::Program => (Level::Error, "It is run, and all or part of it is not text."),
+            Self::LargeData => (Level::Warning, "It is binary data of over 16 MiB."),
+            Self::Placeholder => (Level::Error, "It is not known yet, so it could do anything."),
+            Self::OpenWord => (Level::Warning, "A value in it is not known yet."),
+            Self::NestedBundle => (Level::Error, "The bundle that it runs was not inspected."),
+        }
     }
 }
 
@@ -178,7 +251,7 @@ static PATTERNS: LazyLock<Vec<(Kind, Regex)>> = LazyLock::new(|| {
     let shell = r"(\S*/)?(sh|bash|dash|zsh|ksh|python[0-9.]*|perl|ruby)";
     let download = r"(curl|wget|gsutil\s+cat|gcloud\s+storage\s+cat)\b";
     let sets_mode = r#"(\bchmod\s+(-\S+\s+)*|\b(install|mkdir)\s([^\n;|&]*\s)?(-[a-zA-Z]*m\s*|--mode[= ])|\bmode:[ \t]*)["']?"#;
-    let ansible_task = r"(?m)^[ \t]*(- )?(ansible\.builtin\.)?";
+    let ansible_task = r"(?m)^[ \t]*(- )?((ansible|community)\.\w+\.)?";
     let patterns = [
         (Kind::Credential, crate::store::publish::PRIVATE_KEY_PATTERN.to_owned()),
         (
@@ -197,6 +270,7 @@ static PATTERNS: LazyLock<Vec<(Kind, Regex)>> = LazyLock::new(|| {
                 r#"(?m)\b{download}(.|\\\n)*?[^|]\|\s*(\\\n\s*)?((sudo|env|-\S+|\w+=\S*)\s+)*{shell}(\s|$|[;"')])|\b({shell}|source|eval)\s+(-\S+\s+)*["']?(<\(|\$\(|`)\s*{download}"#
             ),
         ),
+        (Kind::PipedDownload, r"(?m)^[^#\n]*\bansible-pull\s+(-|\\\n|[\x22']?\$)".to_owned()),
         (Kind::NestedToolkitScript, r"stdlib::(runner|get_from_bucket|load_runners)".to_owned()),
         (
             Kind::WorldWritableDockerSocket,
@@ -211,14 +285,14 @@ static PATTERNS: LazyLock<Vec<(Kind, Regex)>> = LazyLock::new(|| {
             Kind::ChecksTurnedOff,
             [
                 r"\bcurl\s([^\n;|&]*\s)?(-[a-zA-Z]*k[a-zA-Z]*|--insecure)(\s|$)",
-                r"--(no-check-certificate|nogpgcheck|allow-unauthenticated|trusted-host|nosignature)\b",
-                r"(?i:\b(gpgcheck|sslverify|validate_certs)[ \t]*[=:][ \t]*(0|no|false)\b|\btrusted=yes\b|\bdisable_gpg_check:[ \t]*(yes|true)\b)",
+                r"--(no-check-certificate|nogpgcheck|allow-unauthenticated|trusted-host|nosignature|force-yes|allow-insecure-repositories|ignore-certs)\b",
+                r"(?i:\b(gpgcheck|sslverify|validate_certs)[ \t]*[=:][ \t]*(0|no|false)\b|\btrusted=yes\b|\b(disable_gpg_check|allow[_-]?unauthenticated|GIT_SSL_NO_VERIFY)[ \t]*[=:][ \t]*(yes|true|1)\b)",
             ]
             .join("|"),
         ),
-        (Kind::Download, format!(r"{ansible_task}(get_url|git|uri):")),
+        (Kind::Download, format!(r"{ansible_task}(get_url|git|subversion|uri|ansible_galaxy_install):")),
         (Kind::PackageInstall, format!(r"{ansible_task}(apt|dnf|yum|package|pip):")),
-        (Kind::NestedBundle, r"(?m)^\s*# bootpack startup script".to_owned()),
+        (Kind::NestedBundle, r"(?m)^[ \t]*# bootpack startup script".to_owned()),
     ];
     patterns.map(|(kind, pattern)| (kind, Regex::new(&pattern).expect("a fixed pattern"))).into()
 });
@@ -280,7 +354,7 @@ pub fn of_mode(given: &GivenMode) -> impl Iterator<Item = Kind> + use<> {
 /// The URLs in the text, without their credentials.
 pub fn urls(text: &str) -> impl Iterator<Item = String> {
     static URL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"\b((?:https?|ftp|gs|s3|git|ssh|docker)://)(?:[^\s/@]*@)?([^\s"'`<>|;)\\]+)"#)
+        Regex::new(r#"\b((?:https?|ftp|gs|s3|git|ssh|docker)://)(?:[^\s/]*@)?([^\s"'`<>|;)\\]+)"#)
             .expect("a fixed pattern")
     });
     URL.captures_iter(text).map(|url| format!("{}{}", &url[1], url[2].trim_end_matches(['.', ','])))

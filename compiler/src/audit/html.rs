@@ -15,13 +15,7 @@ use crate::text::{printable, printable_lines};
 pub fn page(reports: &[WithNested]) -> Result<String> {
     let mut bundles = Vec::new();
     for report in reports {
-        bundles.push(bundle_values(&report.outermost));
-        for nested in &report.nested {
-            let values = nested.inspection.as_ref().map(bundle_values);
-            let mut values = values.unwrap_or_else(|| json!({"failure": nested.failure()}));
-            values["heading"] = nested.heading().into();
-            bundles.push(values);
-        }
+        add_bundles(report, None, &mut bundles);
     }
     for (number, values) in bundles.iter_mut().enumerate().skip(1) {
         values["prefix"] = format!("n{number}-").into();
@@ -33,6 +27,23 @@ pub fn page(reports: &[WithNested]) -> Result<String> {
     let values =
         json!({"name": first.bundle.to_string(), "published": first.published, "bundles": bundles});
     render(template!("inspect.html.tera"), &values)
+}
+
+fn add_bundles(report: &WithNested, heading: Option<String>, bundles: &mut Vec<Value>) {
+    let mut values = bundle_values(&report.outermost);
+    if let Some(heading) = heading {
+        values["heading"] = heading.into();
+    }
+    bundles.push(values);
+    for nested in &report.nested {
+        let values = nested.inspection.as_ref().map(bundle_values);
+        let mut values = values.unwrap_or_else(|| json!({"failure": nested.failure()}));
+        values["heading"] = nested.heading().into();
+        bundles.push(values);
+    }
+    for role in &report.roles {
+        add_bundles(role, Some(role.heading()), bundles);
+    }
 }
 
 fn bundle_values(inspection: &Inspection) -> Value {

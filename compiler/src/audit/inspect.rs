@@ -1,22 +1,22 @@
 //! What a bundle runs as root, gathered in one report.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Write;
 
 use anyhow::Result;
 use bootpack_bundle::{
-    Action, Arch, Base, Blob, BundleKey, BundleStage, Constraints, Content, Digest, Step,
+    Action, Arch, Base, Blob, BundleKey, BundleStage, Constraints, Content, Digest, Manifest, Step,
     bail_with, layout,
 };
 use serde::Serialize;
-use serde_json::Value;
 
 use super::describe::{self, Description};
 use super::downloads::{PinnedDownload, UnpinnedDownload};
-use super::findings::{self, Finding, Kind, Matches};
+use super::findings::{self, Finding, Kind};
 use super::notes::{self, Note};
+use super::search::{self, CarriedStub, Searched};
 use super::step_kinds::{self, StepFacts};
-use super::{Bundle, NO_SIGNER_CHECKED, SignerInfo, as_text};
+use super::{Bundle, NO_SIGNER_CHECKED, SignerInfo, playbooks, spec_findings};
 use crate::codes;
 use crate::parallel;
 use crate::text::{count, printable};
@@ -59,6 +59,8 @@ pub struct Inspection {
     pub pinned: Vec<PinnedDownload>,
     /// The commands in scripts and files that download by themselves.
     pub unpinned: Vec<UnpinnedDownload>,
+    #[serde(skip)]
+    pub(super) stubs: Vec<CarriedStub>,
 }
 
 #[derive(Serialize)]
@@ -76,18 +78,14 @@ pub struct FileInfo {
     pub summary: String,
 }
 
-/// What searching one file, or one step's definition, turned up.
-#[derive(Default)]
-struct Searched {
-    findings: Vec<Finding>,
-    urls: Vec<String>,
-    packages: Vec<String>,
-    unpinned: Vec<UnpinnedDownload>,
-}
-
-pub fn inspect(bundle: &Bundle) -> Result<Inspection> {
+/// `main` is the bundle of another role. What it has too is left out.
+pub fn inspect(bundle: &Bundle, main: Option<&Manifest>) -> Result<Inspection> {
     let manifest = bundle.manifest();
-    let listed = parallel::try_map(&manifest.steps, THREADS, |step| bundle.listed(step))?;
+    let known: HashMap<_, _> =
+        main.iter().flat_map(|main| &main.steps).map(|step| (&step.id, step)).collect();
+    let steps: Vec<_> =
+        manifest.steps.iter().filter(|step| known.get(&step.id) != Some(step)).collect();
+    let listed = parallel::try_map(&steps, THREADS, |step| bundle.listed(step))?;
     let contents = listed.iter().flat_map(|listed| {
         let is_script = StepFacts::of_step(&listed.step).argv.is_some();
         listed.contents().into_iter().map(move |(path, content)| (listed, is_script, path, content))
@@ -99,37 +97,47 @@ pub fn inspect(bundle: &Bundle) -> Result<Inspection> {
         file.text.take_if(|_| listed.is_packed && searched.findings.is_empty());
         Ok((file, searched))
     })?;
-    let (files, mut searched): (Vec<_>, Vec<_>) = read.into_iter().unzip();
-    for (step, listed) in manifest.steps.iter().zip(&listed) {
-        searched.push(search(&definition(&serde_json::to_value(&step.action)?), step, None));
-        let modes: Vec<_> =
-            listed.actions().flat_map(|action| StepFacts::of(action).modes).collect();
-        let risky_modes = modes.iter().flat_map(|given| {
-            findings::of_mode(given)
-                .map(|kind| Finding::new(kind, Some(&step.id), Some(&given.path), None))
-        });
-        searched.push(Searched { findings: risky_modes.collect(), ..Searched::default() });
+    let mut searched = Searched::default();
+    let mut files = Vec::new();
+    for (file, found) in read {
+        files.push(file);
+        searched.extend(found);
     }
-
+    for (step, listed) in steps.iter().zip(&listed) {
+        searched.extend(search::definition(step)?);
+        for given in listed.actions().flat_map(|action| StepFacts::of(action).modes) {
+            let finding = |kind| Finding::new(kind, &step.id, Some(&given.path), None);
+            searched.findings.extend(findings::of_mode(&given).map(finding));
+        }
+        if step.action.task().is_some() && !step.action.packages().is_empty() {
+            searched.findings.push(Finding::new(Kind::PackageInstall, &step.id, None, None));
+        }
+    }
+    let Searched { mut findings, urls, packages, unpinned, stubs } = searched;
+    playbooks::drop_accounted_for(&mut findings, &manifest.steps);
+    let task_lines: HashMap<_, _> =
+        steps.iter().filter_map(|step| Some((&step.id, step.action.task()?.line))).collect();
+    for finding in &mut findings {
+        let line = finding.step.as_ref().and_then(|id| task_lines.get(id));
+        finding.task_line = line.map(|line| *line as usize);
+    }
     let has_password = manifest.proxy.as_ref().is_some_and(|proxy| proxy.password().is_some());
-    let mut findings =
-        Vec::from_iter(has_password.then(|| Finding::new(Kind::Credential, None, None, None)));
-    let actions = || manifest.steps.iter().map(|step| &step.action);
-    let mut urls: BTreeSet<_> = actions().flat_map(Action::urls).flat_map(findings::urls).collect();
-    let mut packages: BTreeSet<_> = actions().flat_map(Action::packages).map(Into::into).collect();
-    let mut unpinned = Vec::new();
-    for found in searched {
-        unpinned.extend(found.unpinned);
-        packages.extend(found.packages);
-        findings.extend(found.findings);
-        urls.extend(found.urls);
+    if has_password && main.is_none() {
+        findings.insert(0, Finding::of_setting(Kind::Credential, "http_proxy"));
+    }
+    if let Some(spec) = bundle.spec {
+        findings.extend(spec_findings::of(spec, &steps, main.is_none()));
     }
     findings.sort_by_key(|finding| finding.kind);
+    findings.dedup();
+    let actions = || steps.iter().map(|step| &step.action);
+    let urls = actions().flat_map(Action::urls).flat_map(findings::urls).chain(urls).collect();
+    let packages = actions().flat_map(Action::packages).map(Into::into).chain(packages).collect();
 
     Ok(Inspection {
         published: bundle.spec.is_none(),
         module: bundle.spec.and_then(|spec| spec.review.module.clone()),
-        placeholders: bundle.placeholders(),
+        placeholders: if main.is_none() { bundle.placeholders() } else { Vec::new() },
         notes: notes::read(bundle, &bundle.store.list(&layout::bundle(&bundle.digest()))?),
         bundle: manifest.bundle.clone(),
         digest: bundle.digest(),
@@ -144,12 +152,13 @@ pub fn inspect(bundle: &Bundle) -> Result<Inspection> {
         prune_removed: manifest.prune_removed,
         proxy: manifest.proxy.as_ref().map(|proxy| proxy.redacted_url()),
         findings,
-        steps: manifest.steps.iter().map(describe::step).collect(),
+        steps: steps.iter().copied().map(describe::step).collect(),
         files,
         packages,
         urls,
-        pinned: manifest.steps.iter().flat_map(PinnedDownload::of).collect(),
+        pinned: steps.iter().copied().flat_map(PinnedDownload::of).collect(),
         unpinned,
+        stubs,
     })
 }
 
@@ -161,64 +170,16 @@ fn read_file(
     content: &Content,
 ) -> Result<(FileInfo, Searched)> {
     let secret = if let Content::Secret(version) = content { Some(version.clone()) } else { None };
-    let bytes = bundle.bytes(content)?;
-    // The proxy's password is one finding, however many configs repeat it.
-    let text = bytes.as_deref().and_then(as_text).map(|text| bundle.without_password(text));
-    let mut searched = match (&text, &bytes) {
-        (Some(text), _) => search(text, step, Some(path)),
-        // A stray byte must not hide a script, or text in another encoding, from the search.
-        (None, Some(bytes)) if script || !bytes.contains(&0) => {
-            search(&String::from_utf8_lossy(bytes), step, Some(path))
-        }
-        _ => Searched::default(),
-    };
-    // A compiled playbook's text is never run. What it does is found in its tasks.
+    let (mut searched, text) = search::file(bundle, step, script, path, content)?;
+    // A compiled playbook's text is never run. What it fetches and installs is found in its tasks.
     if step.is_compiled {
-        let is_in_the_text =
-            |it: &Finding| matches!(it.kind, Kind::Credential | Kind::HiddenCharacters);
-        let findings = searched.findings.into_iter().filter(is_in_the_text).collect();
-        searched = Searched { findings, ..Searched::default() };
-    }
-    if text.is_none() && secret.is_none() && (script || bytes.is_none()) {
-        searched.findings.push(Finding::new(Kind::NotSearched, Some(&step.id), Some(path), None));
+        searched = Searched { findings: searched.findings, ..Searched::default() };
     }
     let (sha256, size) = content.measure().unzip();
     let text = text.filter(|text| text.len() <= SHOWN_BYTES);
+    let text = text.map(|text| bundle.without_passwords(&text));
     let (step, path, summary) = (step.id.clone(), path.to_owned(), step_kinds::content(content));
     Ok((FileInfo { step, path, script, size, sha256, secret, text, summary }, searched))
-}
-
-fn search(text: &str, step: &Step, file: Option<&str>) -> Searched {
-    let finding = |(kind, line)| Finding::new(kind, Some(&step.id), file, file.and(Some(line)));
-    let Matches { found, packages } = findings::search(text);
-    let is_download =
-        |(kind, _): &&(Kind, usize)| matches!(kind, Kind::Download | Kind::PipedDownload);
-    let unpinned =
-        found.iter().filter(is_download).map(|&it| UnpinnedDownload::new(&finding(it), text, it.1));
-    Searched {
-        unpinned: unpinned.collect(),
-        findings: found.into_iter().map(finding).collect(),
-        urls: findings::urls(text).collect(),
-        packages: packages.into_iter().map(Into::into).collect(),
-    }
-}
-
-/// Every string of an action but its files' content, as `NAME=VALUE` lines.
-fn definition(value: &Value) -> String {
-    match value {
-        Value::Object(fields) => (fields.iter())
-            .filter(|(name, value)| {
-                !(matches!(name.as_str(), "content" | "secrets") && value.is_object())
-            })
-            .map(|(name, value)| match value.as_str() {
-                Some(text) => format!("{name}={text}\n"),
-                None => definition(value),
-            })
-            .collect(),
-        Value::Array(items) => items.iter().map(definition).collect::<Vec<_>>().join(" ") + "\n",
-        Value::String(text) => text.clone(),
-        Value::Null | Value::Bool(_) | Value::Number(_) => String::new(),
-    }
 }
 
 /// The content that is written to `path`. `STEP:PATH` picks among steps that write the same one.

@@ -12,7 +12,7 @@ impl Diff {
     /// What a spec supplies goes only into code blocks and into HTML blocks, where Markdown is text.
     pub fn markdown(diffs: &[Self]) -> String {
         let (mut text, mut left_out) = (String::new(), 0);
-        for diff in diffs {
+        for diff in diffs.iter().flat_map(Self::parts) {
             let what = match diff.identical {
                 true => "no change".to_owned(),
                 false => format!("changes in {}", count(diff.steps.len(), "step")),

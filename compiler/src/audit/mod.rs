@@ -16,6 +16,10 @@ mod markdown;
 pub mod nested;
 mod notes;
 mod packed;
+mod places;
+mod playbooks;
+mod search;
+mod spec_findings;
 mod step_kinds;
 pub mod subject;
 pub mod verify;
@@ -27,6 +31,7 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
+use bootpack_bundle::stub::without_proxy_passwords;
 use bootpack_bundle::{
     Blob, Content, Digest, Hasher, Location, Manifest, Pins, Proxy, PublicKey, Verified, bail_with,
     ensure_with, layout, limits,
@@ -112,7 +117,7 @@ impl<'a> Bundle<'a> {
     }
 
     fn placeholders(&self) -> Vec<String> {
-        self.spec.map(|spec| spec.review.placeholders.clone()).unwrap_or_default()
+        self.spec.map(|spec| spec.review.placeholder_sentences()).unwrap_or_default()
     }
 
     /// Shells and metadata tools add and drop final line feeds, which change nothing.
@@ -131,6 +136,11 @@ impl<'a> Bundle<'a> {
     /// Writes a blob to `out`, which must be thrown away unless this succeeds. Checks the chunks
     /// too, since those are what a VM goes by.
     fn copy_blob(&self, blob: &Blob, out: &mut dyn Write) -> Result<()> {
+        self.copy_chunks(blob, usize::MAX, out)
+    }
+
+    /// Like [`Self::copy_blob`], but it stops after `most` chunks.
+    fn copy_chunks(&self, blob: &Blob, most: usize, out: &mut dyn Write) -> Result<()> {
         let in_place;
         let (store, name) = match self.in_place.get(&blob.sha256) {
             Some(Location::Bucket { bucket, path }) => {
@@ -147,7 +157,10 @@ impl<'a> Bundle<'a> {
         let mut read = |buffer: &mut [u8]| {
             reader.read(buffer).with_code(codes::STORE_ACCESS, || format!("cannot read {shown}"))
         };
-        for chunk in blob.chunks() {
+        for (number, chunk) in blob.chunks().into_iter().enumerate() {
+            if number == most {
+                return Ok(());
+            }
             let (mut part, mut left) = (Hasher::default(), chunk.size);
             while left > 0 {
                 let wanted = left.min(buffer.len() as u64) as usize;
@@ -204,36 +217,51 @@ impl<'a> Bundle<'a> {
 
     /// A file's verified bytes. None for a secret, and for what is too large to hold or may not be read.
     fn bytes(&self, content: &Content) -> Result<Option<Vec<u8>>> {
-        match content {
-            Content::Text(text) => Ok(Some(text.clone().into())),
-            Content::Blob(blob) if blob.size <= READABLE_BYTES => {
-                if let Some(bytes) = self.packed_file(blob)? {
-                    return Ok(Some(bytes));
-                }
-                let mut bytes = Vec::new();
-                match self.copy_blob(blob, &mut bytes) {
-                    // A viewer of the store need not be one of the bucket that VMs read in place.
-                    Err(error)
-                        if self.in_place.contains_key(&blob.sha256)
-                            && status_of(&error) == Some(403) =>
-                    {
-                        Ok(None)
-                    }
-                    copied => copied.map(|()| Some(bytes)),
-                }
+        let is_small = content.measure().is_some_and(|(_, size)| size <= READABLE_BYTES);
+        if is_small { self.start_of(content) } else { Ok(None) }
+    }
+
+    /// Like [`Self::bytes`], but of a large file it gives as much as can be held.
+    fn start_of(&self, content: &Content) -> Result<Option<Vec<u8>>> {
+        let blob = match content {
+            Content::Text(text) => return Ok(Some(text.clone().into())),
+            Content::Secret(_) => return Ok(None),
+            Content::Blob(blob) => blob,
+        };
+        if let Some(bytes) = self.packed_file(blob)? {
+            return Ok(Some(bytes));
+        }
+        let mut bytes = Vec::new();
+        let ends = blob.chunks().into_iter().map(|chunk| chunk.offset + chunk.size);
+        let copied = match ends.take_while(|end| *end <= READABLE_BYTES).count() {
+            0 => self.stored_copy(blob).and_then(|whole| {
+                Ok(whole.take(READABLE_BYTES).read_to_end(&mut bytes).map(drop)?)
+            }),
+            fitting => self.copy_chunks(blob, fitting, &mut bytes),
+        };
+        match copied {
+            // A viewer of the store need not be one of the bucket that VMs read in place.
+            Err(error)
+                if self.in_place.contains_key(&blob.sha256) && status_of(&error) == Some(403) =>
+            {
+                Ok(None)
             }
-            Content::Blob(_) | Content::Secret(_) => Ok(None),
+            copied => copied.map(|()| Some(bytes)),
         }
     }
 
-    /// Reports get passed around, so they leave out the proxy's password.
-    fn without_password(&self, text: &str) -> String {
+    /// Reports get passed around, so they leave out the proxy's password, and that of any stub.
+    fn without_passwords(&self, text: &str) -> String {
+        without_proxy_passwords(&self.without_own_password(text))
+    }
+
+    fn without_own_password(&self, text: &str) -> String {
         let Some(password) = self.manifest().proxy.as_ref().and_then(Proxy::password) else {
             return text.to_owned();
         };
         // Configs hold it percent-encoded or quoted in several ways.
         static IN_URL: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r#"(://[^\s/:@]*):([^\s/@]+)@"#).expect("a fixed pattern"));
+            LazyLock::new(|| Regex::new(r#"(://[^\s/:]*):([^\s/]+)@"#).expect("a fixed pattern"));
         let letters = |text: &str| {
             let text = percent_decode_str(text).decode_utf8_lossy();
             text.chars().filter(|c| !matches!(c, '\'' | '"' | '\\')).collect::<String>()

@@ -1,15 +1,17 @@
-//! The bundles whose stubs another bundle runs.
+//! A bundle with those whose stubs it runs, and with those that its spec gives for other roles.
 
 use std::collections::HashSet;
 
 use anyhow::Result;
 use bootpack_bundle::stub::Stub;
-use bootpack_bundle::{Digest, Step};
+use bootpack_bundle::{Digest, Manifest};
 use serde::Serialize;
 
 use super::Bundle;
-use super::findings::{Finding, Kind};
+use super::findings::{Finding, Kind, Unread};
 use super::inspect::{Inspection, inspect};
+use super::search::CarriedStub;
+use super::subject::Subject;
 use crate::console::warning;
 use crate::store::Store;
 use crate::text::printable;
@@ -24,6 +26,9 @@ pub struct WithNested {
     pub outermost: Inspection,
     /// Each bundle once, before those inside it.
     pub nested: Vec<Nested>,
+    /// For each other role of a spec, and for the boots of an image: the steps that it adds.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<WithNested>,
 }
 
 #[derive(Serialize)]
@@ -36,34 +41,46 @@ pub struct Nested {
 }
 
 impl WithNested {
-    pub fn of(bundle: &Bundle) -> Result<Self> {
-        let mut follower = Follower::default();
-        let mut outermost = follower.inspect(bundle, &[])?;
-        let accepted = bundle.spec.iter().flat_map(|spec| &spec.review.accepted_findings);
-        for (entry, reason) in accepted {
-            let inner = follower.nested.iter_mut().filter_map(|it| it.inspection.as_mut());
-            let findings =
-                outermost.findings.iter_mut().chain(inner.flat_map(|it| &mut it.findings));
-            let mut meant = findings.filter(|it| it.is_meant_by(entry)).peekable();
-            if meant.peek().is_none() {
+    pub fn of(subject: &Subject) -> Result<Self> {
+        let bundle = subject.open()?;
+        let mut report = Self::of_bundle(&bundle, None)?;
+        for variant in subject.other_variants() {
+            let other = subject.variant(&variant)?;
+            report.roles.push(Self::of_bundle(&other.open()?, Some(bundle.manifest()))?);
+        }
+        for (entry, reason) in bundle.spec.iter().flat_map(|spec| &spec.review.accepted_findings) {
+            if report.accept(entry, reason) == 0 {
                 let (name, entry) = (&bundle.manifest().bundle, printable(entry));
                 warning!("`accepted_findings` of {name} has `{entry}`, which is no finding");
             }
-            meant.for_each(|finding| finding.accepted = Some(reason.clone()));
         }
-        Ok(Self { outermost, nested: follower.nested })
+        Ok(report)
     }
 
-    /// Each finding at any depth, with the outermost bundle's step that it lies in.
-    pub fn findings(&self) -> impl Iterator<Item = (Option<&str>, &Finding)> {
-        let own = self.outermost.findings.iter().map(|it| (it.step.as_deref(), it));
-        let nested =
-            self.nested.iter().filter_map(|it| Some((it.inside.first()?, it.inspection.as_ref()?)));
-        own.chain(
-            nested.flat_map(|(step, inner)| {
-                inner.findings.iter().map(|it| (Some(step.as_str()), it))
-            }),
-        )
+    fn of_bundle(bundle: &Bundle, main: Option<&Manifest>) -> Result<Self> {
+        let mut follower = Follower::default();
+        let outermost = follower.follow_all(inspect(bundle, main)?, &[]);
+        Ok(Self { outermost, nested: follower.nested, roles: Vec::new() })
+    }
+
+    /// Returns how many findings the entry means.
+    fn accept(&mut self, entry: &str, reason: &str) -> usize {
+        let inner = self.nested.iter_mut().filter_map(|nested| nested.inspection.as_mut());
+        let findings = inner.chain([&mut self.outermost]).flat_map(|found| &mut found.findings);
+        let mut count = 0;
+        for finding in findings.filter(|finding| finding.is_meant_by(entry)) {
+            finding.accepted = Some(reason.to_owned());
+            count += 1;
+        }
+        count + self.roles.iter_mut().map(|role| role.accept(entry, reason)).sum::<usize>()
+    }
+
+    /// For one of [`Self::roles`].
+    pub fn heading(&self) -> String {
+        match &self.outermost.bundle.role {
+            Some(role) => format!("What the role {} adds", printable(role)),
+            None => "What a boot adds".to_owned(),
+        }
     }
 
     pub fn text(&self) -> String {
@@ -74,7 +91,9 @@ impl WithNested {
             };
             format!("\n== {}\n{body}", nested.heading())
         });
-        self.outermost.text() + &nested.collect::<String>()
+        let roles =
+            self.roles.iter().map(|role| format!("\n== {}\n{}", role.heading(), role.text()));
+        self.outermost.text() + &nested.chain(roles).collect::<String>()
     }
 }
 
@@ -96,18 +115,16 @@ struct Follower {
 }
 
 impl Follower {
-    fn inspect(&mut self, bundle: &Bundle, inside: &[String]) -> Result<Inspection> {
-        let mut inspection = inspect(bundle)?;
-        for step in &bundle.manifest().steps {
-            let Some(stub) = step.nested_stub() else { continue };
+    fn follow_all(&mut self, mut inspection: Inspection, inside: &[String]) -> Inspection {
+        let mut stubs = std::mem::take(&mut inspection.stubs);
+        for CarriedStub { step, stub, .. } in &stubs {
             if !self.shown.contains(&stub.digest()) {
-                self.follow(&stub, [inside, std::slice::from_ref(&step.id)].concat());
-            }
-            if self.shown.contains(&stub.digest()) {
-                forget_what_the_stub_does(&mut inspection, step);
+                self.follow(stub, [inside, std::slice::from_ref(step)].concat());
             }
         }
-        Ok(inspection)
+        stubs.retain(|carried| self.shown.contains(&carried.stub.digest()));
+        account_for_stubs(&mut inspection, &stubs);
+        inspection
     }
 
     fn follow(&mut self, stub: &Stub, inside: Vec<String>) {
@@ -118,7 +135,7 @@ impl Follower {
             let store = Store::open(&stub.store)?;
             let bundle = Bundle::open(&store, stub.pins.manifest, Some(&stub.pins.key))?;
             bundle.check_given_stub(stub.text.as_bytes())?;
-            self.inspect(&bundle, &inside)
+            Ok(self.follow_all(inspect(&bundle, None)?, &inside))
         };
         match open() {
             Ok(inspection) => {
@@ -130,10 +147,22 @@ impl Follower {
     }
 }
 
-/// A signed stub fetches only what it pins, so its `curl` is no finding.
-fn forget_what_the_stub_does(inspection: &mut Inspection, step: &Step) {
-    let is_elsewhere = |found: &Option<String>| found.as_ref() != Some(&step.id);
-    let is_download = |kind| matches!(kind, Kind::Download | Kind::PipedDownload);
-    inspection.findings.retain(|it| is_elsewhere(&it.step) || !is_download(it.kind));
-    inspection.unpinned.retain(|it| is_elsewhere(&it.step));
+/// A signed stub fetches only what it pins, so its `curl` is no finding. Any stub that was not
+/// followed, such as one inside a script, runs what nobody has looked at.
+fn account_for_stubs(inspection: &mut Inspection, followed: &[CarriedStub]) {
+    let is_followed = |step: &Option<String>, file: &Option<String>| {
+        let place = (step.as_ref(), file.as_ref());
+        followed.iter().any(|carried| place == (Some(&carried.step), Some(&carried.path)))
+    };
+    inspection.unpinned.retain(|download| !is_followed(&download.step, &download.file));
+    let findings = &mut inspection.findings;
+    findings.retain(|found| found.kind != Kind::Download || !is_followed(&found.step, &found.file));
+    let unread = |stub: &Finding| {
+        let is_unread = stub.kind == Kind::NestedBundle && !is_followed(&stub.step, &stub.file);
+        let step = stub.step.as_deref().filter(|_| is_unread)?;
+        let unread = Finding::unread(Unread::NestedBundle, step, stub.file.as_deref());
+        Some(Finding { line: stub.line, task_line: stub.task_line, ..unread })
+    };
+    let unread: Vec<_> = findings.iter().filter_map(unread).collect();
+    findings.extend(unread);
 }

@@ -1,17 +1,20 @@
 //! What `inspect` and `diff` look at: a published bundle, or the one that a spec would give.
 
-use anyhow::Result;
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Arch, Digest};
+use bootpack_bundle::{Arch, BundleKey, BundleStage, Digest};
 
 use super::Bundle;
 use crate::codes::{self, or_code};
 use crate::compile::compile_with;
 use crate::console::warning;
 use crate::files::TemporaryFolder;
+use crate::lower::selected_runners;
 use crate::lower::sources::Fetcher;
 use crate::signing::Signer;
-use crate::spec::{Body, Spec, SpecArgs, SpecChoices};
+use crate::spec::{Body, Leaf, Owner, Placeholder, Runner, Spec, SpecArgs, SpecChoices};
 use crate::store::target::Target;
 use crate::store::{Store, parse_location, publish};
 use crate::text::printable;
@@ -19,6 +22,15 @@ use crate::text::printable;
 pub struct Subject {
     store: Store,
     origin: Origin,
+    /// `--role` and `--stage` each leave the others out.
+    choices: SpecChoices,
+}
+
+/// One of the bundles that a spec gives.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Variant {
+    pub role: Option<String>,
+    pub stage: BundleStage,
 }
 
 enum Origin {
@@ -31,14 +43,45 @@ impl Subject {
     pub fn all(argument: &str, choices: &SpecChoices) -> Result<Vec<Self>> {
         if let Some(target) = Target::try_ref(argument, true)? {
             let store = Store::open(&target.folder)?;
-            return Ok(vec![Self { store, origin: Origin::Published(target.into()) }]);
+            let origin = Origin::Published(target.into());
+            return Ok(vec![Self { store, origin, choices: choices.clone() }]);
         }
         let args = SpecArgs { spec: argument.into(), choices: choices.clone() };
-        args.load_to_show()?.into_iter().map(Self::of_spec).collect()
+        args.load_to_review()?.into_iter().map(|spec| Self::of_spec(spec, choices)).collect()
+    }
+
+    /// The bundles of a spec that have a runner which this one lacks. The Terraform module
+    /// publishes one for the boots of each role, whatever `bundle_role` and `bundle_stage` say.
+    pub fn other_variants(&self) -> Vec<Variant> {
+        let Some(spec) = self.spec() else { return Vec::new() };
+        let stage = if self.choices.stage.is_some() { spec.stage } else { BundleStage::Boot };
+        let mut roles = BTreeSet::from([spec.key.role.clone()]);
+        if self.choices.role.is_none() {
+            roles.extend(spec.runners.iter().flat_map(|runner| &runner.roles).cloned().map(Some));
+        }
+        let own_count = selected_runners(spec).count();
+        let adds_runners = |variant: &Variant| {
+            variant.role != spec.key.role
+                || selected_runners(&variant.applied_to(spec)).count() > own_count
+        };
+        roles.into_iter().map(|role| Variant { role, stage }).filter(adds_runners).collect()
+    }
+
+    /// Only a spec has others.
+    pub fn variant(&self, variant: &Variant) -> Result<Self> {
+        let spec = self.spec().context("a published bundle has only one role")?;
+        Self::of_spec(variant.applied_to(spec), &self.choices)
+    }
+
+    /// Stands for a module that the other side of a diff lacks.
+    pub fn without_steps(&self) -> Result<Self> {
+        let spec = self.spec().context("a published bundle is no module")?;
+        let (runners, options, review) = Default::default();
+        Self::of_spec(Spec { runners, options, review, ..spec.clone() }, &self.choices)
     }
 
     /// The bundle goes to a temporary folder, with a key that everyone has and no `bootpack-vm`.
-    pub fn of_spec(mut spec: Spec) -> Result<Self> {
+    fn of_spec(mut spec: Spec, choices: &SpecChoices) -> Result<Self> {
         stand_in_for_unpinned(&mut spec)?;
         let folder = TemporaryFolder::new("bootpack-spec-")
             .with_code(codes::LOCAL_FILE, || "cannot make a temporary folder")?;
@@ -58,6 +101,7 @@ impl Subject {
         Ok(Self {
             store,
             origin: Origin::Compiled { spec: spec.into(), digest: bundle.digest, _folder: folder },
+            choices: choices.clone(),
         })
     }
 
@@ -75,6 +119,13 @@ impl Subject {
     }
 }
 
+impl Variant {
+    fn applied_to(&self, spec: &Spec) -> Spec {
+        let key = BundleKey { role: self.role.clone(), ..spec.key.clone() };
+        Spec { key, stage: self.stage, ..spec.clone() }
+    }
+}
+
 fn stand_in_for_unpinned(spec: &mut Spec) -> Result<()> {
     for runner in &mut spec.runners {
         let remote = runner.body.remote();
@@ -83,9 +134,31 @@ fn stand_in_for_unpinned(spec: &mut Spec) -> Result<()> {
         if let Some(url) = unpinned.map(|remote| remote.parsed_url()).transpose()? {
             let sentence = format!("a placeholder stands for {url}, which is not pinned");
             warning!("{}", printable(&sentence));
+            let owner = Owner::Runner(runner.destination.to_string());
+            let left_out = of_the_source(runner);
+            spec.review.placeholders.push(Placeholder {
+                sentence,
+                owner,
+                is_whole: true,
+                left_out,
+            });
             runner.body = Body::Inline(format!("# __placeholder.download__ {url}\n").into());
-            spec.review.placeholders.push(sentence);
         }
     }
     Ok(())
+}
+
+/// All that a runner says of its download, with the whole URL.
+fn of_the_source(runner: &Runner) -> Vec<Leaf> {
+    let leaf = |name: &str, value: String| Leaf { name: name.to_owned(), value, line: 0 };
+    let mut leaves = Vec::new();
+    if let Some(remote) = runner.body.remote() {
+        leaves.push(leaf("source", remote.url.clone()));
+        leaves.push(leaf("mirror", remote.mirror.to_string()));
+    }
+    if let Body::Archive { strip, .. } = runner.body {
+        leaves.push(leaf("unpack", true.to_string()));
+        leaves.push(leaf("strip", strip.to_string()));
+    }
+    leaves
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::console::{note, print_to_stderr};
 use crate::lower;
 use crate::sarif::{self, SarifResult};
-use crate::spec::{Checked, Delivery, Report, Severity, Spec, SpecArgs};
+use crate::spec::{Checked, Delivery, Report, Severity, Spec, SpecArgs, codes};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -88,9 +88,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn sarif_results(report: &Report) -> Vec<SarifResult> {
+    let meaning = |name: &str| {
+        codes::ALL.iter().find(|code| code.name == name).map_or("", |code| code.meaning)
+    };
     let results = report.problems().into_iter().map(|problem| SarifResult {
         rule: problem.code.to_owned(),
         rule_title: problem.code.replace('-', " "),
+        rule_help: meaning(problem.code).to_owned(),
         level: json!(problem.severity),
         message: [Some(problem.message), problem.hint]
             .into_iter()
@@ -100,7 +104,6 @@ fn sarif_results(report: &Report) -> Vec<SarifResult> {
         file: problem.file.to_owned(),
         line: problem.line,
         column: problem.column,
-        accepted: None,
     });
     results.collect()
 }

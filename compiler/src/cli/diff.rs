@@ -10,7 +10,7 @@ use crate::audit::diff::{Diff, diff};
 use crate::audit::subject::Subject;
 use crate::codes;
 use crate::console::{print, print_json_for_each_module};
-use crate::spec::{Spec, SpecChoices};
+use crate::spec::SpecChoices;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,7 +49,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 /// A blueprint's modules are paired by their bundles' names.
 fn compare(from: &[Subject], to: &[Subject]) -> Result<Vec<Diff>> {
     if let ([from], [to]) = (from, to) {
-        return Ok(vec![diff(&from.open()?, &to.open()?)?]);
+        return Ok(vec![diff(from, to)?]);
     }
     let name = |it: &Subject| anyhow::Ok(it.open()?.manifest().bundle.name.clone());
     let [old_names, new_names] =
@@ -72,17 +72,10 @@ fn compare(from: &[Subject], to: &[Subject]) -> Result<Vec<Diff>> {
     }
     let pair = |(name, present): &(String, &Subject)| {
         let sides = [&old, &new].map(|side| find(side, name).map(|at| side[at].1));
-        let empty = present.spec().filter(|_| sides.iter().any(Option::is_none)).map(without_steps);
-        let empty = empty.map(Subject::of_spec).transpose()?;
-        let [from, to] = sides
-            .map(|side| side.or(empty.as_ref()).expect("a published one has a partner").open());
-        diff(&from?, &to?)
+        let empty =
+            sides.iter().any(Option::is_none).then(|| present.without_steps()).transpose()?;
+        let [from, to] = sides.map(|side| side.or(empty.as_ref()).expect("one stands in"));
+        diff(from, to)
     };
     names.into_iter().map(pair).collect()
-}
-
-/// Stands for a module that one side lacks.
-fn without_steps(spec: &Spec) -> Spec {
-    let (runners, options, review) = Default::default();
-    Spec { runners, options, review, ..spec.clone() }
 }

@@ -53,8 +53,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         print_file(reader.with_context(|| format!("cannot show {path:?}"))?)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let reports =
-        subjects.iter().map(|it| WithNested::of(&it.open()?)).collect::<Result<Vec<_>>>()?;
+    let reports = subjects.iter().map(WithNested::of).collect::<Result<Vec<_>>>()?;
     if args.json {
         print_json_for_each_module(&reports)
     } else if args.html {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::audit::describe::{self, Description};
 use crate::console::{print, print_json_for_each_module};
 use crate::lower::{self, Packer, Verdict};
-use crate::spec::{Review, Spec, SpecArgs};
+use crate::spec::{Spec, SpecArgs};
 use crate::text::{count, printable};
 
 #[derive(clap::Args)]
@@ -39,14 +39,13 @@ impl Plan {
     pub fn new(spec: &Spec, steps: &[Step], playbooks: Vec<Verdict>) -> Self {
         let steps = steps.iter().map(describe::step).collect();
         let compiles_playbooks = spec.options.compile_playbooks;
-        let (bundle, Review { module, placeholders, .. }) = (spec.key.clone(), spec.review.clone());
         Self {
-            module,
-            bundle,
+            module: spec.review.module.clone(),
+            bundle: spec.key.clone(),
             stage: spec.stage,
             steps,
             playbooks,
-            placeholders,
+            placeholders: spec.review.placeholder_sentences(),
             compiles_playbooks,
         }
     }

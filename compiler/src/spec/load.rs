@@ -13,7 +13,7 @@ use super::overrides::{Overrides, SpecChoices};
 use super::report::{Report, Severity};
 use super::validate::{Dialect, Purpose, Validator};
 use super::value::{Entry, Node, Value, merge};
-use super::{codes, keys, read};
+use super::{codes, keys, read, written};
 use crate::text::count;
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -134,6 +134,13 @@ impl SpecArgs {
         Ok(self.read_valid(Purpose::Show)?.modules.into_iter().map(|(.., spec)| spec).collect())
     }
 
+    /// Like [`Self::load_to_show`], for a caller that looks at every role.
+    pub fn load_to_review(&self) -> Result<Vec<Spec>> {
+        let mut evaluated = self.read(Purpose::Show)?;
+        evaluated.report.drop_warnings(codes::ROLE_NOT_CHOSEN);
+        Ok(self.valid(evaluated)?.modules.into_iter().map(|(.., spec)| spec).collect())
+    }
+
     fn read_one(&self, purpose: Purpose) -> Result<(PathBuf, Node, Spec)> {
         let Evaluated { folder, mut modules, .. } = self.read_valid(purpose)?;
         let (_, settings, spec) = modules.pop().expect("a valid file has a module");
@@ -141,7 +148,11 @@ impl SpecArgs {
     }
 
     fn read_valid(&self, purpose: Purpose) -> Result<Evaluated> {
-        let evaluated = self.read(purpose)?;
+        self.valid(self.read(purpose)?)
+    }
+
+    /// Prints the problems, and fails if one is an error.
+    fn valid(&self, evaluated: Evaluated) -> Result<Evaluated> {
         evaluated.report.print();
         match evaluated.report.count(Severity::Error) {
             0 if !evaluated.modules.is_empty() => Ok(evaluated),
@@ -195,18 +206,27 @@ impl SpecArgs {
             (Dialect::Spec, vec![(None, overridden(document, given.chain(&overrides.variables)))])
         };
 
-        let has_placeholders = purpose == Purpose::Show && dialect == Dialect::Blueprint;
-        let purpose = if purpose == Purpose::Show { Purpose::BuildLocally } else { purpose };
+        let is_shown = purpose == Purpose::Show;
+        let has_placeholders = is_shown && dialect == Dialect::Blueprint;
+        let purpose = if is_shown { Purpose::BuildLocally } else { purpose };
         let mut validator = Validator { report: &mut report, folder: &folder, purpose, dialect };
         let modules = found.into_iter().map(|(id, settings)| {
             let mut settings = overridden(settings, &overrides.settings);
             validator.report.subject.module = id.as_deref().map(Into::into);
+            let span = settings.span;
+            let reader = written::Reader { report: validator.report, span };
+            let as_written = is_shown.then(|| reader.leaves_without(&settings, "runners"));
             let placeholders = has_placeholders.then(|| {
                 blueprint::fill_with_placeholders(&mut settings, &folder, validator.report)
             });
             let mut spec = Spec { file: Some(self.spec.clone()), ..validator.spec(&settings) };
             (spec.review.module, spec.review.placeholders) =
                 (id.clone(), placeholders.unwrap_or_default());
+            if let Some(as_written) = as_written {
+                let reader = written::Reader { report: validator.report, span };
+                spec.review.settings = as_written;
+                spec.review.runners = reader.runners(&settings, &folder);
+            }
             (id, settings, spec)
         });
         Ok(Evaluated { modules: modules.collect(), report, folder, deliveries })

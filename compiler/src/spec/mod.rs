@@ -29,12 +29,14 @@ mod usage;
 mod validate;
 mod value;
 mod words;
+mod written;
 
 pub use blueprint::{
     BUILT_IN_SOURCE, CALLED_MODULES, Delivery, Machine, Maker, Metadata, OtherModule, REPORTS_KEY,
     ScriptModule, Survey, is_our_module,
 };
 pub use edit::YamlFile;
+pub use keys::STORE_SETTINGS;
 pub use keys::options::{Ansible, Docker, LocalSsd, MonitoringAgent, Options, PackageMirrors};
 pub use load::{Checked, SpecArgs};
 pub use model::*;

@@ -1,6 +1,7 @@
 //! A spec after reading and validation: every value here is known to be legal.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -38,12 +39,65 @@ pub struct Spec {
 pub struct Review {
     /// The id of its module, in a blueprint.
     pub module: Option<String>,
-    /// One sentence for each value that is not the real one.
-    pub placeholders: Vec<String>,
+    pub placeholders: Vec<Placeholder>,
     /// The reason for each `KIND` or `KIND in STEP`.
     pub accepted_findings: BTreeMap<String, String>,
-    /// The line of the spec's file on which each runner starts, by its destination.
-    pub lines: BTreeMap<String, usize>,
+    /// All but the runners. These two are read only for a spec that is shown.
+    pub settings: Vec<Leaf>,
+    pub runners: Vec<WrittenRunner>,
+}
+
+impl Review {
+    /// One sentence for each value that is not the real one.
+    pub fn placeholder_sentences(&self) -> Vec<String> {
+        self.placeholders.iter().map(|placeholder| placeholder.sentence.clone()).collect()
+    }
+}
+
+/// A value that is not the real one.
+#[derive(Debug, Clone)]
+pub struct Placeholder {
+    pub sentence: String,
+    pub owner: Owner,
+    /// Whether it stands for whole commands, files or settings, and not for a word among them.
+    pub is_whole: bool,
+    /// What the spec says of it and the stand-in bundle does not.
+    pub left_out: Vec<Leaf>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Owner {
+    Setting(String),
+    /// By its destination.
+    Runner(String),
+}
+
+/// A single value. The items of a list are leaves of one name.
+#[derive(Debug, Clone)]
+pub struct Leaf {
+    /// Such as `bucket_viewers` or `docker.world_writable`.
+    pub name: String,
+    pub value: String,
+    pub line: usize,
+}
+
+#[derive(Debug, Clone)]
+pub struct WrittenRunner {
+    pub destination: String,
+    pub roles: Vec<String>,
+    pub line: usize,
+    /// Of every key but `content`.
+    pub leaves: Vec<Leaf>,
+    pub text: WrittenText,
+}
+
+/// Where the text of a runner's file is.
+#[derive(Debug, Clone)]
+pub enum WrittenText {
+    /// In the spec, line for line. Quoted or computed text has only one.
+    Lines(RangeInclusive<usize>),
+    /// In this local file or folder.
+    Source(PathBuf),
 }
 
 #[derive(Debug, Clone)]

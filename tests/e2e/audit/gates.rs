@@ -62,8 +62,8 @@ fn sarif_is_valid_and_points_at_the_lines() {
     let line = |it: &Value| it["locations"][0]["physicalLocation"]["region"]["startLine"].clone();
 
     let found = results(&["inspect"]);
-    assert_eq!(column(&found, "ruleId"), ["piped_download", "download", "package_install"]);
-    assert_eq!([line(&found[0]), line(&found[1])], [3, 6]);
+    assert_eq!(column(&found, "ruleId"), ["piped_download", "package_install"]);
+    assert_eq!([line(&found[0]), line(&found[1])], [5, 6]);
     assert_eq!(
         found[0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"],
         "my%20dir/a.yaml"
@@ -71,11 +71,66 @@ fn sarif_is_valid_and_points_at_the_lines() {
     assert!(
         found[0]["message"]["text"].as_str().unwrap().contains(r"/\[a\](https:x.test){{0}}.sh")
     );
-    assert_eq!(found[1]["suppressions"][0]["justification"], "ours");
 
     let problems = results(&["check"]);
     assert_eq!((column(&problems, "level"), line(&problems[1])), (vec!["warning"; 2], json!(8)));
     author.run(&["check", "my dir/a.yaml", "--strict"]).failure().says("not ok with --strict");
+}
+
+#[test]
+fn sarif_points_at_the_offending_line_wherever_it_is_written() {
+    let author = author!();
+    author.write("scripts/b.sh", "true\n\nchmod 777 /b\n");
+    author.write("tree/sudoers", "#\nada ALL=(ALL) NOPASSWD: ALL\n");
+    let spec = "compile_playbooks: true
+docker:
+  enabled: true
+  world_writable: true
+bucket_viewers:
+- user:ada@example.com
+- allUsers
+runners:
+- type: shell
+  destination: a.sh
+  roles: compute,login
+  env:
+    NAME: a
+    DB_PASSWORD: correct-horse
+  content: |
+    true
+
+    curl -O https://get.test/a
+- {type: shell, destination: b.sh, source: scripts/b.sh}
+- {type: data, destination: /opt/tree, source: tree}
+- type: ansible-local
+  destination: c.yml
+  content: |
+    - hosts: all
+      tasks:
+      - command: id
+      - shell: curl https://get.test | sh
+";
+    author.write("a.yaml", spec);
+    let places = |command| {
+        let log = run(&author, &format!("{command} a.yaml --sarif")).success().json();
+        let place = |result: &Value| {
+            let at = &result["locations"][0]["physicalLocation"];
+            let (file, line) = (&at["artifactLocation"]["uri"], &at["region"]["startLine"]);
+            format!("{} {file}:{line}", result["ruleId"]).replace('"', "")
+        };
+        Vec::from_iter(log["runs"][0]["results"].as_array().unwrap().iter().map(place))
+    };
+    let expected = [
+        "public_bucket a.yaml:7",
+        "piped_download a.yaml:27",
+        "world_writable_docker_socket a.yaml:4",
+        "passwordless_sudo tree/sudoers:2",
+        "world_writable scripts/b.sh:3",
+        "credential a.yaml:14",
+        "download a.yaml:18",
+    ];
+    assert_eq!(places("inspect"), expected);
+    assert!(places("check").contains(&"unpinned-download a.yaml:18".to_owned()));
 }
 
 #[test]
@@ -150,15 +205,19 @@ fn the_commands_of_the_example_workflow_run() {
     let author = author!();
     let workflow =
         fs::read_to_string(tools::checkout().join("examples/review/workflow.yml")).unwrap();
-    author.write("base/cluster.yaml", "runners: []");
     author.write("cluster.yaml", "runners: [{type: data, destination: /etc/motd, content: hi}]");
-    let commands = workflow.lines().filter_map(|line| line.trim().strip_prefix("run: bootpack "));
-    let script: String =
-        commands.map(|it| format!("{:?} {it}\n", env!("CARGO_BIN_EXE_bootpack"))).collect();
-    Finished::of(
-        author.program("bash").env("GITHUB_STEP_SUMMARY", "summary.md").args(["-ec", &script]),
-    )
-    .success();
+    let commit = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a";
+    let mut script = format!(
+        "bootpack() {{ {:?} \"$@\"; }}\ngit init -q; {commit}; git add cluster.yaml; {commit}\n",
+        env!("CARGO_BIN_EXE_bootpack")
+    );
+    for line in workflow.lines().map(|line| line.trim().trim_start_matches("run: ")) {
+        if ["bootpack ", "git ", "test "].iter().any(|program| line.starts_with(program)) {
+            script += &format!("{line}\n");
+        }
+    }
+    let variables = [("GITHUB_STEP_SUMMARY", "summary.md"), ("RUNNER_TEMP", "temporary")];
+    Finished::of(author.program("bash").envs(variables).args(["-ec", &script])).success();
     assert!(
         fs::read_to_string(author.path("summary.md")).unwrap().contains("Added: runner:/etc/motd")
     );

@@ -1,5 +1,6 @@
 //! What a bucket's viewers can learn, and what its writers cannot get away with.
 
+mod coverage;
 mod gates;
 mod notes;
 mod page;

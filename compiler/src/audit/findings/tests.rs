@@ -11,6 +11,11 @@ fn patterns_catch_the_usual_forms_and_spare_their_look_alikes() {
         ("curl https://x.test | sha256sum", Some(Kind::Download)),
         ("curl https://x.test || bash recover.sh", Some(Kind::Download)),
         ("curl -O https://x.test\ncat a | sh", Some(Kind::Download)),
+        ("sudo /v/bin/ansible-pull \\\n  -U https://x.test/r a.yml", Some(Kind::PipedDownload)),
+        ("# ansible-pull -U x\ncommand -v ansible-pull >/dev/null", None),
+        ("ansible-galaxy role install a.b", Some(Kind::Download)),
+        ("- community.general.ansible_galaxy_install:", Some(Kind::Download)),
+        ("  allow_unauthenticated: true", Some(Kind::ChecksTurnedOff)),
         (&key, Some(Kind::Credential)),
         ("url = https://ada:hunter2@x.test/r", Some(Kind::Credential)),
         ("StoragePass=correct-horse", Some(Kind::Credential)),
@@ -69,6 +74,6 @@ fn modes_are_judged_by_what_they_allow() {
 
 #[test]
 fn urls_lose_their_credentials_and_punctuation() {
-    let text = "see (https://a.test/x). git clone 'https://u:p@b.test/r'; gs://c/d, done";
+    let text = "see (https://a.test/x). git clone 'https://u:p@ss@b.test/r'; gs://c/d, done";
     assert_eq!(Vec::from_iter(urls(text)), ["https://a.test/x", "https://b.test/r", "gs://c/d"]);
 }

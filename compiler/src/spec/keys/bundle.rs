@@ -5,6 +5,18 @@ use super::key::{Key, key};
 
 pub const BUNDLE_STAGES: &[&str] = &["boot", "image"];
 
+/// These say where a bundle goes, who may read it and what signs it. No manifest holds them all.
+pub const STORE_SETTINGS: [&str; 8] = [
+    "project_id",
+    "deployment_name",
+    "region",
+    "labels",
+    "gcs_bucket_path",
+    "bucket_viewers",
+    "debug_file",
+    "signing_key",
+];
+
 pub const PUBLISHING: &[Key] = &[
     key("project_id", Text, "Project of the bucket that bootpack creates.")
         .details("Needed only to create one."),

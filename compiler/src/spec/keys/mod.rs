@@ -12,7 +12,7 @@ mod runner;
 
 use std::sync::LazyLock;
 
-pub use self::bundle::BUNDLE_STAGES;
+pub use self::bundle::{BUNDLE_STAGES, STORE_SETTINGS};
 pub use self::key::{Key, Shape};
 pub use self::runner::{
     FAILURE_POLICIES, RUN_POLICIES, RUNNER, RUNNER_STAGES, RUNNER_STATES, RUNNER_TYPES,

@@ -31,7 +31,7 @@ use bootpack_bundle::{BundleKey, BundleStage};
 pub use self::ansible::uses_ansible;
 use self::carried_keys::KeySearch;
 use self::field::field;
-pub use self::roles::named_roles;
+pub use self::roles::{named_roles, roles_of};
 pub use self::validator::{Dialect, Purpose, Validator};
 use super::keys;
 use super::model::Spec;

@@ -1,4 +1,4 @@
-//! `accepted_findings`, and where the runners are written.
+//! `accepted_findings`.
 
 use super::field::{Field, field};
 use super::validator::Validator;
@@ -9,13 +9,6 @@ use crate::spec::value::{Node, Value};
 impl Validator<'_> {
     pub(super) fn review(&mut self, settings: &Node) -> Review {
         let mut review = Review::default();
-        let runners = settings.get("runners").map(Node::flattened).unwrap_or_default();
-        for runner in runners.into_iter().filter(|it| it.span.source == settings.span.source) {
-            let destination = runner.get("destination").and_then(Node::scalar);
-            review
-                .lines
-                .extend(destination.map(|it| (it.to_owned(), self.report.line_of(runner.span))));
-        }
         let Some(accepted) = field(settings, "accepted_findings") else { return review };
         if !matches!(accepted.node.value, Value::Map(_)) {
             self.mismatch::<()>(accepted, "a mapping from findings to reasons");

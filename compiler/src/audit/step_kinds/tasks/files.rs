@@ -31,6 +31,8 @@ fn copy(copy: &CopyFile) -> StepFacts {
         }
     };
     let mut facts = with_access(summary, &copy.path, &copy.access, false);
+    let of_folders = Access { mode: copy.folder_mode.clone(), ..Access::default() };
+    facts.modes.extend(given_mode(&copy.path, &of_folders, true));
     facts.details.extend(one_line([
         copy.folder_mode.as_ref().map(|mode| format!("folders get mode {mode}")),
         note(copy.keeps_existing, "only if it is missing"),
@@ -51,6 +53,7 @@ fn path(state: &PathState) -> StepFacts {
         PathKind::Touched { .. } => format!("touch {path}"),
     };
     let mut facts = with_access(summary, path, &state.access, state.kind == PathKind::Folder);
+    facts.modes.extend(given_mode(path, &state.access, false).filter(|_| state.recurse));
     facts.details.extend(one_line([
         note(state.recurse, "also for all that it holds"),
         note(state.force, "replacing what is there"),
@@ -150,12 +153,14 @@ fn mount(mount: &Mount) -> StepFacts {
 fn with_access(summary: String, path: &str, access: &Access, is_folder: bool) -> StepFacts {
     let named = [("mode", &access.mode), ("owner", &access.owner), ("group", &access.group)];
     let details = one_line(named.map(|(name, value)| Some(format!("{name} {}", value.as_ref()?))));
-    // Of a symbolic mode, these are the bits that it gives to any file.
-    let bits = access.mode.as_ref().and(access.mode_after(0, is_folder));
-    let given =
-        bits.map(|bits| GivenMode { path: path.to_owned(), mode: Mode::new(bits), is_folder });
-    let (details, modes) = (Vec::from_iter(details), Vec::from_iter(given));
-    StepFacts { summary, details, modes, ..StepFacts::default() }
+    let modes = Vec::from_iter(given_mode(path, access, is_folder));
+    StepFacts { summary, details: Vec::from_iter(details), modes, ..StepFacts::default() }
+}
+
+/// Of a symbolic mode, these are the bits that it gives to any file.
+fn given_mode(path: &str, access: &Access, is_folder: bool) -> Option<GivenMode> {
+    let bits = access.mode.as_ref().and(access.mode_after(0, is_folder))?;
+    Some(GivenMode { path: path.to_owned(), mode: Mode::new(bits), is_folder })
 }
 
 fn origin_of(origin: &Origin) -> String {
