@@ -59,6 +59,8 @@ fn apt_installs_and_removes_the_same_packages() {
 #[test]
 fn apt_gets_the_same_sources_keys_and_files() {
     let Some(mut pair) = Pair::start(System::Debian, APT) else { return };
+    // It keeps the spaces inside a source's line, and marks what a `deb` needs as automatic.
+    pair.leave_out_newest();
     pair.site.settings["base"] = "debian@12".into();
     pair.on_all(
         r"printf '#a comment\n\n  #deb   URL/apt/backports ./  #why\ndeb URL/apt/main ./\n' >/etc/apt/sources.list
@@ -87,6 +89,10 @@ fn dnf_gets_the_same_packages_and_repositories() {
     let upgrade =
         "- hosts: all\n  tasks:\n  - dnf: {name: '*', state: latest, exclude: t-excluded}";
     assert_shows(&pair.run_twice(upgrade), &["t-down-2-1.noarch", "t-excluded-1-1.noarch"]);
+
+    pair.leave_out_newest();
+    let without_release = "- hosts: all\n  tasks:\n  - dnf: name=t-stays-1";
+    assert_shows(&pair.run_twice(without_release), &["t-stays-1-1.noarch"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 - hosts: all
   tasks:
   - {dnf: {name: 't-plain, t-exact-1', update_cache: true, lock_timeout: 60}, notify: note}
-  - yum: {name: [t-many-*, t-excluded-1, t-gone, t-parent, t-hints-a, t-virtual, t-stays-1], state: installed}
+  - yum: {name: [t-many-*, t-excluded-1, t-gone, t-parent, t-hints-a, t-virtual, t-stays-1-1], state: installed}
   - {dnf: {name: [t-second, t-missing]}, ignore_errors: true}
   - dnf: {name: t-down-1, allow_downgrade: true}
   - package: {name: [t-newest, t-second], state: latest}

@@ -37,7 +37,8 @@ pub fn unroll(plays: &[Play], compiler: &mut TaskCompiler) -> Result<Vec<Placed>
                 |is_handler, index| Position { play: number, section, is_handler, index };
             let mut notified = BTreeSet::new();
             for (index, written) in written.iter().enumerate() {
-                let (task, reached) = at_line(written.line, compile(written, &handlers, compiler))?;
+                let (task, reached) =
+                    at_line(written.line, compile(written, false, &handlers, compiler))?;
                 let fails = task.operations.iter().any(|it| matches!(it, Operation::Fail(_)));
                 let is_last = fails && !task.ignore_errors;
                 notified.extend(reached);
@@ -50,7 +51,8 @@ pub fn unroll(plays: &[Play], compiler: &mut TaskCompiler) -> Result<Vec<Placed>
             }
             while let Some(index) = notified.pop_first() {
                 let written = &play.handlers[index];
-                let (task, reached) = at_line(written.line, compile(written, &handlers, compiler))?;
+                let (task, reached) =
+                    at_line(written.line, compile(written, true, &handlers, compiler))?;
                 at_line(written.line, check_order(index, &reached))?;
                 notified.extend(reached);
                 let handler = Some(handlers.key(index).to_owned());
@@ -112,13 +114,20 @@ fn begin(number: usize, play: &Play, compiler: &TaskCompiler) -> Result<Handlers
 /// Also returns the indices of the handlers that the task may notify.
 fn compile(
     written: &syntax::Task,
+    is_handler: bool,
     handlers: &Handlers,
     compiler: &mut TaskCompiler,
 ) -> Result<(Task, BTreeSet<usize>)> {
     let mut task = compiler.compile(written)?;
     let mut reached = BTreeSet::new();
     for word in &task.notify {
-        reached.extend(handlers.notified_by(word)?);
+        let listeners = handlers.notified_by(word)?;
+        if is_handler && listeners.len() > 1 {
+            leave!(
+                "when a handler notifies `{word}`, ansible-core 2.15 runs only one of its listeners"
+            );
+        }
+        reached.extend(listeners);
     }
     task.notify = reached.iter().map(|&index| handlers.key(index).to_owned()).collect();
     Ok((task, reached))

@@ -20,6 +20,11 @@ const COMMAND_OPTIONS: [&str; 8] = [
 ];
 
 pub fn parse(text: &str, is_command: bool) -> Result<Vec<(String, Value)>> {
+    if text.starts_with("  ") || text.trim_start_matches(' ').starts_with('\n') {
+        leave!(
+            "ansible-core 2.15 cannot read arguments that start with an empty line or two spaces"
+        );
+    }
     let (mut arguments, mut free_form) = (Vec::<(String, Value)>::new(), None::<String>);
     for word in words(text)? {
         let decoded = unescape(&word)?;

@@ -80,6 +80,7 @@ fn a_task_that_is_not_fully_understood_is_left_with_its_line() {
         ("command: a stdin=b", "`stdin`"),
         ("command: {cmd: a, argv: [b]}", "`argv`"),
         ("shell: echo it's", "not closed"),
+        (r#"shell: "\na""#, "an empty line"),
         ("file: /a", "NAME=VALUE"),
         ("meta: end_play", "`meta`"),
         ("debug: {msg: 2024-01-31}", "quoted"),
@@ -285,6 +286,10 @@ fn what_surrounds_a_playbook_can_leave_it_to_ansible() {
         ("hosts: gpu*", "`hosts`"),
         ("{hosts: all, roles: [a]}", "`roles`"),
         ("{hosts: all, gather_facts: no, tasks: [command: '{{ ansible_kernel }}']}", "gathered"),
+        (
+            "{hosts: all, tasks: [{shell: a, notify: h}], handlers: [{name: h, shell: a, notify: t}, {shell: b, listen: t}, {shell: c, listen: t}]}",
+            "only one of its listeners",
+        ),
         ("{hosts: all, environment: {A: '{{ ansible_kernel }}'}}", "gathered facts yet"),
         (
             "{hosts: all, become: yes, become_user: a, tasks: [command: '{{ ansible_user_id }}']}",

@@ -150,7 +150,7 @@ fn is_covered(wanted: &Package, task: &Dnf, installed: &[Package]) -> bool {
 }
 
 /// dnf would install an older version that it is given, and upgrade a package that provides the
-/// name. Ansible leaves both as they are.
+/// name. Ansible leaves both as they are, but 2.15 knows a version only if its release is given too.
 fn is_satisfied_otherwise(
     name: &str,
     task: &Dnf,
@@ -162,9 +162,14 @@ fn is_satisfied_otherwise(
         return Ok(false);
     }
     let offers = offered(name, dnf, step)?;
+    let has_release = |offer: &Package| {
+        offer.version.split_once(':').is_some_and(|(_, rest)| name.contains(rest))
+    };
     Ok(match offers.is_empty() {
         true => installed.iter().any(|package| package.provides(name)),
-        false => offers.iter().all(|offer| is_covered(offer, task, installed)),
+        false => {
+            offers.iter().all(|offer| has_release(offer) && is_covered(offer, task, installed))
+        }
     })
 }
 
