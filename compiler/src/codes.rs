@@ -7,11 +7,15 @@ bootpack_bundle::error_codes! {
     WRONG_ARGUMENTS = "wrong-arguments":
         "The flags do not go together, or do not suit this target. Change the command line as the message says.";
     BAD_TARGET = "bad-target":
-        "The argument is not a stub, a spec, a `gs://` URL or a folder in a store, or it cannot be read. Check the path.";
+        "The argument is not a stub, a spec, a deployment, a `gs://` URL or a folder in a store, or it cannot be read. Check the path.";
     NO_BUNDLES = "no-bundles":
-        "The target leads to a folder with no such bundle. A name's folder is `STORE/DEPLOYMENT/NAME`; for what Terraform published, give the stub.";
+        "The target leads to a folder with no such bundle. A name's folder is `STORE/DEPLOYMENT/NAME`; for what Terraform published, give the deployment's folder.";
     SEVERAL_BUNDLES = "several-bundles":
         "The target holds several bundles. Give a stub, or one bundle's URL from `bootpack history`.";
+    NOT_DEPLOYED = "not-deployed":
+        "The folder's Terraform state has no module of bootpack's, or the last apply did not publish its script. Deploy, and try again.";
+    DEPLOYED_BY_TERRAFORM = "deployed-by-terraform":
+        "`publish` would give a deployed module a second key. Publish an edit with `gcluster deploy -w`, and get its script with `bootpack stub`.";
     NO_SUCH_FILE = "no-such-file":
         "`inspect --file` names no file of the bundle, names several, or names a secret. `bootpack inspect` lists the files.";
     PROJECT_UNKNOWN = "project-unknown":

@@ -35,6 +35,14 @@ pub fn print_json_for_each_module(results: &[impl Serialize]) -> Result<()> {
     }
 }
 
+/// Prints the results of one or several modules, as JSON or with `text`.
+pub fn print_each<T: Serialize>(results: &[T], json: bool, text: fn(&T) -> String) -> Result<()> {
+    match json {
+        true => print_json_for_each_module(results),
+        false => print(Vec::from_iter(results.iter().map(text)).join("\n")),
+    }
+}
+
 /// Whether anything has gone to standard output yet.
 pub fn has_printed() -> bool {
     HAS_PRINTED.load(Relaxed)

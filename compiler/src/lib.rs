@@ -8,6 +8,7 @@ pub mod cli;
 pub mod codes;
 pub mod compile;
 pub mod console;
+pub mod deployment;
 pub mod executables;
 pub mod files;
 pub mod fleet;

@@ -1,6 +1,7 @@
 pub mod ansible;
 mod author;
 pub mod cloud;
+pub mod deployed;
 mod finished;
 mod machine;
 mod mirror;

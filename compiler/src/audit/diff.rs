@@ -71,9 +71,9 @@ enum Change {
 type Side<'a> = Option<(&'a Bundle<'a>, &'a Step)>;
 
 pub fn diff(from: &Subject, to: &Subject) -> Result<Diff> {
-    match (from.spec(), to.spec()) {
-        (Some(_), None) => of_bundles(&for_the_role_of(to, from)?.open()?, &to.open()?),
-        (None, Some(_)) => of_bundles(&from.open()?, &for_the_role_of(from, to)?.open()?),
+    match (from.is_module(), to.is_module()) {
+        (true, false) => of_bundles(&for_the_role_of(to, from)?.open()?, &to.open()?),
+        (false, true) => of_bundles(&from.open()?, &for_the_role_of(from, to)?.open()?),
         _ => of_every_role(from, to),
     }
 }
@@ -98,6 +98,18 @@ fn for_the_role_of(published: &Subject, unpublished: &Subject) -> Result<Subject
 
 fn of_every_role(from: &Subject, to: &Subject) -> Result<Diff> {
     let mut diff = of_bundles(&from.open()?, &to.open()?)?;
+    let changes = match from.spec().zip(to.spec()) {
+        // A deployment spells out every default, so its other settings differ from any spec's.
+        _ if from.deployed().or(to.deployed()).is_some() => {
+            unified("spec", &viewers(from), &viewers(to))
+        }
+        Some((from, to)) => unified("spec", &beside_manifest(from), &beside_manifest(to)),
+        None => String::new(),
+    };
+    diff.identical &= changes.is_empty();
+    diff.settings += &to
+        .open()?
+        .without_passwords(&from.open()?.without_passwords(&without_credentials(&changes)));
     let mut variants = to.other_variants();
     for variant in from.other_variants() {
         if !variants.contains(&variant) {
@@ -154,12 +166,8 @@ fn of_bundles(from: &Bundle, to: &Bundle) -> Result<Diff> {
     }
     let digest = |bundle: &Bundle| bundle.spec.is_none().then(|| bundle.digest());
     let are_published = digest(from).and(digest(to)).is_some();
-    let mut settings =
+    let settings =
         unified("settings", &settings(from, are_published)?, &settings(to, are_published)?);
-    if let Some((from, to)) = from.spec.zip(to.spec) {
-        settings +=
-            &without_credentials(&unified("spec", &beside_manifest(from), &beside_manifest(to)));
-    }
     let placeholders = BTreeSet::from_iter([from, to].into_iter().flat_map(Bundle::placeholders));
     Ok(Diff {
         bundle: to.manifest().bundle.clone(),
@@ -175,6 +183,15 @@ fn of_bundles(from: &Bundle, to: &Bundle) -> Result<Diff> {
         steps,
         roles: Vec::new(),
     })
+}
+
+fn viewers(subject: &Subject) -> String {
+    let written = subject.spec().into_iter().flat_map(|spec| &spec.review.settings);
+    let written = written.filter(|leaf| leaf.name == "bucket_viewers").map(|leaf| &*leaf.value);
+    let viewers = subject.deployed().map_or_else(|| written.collect(), |module| module.viewers());
+    let lines =
+        viewers.into_iter().map(|viewer| format!("bucket_viewers = {}\n", Value::from(viewer)));
+    BTreeSet::from_iter(lines).into_iter().collect()
 }
 
 /// What a spec says that its manifest does not show, a line for each value.

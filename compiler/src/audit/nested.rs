@@ -48,7 +48,7 @@ impl WithNested {
             let other = subject.variant(&variant)?;
             report.roles.push(Self::of_bundle(&other.open()?, Some(bundle.manifest()))?);
         }
-        for (entry, reason) in bundle.spec.iter().flat_map(|spec| &spec.review.accepted_findings) {
+        for (entry, reason) in &subject.accepted_findings() {
             if report.accept(entry, reason) == 0 {
                 let (name, entry) = (&bundle.manifest().bundle, printable(entry));
                 warning!("`accepted_findings` of {name} has `{entry}`, which is no finding");

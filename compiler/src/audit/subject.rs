@@ -1,15 +1,16 @@
 //! What `inspect` and `diff` look at: a published bundle, or the one that a spec would give.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Arch, BundleKey, BundleStage, Digest};
+use bootpack_bundle::{Arch, BundleKey, BundleStage, Digest, layout};
 
 use super::Bundle;
 use crate::codes::{self, or_code};
 use crate::compile::compile_with;
-use crate::console::warning;
+use crate::console::{note, warning};
+use crate::deployment::{DeployedModule, Deployment};
 use crate::files::TemporaryFolder;
 use crate::lower::selected_runners;
 use crate::lower::sources::Fetcher;
@@ -17,13 +18,15 @@ use crate::signing::Signer;
 use crate::spec::{Body, Leaf, Owner, Placeholder, Runner, Spec, SpecArgs, SpecChoices};
 use crate::store::target::Target;
 use crate::store::{Store, parse_location, publish};
-use crate::text::printable;
+use crate::text::{listed, printable};
 
 pub struct Subject {
     store: Store,
     origin: Origin,
     /// `--role` and `--stage` each leave the others out.
     choices: SpecChoices,
+    /// The module of a deployment that it is.
+    deployed: Option<DeployedModule>,
 }
 
 /// One of the bundles that a spec gives.
@@ -39,12 +42,72 @@ enum Origin {
 }
 
 impl Subject {
-    /// A blueprint gives one for each of its modules.
+    /// A blueprint or a deployment gives one for each of its modules.
     pub fn all(argument: &str, choices: &SpecChoices) -> Result<Vec<Self>> {
-        if let Some(target) = Target::try_ref(argument, true)? {
+        match Deployment::with_choices(argument, choices)? {
+            Some(deployment) => Self::of_modules(deployment.chosen(choices)?, choices),
+            None => Self::of_file_or_store(argument, choices),
+        }
+    }
+
+    /// The two sides of a diff. A deployment fills in the open values of a blueprint.
+    pub fn sides(arguments: [&str; 2], choices: &SpecChoices) -> Result<[Vec<Self>; 2]> {
+        let found = [Deployment::find(arguments[0])?, Deployment::find(arguments[1])?];
+        let deployed = found.iter().flatten().find_map(Deployment::values);
+        let with_values = SpecChoices { deployed, ..choices.clone() };
+        let [from, to] = [0, 1].map(|side| match found[side] {
+            Some(_) => Ok(Vec::new()),
+            None => Self::of_file_or_store(arguments[side], &with_values),
+        });
+        let mut sides = [from?, to?];
+        let is_of_blueprint = |spec: &Spec| spec.review.module.is_some();
+        let has_blueprint = sides.iter().flatten().filter_map(Self::spec).any(is_of_blueprint);
+        for (side, deployment) in sides.iter_mut().zip(&found) {
+            let Some(deployment) = deployment else { continue };
+            let (called, own): (Vec<_>, Vec<_>) = (deployment.chosen(choices)?.into_iter())
+                .partition(|module| has_blueprint && module.is_called());
+            if !called.is_empty() {
+                let ids = listed(BTreeSet::from_iter(called.iter().map(|module| module.id())));
+                note!("note: not compared, as only Terraform can work out their scripts: {ids}");
+            }
+            *side = Self::of_modules(own, choices)?;
+        }
+        Ok(sides)
+    }
+
+    fn of_modules(modules: Vec<&DeployedModule>, choices: &SpecChoices) -> Result<Vec<Self>> {
+        let of_module = |module: &DeployedModule| {
+            let target = module.bundle(choices.role.as_deref())?;
             let store = Store::open(&target.folder)?;
-            let origin = Origin::Published(target.into());
-            return Ok(vec![Self { store, origin, choices: choices.clone() }]);
+            // One that is there but damaged is an error later, and must not be passed over.
+            let subject = match store.entry(&layout::manifest(&target.one_bundle(&store)?)) {
+                Ok(Some(_)) => Self::published(target, choices)?,
+                found => {
+                    let cause =
+                        found.err().map_or("it is missing".into(), |error| format!("{error:#}"));
+                    warning!(
+                        "the bundle in {} cannot be read, so it is built from the deployment's \
+                         settings and present files: {}",
+                        store.show(""),
+                        printable(&cause)
+                    );
+                    Self::of_spec(module.spec_to_show(choices)?, choices)?
+                }
+            };
+            Ok(Self { deployed: Some(module.clone()), ..subject })
+        };
+        modules.into_iter().map(of_module).collect()
+    }
+
+    fn published(target: Target, choices: &SpecChoices) -> Result<Self> {
+        let store = Store::open(&target.folder)?;
+        let origin = Origin::Published(target.into());
+        Ok(Self { store, origin, choices: choices.clone(), deployed: None })
+    }
+
+    fn of_file_or_store(argument: &str, choices: &SpecChoices) -> Result<Vec<Self>> {
+        if let Some(target) = Target::try_ref(argument, true)? {
+            return Ok(vec![Self::published(target, choices)?]);
         }
         let args = SpecArgs { spec: argument.into(), choices: choices.clone() };
         args.load_to_review()?.into_iter().map(|spec| Self::of_spec(spec, choices)).collect()
@@ -53,7 +116,11 @@ impl Subject {
     /// The bundles of a spec that have a runner which this one lacks. The Terraform module
     /// publishes one for the boots of each role, whatever `bundle_role` and `bundle_stage` say.
     pub fn other_variants(&self) -> Vec<Variant> {
-        let Some(spec) = self.spec() else { return Vec::new() };
+        let Some(spec) = self.spec() else {
+            let module = self.deployed.iter().filter(|_| self.choices.role.is_none());
+            let roles = module.flat_map(DeployedModule::other_roles);
+            return roles.map(|role| Variant { role, stage: BundleStage::Boot }).collect();
+        };
         let stage = if self.choices.stage.is_some() { spec.stage } else { BundleStage::Boot };
         let mut roles = BTreeSet::from([spec.key.role.clone()]);
         if self.choices.role.is_none() {
@@ -67,14 +134,38 @@ impl Subject {
         roles.into_iter().map(|role| Variant { role, stage }).filter(adds_runners).collect()
     }
 
-    /// Only a spec has others.
+    /// Whether it stands for a module with all its roles, and not for one published bundle.
+    pub fn is_module(&self) -> bool {
+        self.spec().is_some() || self.deployed.is_some()
+    }
+
+    pub fn deployed(&self) -> Option<&DeployedModule> {
+        self.deployed.as_ref()
+    }
+
+    pub fn accepted_findings(&self) -> BTreeMap<String, String> {
+        let of_spec = self.spec().map(|spec| spec.review.accepted_findings.clone());
+        of_spec.or(self.deployed().map(DeployedModule::accepted_findings)).unwrap_or_default()
+    }
+
+    /// Only a module has others.
     pub fn variant(&self, variant: &Variant) -> Result<Self> {
+        if let (None, Some(module)) = (self.spec(), &self.deployed) {
+            let bundle = match variant.stage {
+                BundleStage::Boot => module.boot_bundle(variant.role.as_deref()),
+                BundleStage::Image => module.bundle(None),
+            };
+            return Self::published(bundle?, &self.choices);
+        }
         let spec = self.spec().context("a published bundle has only one role")?;
         Self::of_spec(variant.applied_to(spec), &self.choices)
     }
 
     /// Stands for a module that the other side of a diff lacks.
     pub fn without_steps(&self) -> Result<Self> {
+        if let Some(module) = &self.deployed {
+            return Self::of_spec(module.empty_spec()?, &self.choices);
+        }
         let spec = self.spec().context("a published bundle is no module")?;
         let (runners, options, review) = Default::default();
         Self::of_spec(Spec { runners, options, review, ..spec.clone() }, &self.choices)
@@ -102,6 +193,7 @@ impl Subject {
             store,
             origin: Origin::Compiled { spec: spec.into(), digest: bundle.digest, _folder: folder },
             choices: choices.clone(),
+            deployed: None,
         })
     }
 

@@ -33,8 +33,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let from = Subject::all(&args.from, &args.choices)?;
-    let diffs = compare(&from, &Subject::all(&args.to, &args.choices)?)?;
+    let [from, to] = Subject::sides([&args.from, &args.to], &args.choices)?;
+    let diffs = compare(&from, &to)?;
     if args.json {
         print_json_for_each_module(&diffs)
     } else if args.markdown {
@@ -57,7 +57,7 @@ fn compare(from: &[Subject], to: &[Subject]) -> Result<Vec<Diff>> {
     let (old, new): (Vec<_>, Vec<_>) =
         (old_names?.into_iter().zip(from).collect(), new_names?.into_iter().zip(to).collect());
     let find = |side: &[(String, &'_ Subject)], name: &str| side.iter().position(|it| it.0 == name);
-    let published = old.iter().chain(&new).find(|(_, it)| it.spec().is_none());
+    let published = old.iter().chain(&new).find(|(_, it)| !it.is_module());
     let mut names: Vec<_> =
         new.iter().chain(old.iter().filter(|it| find(&new, &it.0).is_none())).collect();
     if let Some(only) = published {

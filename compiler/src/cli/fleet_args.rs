@@ -17,9 +17,9 @@ pub struct ProjectArg {
 }
 
 impl ProjectArg {
-    pub fn or_that_of(self, target: &Target) -> Result<String> {
+    pub fn or_that_of(&self, target: &Target) -> Result<String> {
         let of_target = || target.project().with_code(codes::PROJECT_UNKNOWN, || "pass --project");
-        self.project.map_or_else(of_target, Ok)
+        self.project.clone().map_or_else(of_target, Ok)
     }
 }
 

@@ -4,8 +4,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::audit::history::history;
-use crate::console::{print, print_json};
+use crate::audit::history::{History, history};
+use crate::console::print_each;
+use crate::deployment;
 use crate::store::target::TargetArgs;
 
 #[derive(clap::Args)]
@@ -18,7 +19,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let history = history(&args.target.resolve()?.open_published()?)?;
-    if args.json { print_json(&history) } else { print(history.text()) }?;
+    let names = deployment::names(&args.target)?;
+    let histories = names.iter().map(|name| history(&name.open_published()?));
+    print_each(&histories.collect::<Result<Vec<_>>>()?, args.json, History::text)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -8,9 +8,10 @@ use bootpack_bundle::Location;
 use bootpack_bundle::errors::WithCode;
 
 use crate::codes;
-use crate::console::{print, print_json, warning};
-use crate::store::locks::{self, Lock};
-use crate::store::target::TargetArgs;
+use crate::console::{print_each, warning};
+use crate::deployment;
+use crate::store::locks::{self, Lock, Locked};
+use crate::store::target::{Target, TargetArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,9 +35,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let target = args.target.resolve()?;
+    let names = deployment::names(&args.target)?;
+    let locked = names.iter().map(|name| lock(name, &args)).collect::<Result<Vec<_>>>()?;
+    print_each(&locked, args.json, Locked::to_string)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn lock(target: &Target, args: &Args) -> Result<Locked> {
     let store = target.open_published()?;
-    let project = match args.project {
+    let project = match args.project.clone() {
         None if args.no_instances || matches!(target.folder, Location::Folder(_)) => None,
         None => Some(match Lock::read(&store)?.and_then(|lock| lock.project) {
             Some(project) => project,
@@ -46,14 +53,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }),
         named => named,
     };
-    let by = args.by.unwrap_or_else(user_at_host);
+    let by = args.by.clone().unwrap_or_else(user_at_host);
     let reason = args.reason.clone().unwrap_or_else(|| "no reason was given".to_owned());
     let locked = locks::lock(&store, &Lock::new(by, reason, target.deployment(), project))?;
-    if args.reason.is_some_and(|reason| reason != locked.lock.reason) {
+    if args.reason.as_ref().is_some_and(|reason| *reason != locked.lock.reason) {
         warning!("it was locked already, and keeps its reason until it is unlocked");
     }
-    if args.json { print_json(&locked) } else { print(locked.to_string()) }?;
-    Ok(ExitCode::SUCCESS)
+    Ok(locked)
 }
 
 fn user_at_host() -> String {

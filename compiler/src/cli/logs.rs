@@ -7,9 +7,10 @@ use bootpack_bundle::report::bundle_label;
 use jiff::Timestamp;
 
 use super::fleet_args::{ProjectArg, parse_since};
-use crate::console::{print, print_json, warning};
+use crate::console::{print_each, warning};
+use crate::deployment;
 use crate::fleet::{LogQuery, LogSummary};
-use crate::store::target::TargetArgs;
+use crate::store::target::{Target, TargetArgs};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -31,8 +32,16 @@ pub struct Args {
 
 /// Reads no bundle, so that it also works after the deployment has been destroyed.
 pub fn run(args: Args) -> Result<ExitCode> {
-    let target = args.target.resolve()?;
-    let (project, bundle) = (args.project.or_that_of(&target)?, bundle_label(&target.folder));
+    let names = deployment::names(&args.target)?;
+    let summaries = names.iter().map(|name| read(name, &args)).collect::<Result<Vec<_>>>()?;
+    let text = if args.instance.is_empty() { LogSummary::to_string } else { LogSummary::each_run };
+    print_each(&summaries, args.json, text)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn read(target: &Target, args: &Args) -> Result<LogSummary> {
+    let project = args.project.or_that_of(target)?;
+    let bundle = bundle_label(&target.folder);
     let query = LogQuery {
         project: &project,
         bundle: &bundle,
@@ -53,11 +62,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
             count(logged.unreadable, "report")
         );
     }
-    let summary = LogSummary::new(bundle, logged);
-    match (args.json, args.instance.is_empty()) {
-        (true, _) => print_json(&summary),
-        (false, true) => print(summary.to_string()),
-        (false, false) => print(summary.each_run()),
-    }?;
-    Ok(ExitCode::SUCCESS)
+    Ok(LogSummary::new(bundle, logged))
 }

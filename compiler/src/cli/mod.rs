@@ -20,6 +20,7 @@ mod pin;
 mod plan;
 mod publish;
 mod schema;
+mod stub;
 mod terraform;
 mod trial;
 mod unlock;
@@ -33,9 +34,9 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::console::{print, print_json};
 
-const REF_HELP: &str = "A stub file, or a bundle's gs:// URL or folder in a store";
-const SUBJECT_HELP: &str =
-    "A spec or blueprint, a stub file, or a bundle's gs:// URL or folder in a store";
+const REF_HELP: &str =
+    "A deployment's folder, a stub file, or a bundle's gs:// URL or folder in a store";
+const SUBJECT_HELP: &str = "A spec or blueprint, a deployment's folder, a stub file, or a bundle's gs:// URL or folder in a store";
 
 #[derive(Parser)]
 #[command(name = "bootpack", version, about)]
@@ -60,6 +61,8 @@ enum Command {
     Try(trial::Args),
     /// Compile, sign and upload a bundle, and print its startup script
     Publish(publish::Args),
+    /// Print the startup script that a deployment's Terraform state holds
+    Stub(stub::Args),
     /// Show what a bundle or a spec runs as root
     Inspect(inspect::Args),
     /// Check a published bundle's signature and every digest
@@ -107,6 +110,7 @@ impl Command {
             Self::Plan(args) => plan::run(args),
             Self::Try(args) => trial::run(args),
             Self::Publish(args) => publish::run(args),
+            Self::Stub(args) => stub::run(args),
             Self::Inspect(args) => inspect::run(args),
             Self::Verify(args) => verify::run(args),
             Self::Diff(args) => diff::run(args),

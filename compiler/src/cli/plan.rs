@@ -7,7 +7,8 @@ use bootpack_bundle::{BundleKey, BundleStage, Step};
 use serde::Serialize;
 
 use crate::audit::describe::{self, Description};
-use crate::console::{print, print_json_for_each_module};
+use crate::console::print_each;
+use crate::deployment::Deployment;
 use crate::lower::{self, Packer, Verdict};
 use crate::spec::{Spec, SpecArgs};
 use crate::text::{count, printable};
@@ -73,10 +74,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let (steps, playbooks) = lower::steps_and_verdicts(spec, &mut Packer::default())?;
         Ok(Plan::new(spec, &steps, playbooks))
     };
-    let plans = args.spec.load_to_show()?.iter().map(plan).collect::<Result<Vec<_>>>()?;
-    match args.json {
-        true => print_json_for_each_module(&plans),
-        false => print(Vec::from_iter(plans.iter().map(Plan::text)).join("\n")),
-    }?;
+    let choices = &args.spec.choices;
+    let specs = match Deployment::with_choices(&args.spec.spec, choices)? {
+        Some(deployment) => {
+            let modules = deployment.chosen(choices)?.into_iter();
+            modules.map(|module| module.spec_to_show(choices)).collect()
+        }
+        None => args.spec.load_to_show(),
+    };
+    let plans = specs?.iter().map(plan).collect::<Result<Vec<_>>>()?;
+    print_each(&plans, args.json, Plan::text)?;
     Ok(ExitCode::SUCCESS)
 }

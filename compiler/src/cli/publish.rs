@@ -10,6 +10,7 @@ use serde::Serialize;
 use crate::codes::{self, or_code};
 use crate::compile::{Compiled, compile_with};
 use crate::console::{note, print, print_json, warning};
+use crate::deployment;
 use crate::executables::ExecutableArgs;
 use crate::lower::sources::Fetcher;
 use crate::signing::Signer;
@@ -57,10 +58,14 @@ struct Output<'a> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    deployment::refuse_folder(&args.spec.spec)?;
     let spec = match args.store {
         Some(Location::Bucket { .. }) | None => args.spec.load()?,
         Some(_) => args.spec.load_for_no_bucket()?,
     };
+    if args.store.is_none() {
+        deployment::refuse_if_deployed(&spec, !args.dry_run)?;
+    }
     let settings = &spec.publishing;
     let own_bucket = args.store.is_none() && settings.gcs_bucket_path.is_none();
     let store = args.store.map_or_else(|| own_bucket::default_store(settings), Ok)?;

@@ -4,10 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::console::{print, print_json};
+use crate::console::print_each;
+use crate::deployment;
 use crate::store::Store;
-use crate::store::locks;
-use crate::store::target::TargetArgs;
+use crate::store::locks::{self, Unlocked};
+use crate::store::target::{Target, TargetArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,12 +20,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let target = args.target.resolve()?;
+    let unlocked =
+        deployment::names(&args.target)?.iter().map(unlock).collect::<Result<Vec<_>>>()?;
+    print_each(&unlocked, args.json, Unlocked::to_string)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn unlock(target: &Target) -> Result<Unlocked> {
     let unlocked = locks::unlock(&Store::open(&target.folder)?)?;
     if unlocked.lock.is_none() {
         // A wrong target must fail, and not be reported as "not locked".
         target.open_published()?;
     }
-    if args.json { print_json(&unlocked) } else { print(unlocked.to_string()) }?;
-    Ok(ExitCode::SUCCESS)
+    Ok(unlocked)
 }

@@ -4,14 +4,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use bootpack_bundle::PublicKey;
 use bootpack_bundle::errors::WithCode;
+use bootpack_bundle::{PublicKey, ensure_with};
 
 use super::REF_HELP;
-use crate::audit::verify::verify;
+use crate::audit::verify::{Verdict, verify};
 use crate::codes;
-use crate::console::{print, print_json};
+use crate::console::print_each;
+use crate::deployment::Deployment;
 use crate::signing::read_pem;
+use crate::spec::SpecChoices;
 use crate::store::target::Target;
 
 #[derive(clap::Args)]
@@ -22,6 +24,9 @@ pub struct Args {
     /// repeat it to accept any of several
     #[arg(long, value_name = "PUB")]
     key: Vec<PathBuf>,
+    /// With a deployment: the module whose bundles to check [default: all]
+    #[arg(long, value_name = "ID")]
+    module: Option<String>,
     /// Print the verdict as JSON
     #[arg(long)]
     json: bool,
@@ -29,9 +34,32 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let keys = args.key.iter().map(|path| read_key(path)).collect::<Result<Vec<_>>>()?;
-    let verdict = verify(&Target::from_ref(&args.reference)?, &keys)?;
-    if args.json { print_json(&verdict) } else { print(verdict.text()) }?;
-    Ok(if verdict.verified { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let choices = SpecChoices { module: args.module, ..SpecChoices::default() };
+    let verdicts = match Deployment::find(&args.reference)? {
+        Some(deployment) => {
+            let bundles = deployment.bundles(&choices)?;
+            bundles.iter().map(|bundle| verify_deployed(bundle, &keys)).collect::<Result<_>>()?
+        }
+        None => {
+            ensure_with!(
+                choices.module.is_none(),
+                codes::WRONG_ARGUMENTS,
+                "--module goes with a deployment"
+            );
+            vec![verify(&Target::from_ref(&args.reference)?, &keys)?]
+        }
+    };
+    print_each(&verdicts, args.json, Verdict::text)?;
+    let are_verified = verdicts.iter().all(|verdict| verdict.verified);
+    Ok(if are_verified { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Terraform's state is the author's own, so the key in it will do where none is given.
+fn verify_deployed(bundle: &Target, keys: &[PublicKey]) -> Result<Verdict> {
+    match &bundle.stub {
+        Some(stub) if keys.is_empty() => verify(bundle, std::slice::from_ref(&stub.pins.key)),
+        _ => verify(bundle, keys),
+    }
 }
 
 fn read_key(path: &Path) -> Result<PublicKey> {

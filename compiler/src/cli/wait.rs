@@ -11,8 +11,9 @@ use jiff::Timestamp;
 use super::fleet_args::{ProjectArg, parse_duration, parse_label, parse_since};
 use crate::audit::Bundle;
 use crate::console::{print, print_json, print_to_stderr, warning};
+use crate::deployment::Deployment;
 use crate::fleet::{Expected, LiveTable, Selection, Summary, Watch, complete_from_logs, timeline};
-use crate::store::target::TargetArgs;
+use crate::store::target::{Target, TargetArgs};
 
 /// How long the last look may go on asking VMs after the time is up.
 const GRACE: Duration = Duration::from_secs(300);
@@ -57,15 +58,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (target, spec) = args.target.load()?;
-    let store = target.open_published()?;
-    let expected = match spec {
-        Some(spec) => Expected::spec(spec, store),
-        None => {
-            let digest = target.one_bundle(&store)?;
-            Expected::bundle(Bundle::open(&store, digest, None)?.manifest().bundle.clone(), digest)
-        }
-    };
+    let (target, expected) = expected(&args.target)?;
     let project = args.project.or_that_of(&target)?;
     let selection = Selection {
         project: project.clone(),
@@ -93,6 +86,23 @@ pub fn run(args: Args) -> Result<ExitCode> {
         _ => print(summary.to_string())?,
     }
     Ok(if summary.succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn expected(args: &TargetArgs) -> Result<(Target, Expected)> {
+    if let Some(deployment) = Deployment::of_target(args)? {
+        let name = deployment.chosen(&args.choices)?[0].name();
+        return Ok((name, Expected::deployed(&deployment.digests(&args.choices)?)));
+    }
+    let (target, spec) = args.load()?;
+    let store = target.open_published()?;
+    let expected = match spec {
+        Some(spec) => Expected::spec(spec, store),
+        None => {
+            let digest = target.one_bundle(&store)?;
+            Expected::bundle(Bundle::open(&store, digest, None)?.manifest().bundle.clone(), digest)
+        }
+    };
+    Ok((target, expected))
 }
 
 fn follow(mut watch: Watch, timeout: Duration, interval: Duration) -> Result<Summary> {

@@ -21,6 +21,8 @@ pub struct Expected {
 
 enum Rule {
     Exactly(Digest),
+    /// A deployment's bundles, with their names. A VM runs some of them, one inside another.
+    AnyOf(BTreeMap<Digest, String>),
     /// Any bundle with the same steps, whoever signed it, so that a colleague without the key
     /// can wait too.
     DoesTheSameAs(Box<Spec>, Store),
@@ -29,6 +31,16 @@ enum Rule {
 impl Expected {
     pub fn bundle(key: BundleKey, digest: Digest) -> Self {
         Self::new(key, Rule::Exactly(digest))
+    }
+
+    /// `bundles` are of one deployment, and there is at least one.
+    pub fn deployed(bundles: &[(BundleKey, Digest)]) -> Self {
+        let mut key = bundles[0].0.clone();
+        if bundles.iter().any(|(other, _)| other.name != key.name) {
+            key.name = "*".to_owned();
+        }
+        let names = bundles.iter().map(|(key, digest)| (*digest, key.store_folder()));
+        Self::new(key, Rule::AnyOf(names.collect()))
     }
 
     pub fn spec(spec: Spec, store: Store) -> Self {
@@ -41,9 +53,20 @@ impl Expected {
 
     /// Whether the report is of some version of the bundle.
     pub(super) fn shares_key(&self, report: &Report) -> bool {
+        if let Rule::AnyOf(names) = &self.rule {
+            return names.values().any(|name| *name == report.bundle.store_folder());
+        }
         let any_role = self.key.role.is_none() && !matches!(self.rule, Rule::Exactly(_));
         let role = if any_role { None } else { report.bundle.role.clone() };
         self.key == BundleKey { role, ..report.bundle.clone() }
+    }
+
+    /// Whether a VM is behind although another of its reports, `current`, is accepted: the bundle
+    /// around that one may have changed.
+    pub(super) fn is_behind(&self, other: &Report, current: &[&Report]) -> bool {
+        matches!(self.rule, Rule::AnyOf(_))
+            && self.shares_key(other)
+            && current.iter().all(|report| report.bundle.name != other.bundle.name)
     }
 
     /// Goes by the digest alone: a VM that could not read the manifest does not know its role.
@@ -54,6 +77,7 @@ impl Expected {
         }
         let is_accepted = match &self.rule {
             Rule::Exactly(digest) => *digest == report.digest,
+            Rule::AnyOf(names) => names.contains_key(&report.digest),
             Rule::DoesTheSameAs(spec, store) => does_the_same(spec, store, report.digest)?,
         };
         accepted.insert(report.digest, is_accepted);

@@ -1,7 +1,7 @@
 //! Adds to the result of `wait` what only Cloud Logging has: the output of failed steps, and the
 //! end of runs on VMs that were deleted.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::thread;
 use std::time::Duration;
 
@@ -20,14 +20,25 @@ const PAUSE: Duration = Duration::from_secs(2);
 
 /// Asks at most `tries` times, and again only while an entry may still be on its way.
 pub fn complete_from_logs(summary: &mut Summary, project: &str, tries: usize) -> Result<()> {
-    let bundle = summary.bundle.store_folder();
-    let mut lacking: Vec<_> = summary.nodes.iter_mut().filter(|node| lacks_output(node)).collect();
+    let mut by_bundle = BTreeMap::<_, Vec<_>>::new();
+    for node in summary.nodes.iter_mut().filter(|node| lacks_output(node)) {
+        let bundle = node.report().map(|report| report.bundle.store_folder());
+        by_bundle.entry(bundle.unwrap_or_default()).or_default().push(node);
+    }
+    for (bundle, lacking) in by_bundle {
+        complete(lacking, project, &bundle, tries)?;
+    }
+    summary.group_again();
+    Ok(())
+}
+
+fn complete(mut lacking: Vec<&mut Node>, project: &str, bundle: &str, tries: usize) -> Result<()> {
     for attempt in 1..=tries {
         let Some(since) = lacking.iter().filter_map(|node| time_in_run(node, 0)).min() else {
             break;
         };
         let instances: Vec<_> = lacking.iter().map(|node| node.name.clone()).collect();
-        let logged = LogQuery { project, bundle: &bundle, instances: &instances, since }.read()?;
+        let logged = LogQuery { project, bundle, instances: &instances, since }.read()?;
         let failed = logged.runs.into_iter().filter(|run| run.report.state == State::Failed);
         let mut failed: HashMap<_, _> =
             failed.map(|run| (run_identity(&run.report), run.report)).collect();
@@ -46,7 +57,6 @@ pub fn complete_from_logs(summary: &mut Summary, project: &str, tries: usize) ->
         }
         thread::sleep(PAUSE);
     }
-    summary.group_again();
     Ok(())
 }
 

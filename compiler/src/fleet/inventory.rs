@@ -1,11 +1,10 @@
 //! What `bootpack nodes` shows: the bundle that each VM runs.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::Result;
+use bootpack_bundle::Digest;
 use bootpack_bundle::report::{NAMESPACE, Report};
-use bootpack_bundle::{BundleKey, Digest};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -19,9 +18,11 @@ use crate::text::{count, listed};
 
 #[derive(Debug, Serialize)]
 pub struct Inventory {
-    /// `DEPLOYMENT/NAME`.
+    /// `DEPLOYMENT/NAME`, or several with commas.
     bundle: String,
-    /// By name. A VM that runs several roles has a row for each.
+    #[serde(skip)]
+    has_several_names: bool,
+    /// By name. A VM that runs several bundles has a row for each.
     nodes: Vec<Row>,
     unreachable_zones: Vec<String>,
 }
@@ -31,6 +32,7 @@ struct Row {
     name: String,
     zone: String,
     state: NodeState,
+    bundle_name: Option<String>,
     digest: Option<Digest>,
     role: Option<String>,
     /// The step that is running or that failed.
@@ -48,10 +50,10 @@ struct Row {
 
 /// What the VMs' bundles are compared with.
 pub struct Published {
-    /// `DEPLOYMENT/NAME`.
-    pub name: String,
+    /// Each `DEPLOYMENT/NAME`.
+    pub names: Vec<String>,
     /// The bundle that was stored last, for each role.
-    pub latest: BTreeMap<BundleKey, Digest>,
+    pub latest: Vec<Digest>,
     /// The stub or spec that was given, if one was.
     pub target: Option<Expected>,
 }
@@ -68,7 +70,12 @@ impl Inventory {
                 nodes.push(Row::silent(name, "", "the project has no such VM".into()));
             }
         }
-        Ok(Self { bundle: published.name.clone(), nodes, unreachable_zones: listing.unreachable })
+        Ok(Self {
+            bundle: published.names.join(", "),
+            has_several_names: published.names.len() > 1,
+            nodes,
+            unreachable_zones: listing.unreachable,
+        })
     }
 }
 
@@ -86,7 +93,7 @@ impl Published {
             match reports::parse(value) {
                 None => ignored.unreadable = true,
                 Some(report) if report.instance_id != vm.id => ignored.earlier_boot = true,
-                Some(report) if report.bundle.store_folder() != self.name => {
+                Some(report) if !self.names.contains(&report.bundle.store_folder()) => {
                     ignored.other_bundles.push(report);
                 }
                 Some(report) => rows.push(self.row(vm, report)?),
@@ -95,7 +102,7 @@ impl Published {
         if rows.is_empty() {
             return silent(silence::likely_cause(vm, metadata, &ignored, |_| false));
         }
-        rows.sort_by(|a, b| a.role.cmp(&b.role));
+        rows.sort_by_key(|row| (row.bundle_name.clone(), row.role.clone()));
         Ok(rows)
     }
 
@@ -108,11 +115,12 @@ impl Published {
             name: vm.name.clone(),
             zone: vm.zone().to_owned(),
             state: report.state.into(),
+            bundle_name: Some(report.bundle.name.clone()),
             digest: Some(report.digest),
             started_at,
             age_seconds: age.map(|seconds| seconds.max(0).unsigned_abs()),
             // By the digest alone: a VM that could not read the manifest does not know its role.
-            latest: Some(self.latest.values().any(|digest| *digest == report.digest)),
+            latest: Some(self.latest.contains(&report.digest)),
             matches_target: target.map(|target| target.accepts(&report)).transpose()?,
             cause: (vm.status != "RUNNING").then(|| format!("the VM is {}", vm.status)),
             role: report.bundle.role,
@@ -127,6 +135,7 @@ impl Row {
             name: name.to_owned(),
             zone: zone.to_owned(),
             state: NodeState::Silent,
+            bundle_name: None,
             digest: None,
             role: None,
             step: None,
@@ -138,10 +147,11 @@ impl Row {
         }
     }
 
-    fn cells(&self) -> [Option<String>; 8] {
+    fn cells(&self) -> [Option<String>; 9] {
         let yes_or_no = |answer: bool| if answer { "yes" } else { "no" }.to_owned();
         [
             Some(self.name.clone()),
+            self.bundle_name.clone(),
             self.digest.map(|digest| digest.short().to_string()),
             self.role.clone(),
             Some(self.state.to_string()),
@@ -162,11 +172,12 @@ fn age(seconds: u64) -> String {
 
 impl fmt::Display for Inventory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let titles = ["VM", "BUNDLE", "ROLE", "STATE", "AGE", "LATEST", "TARGET", ""];
+        let titles = ["VM", "NAME", "BUNDLE", "ROLE", "STATE", "AGE", "LATEST", "TARGET", ""];
         let rows: Vec<_> = self.nodes.iter().map(Row::cells).collect();
         let mut lines = vec![String::new(); rows.len() + 1];
         for (column, title) in titles.into_iter().enumerate() {
-            if title == "TARGET" && rows.iter().all(|row| row[column].is_none()) {
+            let has_no_target = title == "TARGET" && rows.iter().all(|row| row[column].is_none());
+            if has_no_target || title == "NAME" && !self.has_several_names {
                 continue;
             }
             let cells = rows.iter().map(|row| row[column].as_deref().unwrap_or("-"));

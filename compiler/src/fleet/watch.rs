@@ -132,6 +132,10 @@ impl Watch {
                 ignored.other_bundles.push(report);
             }
         }
+        let current = Vec::from_iter(latest.values());
+        if ignored.other_bundles.iter().any(|other| self.expected.is_behind(other, &current)) {
+            return Ok((None, ignored));
+        }
         // A VM can run several roles of one name, and the worst of them counts.
         Ok((latest.into_values().min_by_key(|report| NodeState::from(report.state)), ignored))
     }

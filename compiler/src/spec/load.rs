@@ -3,7 +3,7 @@
 use std::path::{self, Path, PathBuf};
 
 use anyhow::Result;
-use bootpack_bundle::errors::WithCode;
+use bootpack_bundle::errors::{ErrorCode, WithCode};
 use bootpack_bundle::{BundleKey, bail_with, ensure_with};
 
 use super::blueprint::{self, Delivery, Request, Survey};
@@ -141,6 +141,32 @@ impl SpecArgs {
         Ok(self.valid(evaluated)?.modules.into_iter().map(|(.., spec)| spec).collect())
     }
 
+    /// Reads what Terraform has evaluated for the module `id`, as if it were a file in `group`.
+    /// Of the choices, only the role and the stage count.
+    pub fn load_deployed(
+        id: &str,
+        settings: &str,
+        group: &Path,
+        choices: &SpecChoices,
+        is_shown: bool,
+    ) -> Result<Spec> {
+        let name = format!("settings of {id}");
+        let SpecChoices { role, stage, .. } = choices.clone();
+        let choices = SpecChoices { role, stage, ..SpecChoices::default() };
+        let args = Self { spec: group.join(&name), choices };
+        let mut report = Report::default();
+        let document = read::document(&name, settings.as_bytes(), &mut report);
+        let purpose = if is_shown { Purpose::Show } else { Purpose::BuildLocally };
+        let mut evaluated = args.evaluate(document, report, purpose)?;
+        // Terraform's plan has shown the warnings.
+        evaluated.report.keep_warnings(is_about_the_command);
+        let (.., mut spec) =
+            args.valid(evaluated)?.modules.pop().expect("a valid file has a module");
+        spec.file = None;
+        spec.review.module = Some(id.to_owned());
+        Ok(spec)
+    }
+
     fn read_one(&self, purpose: Purpose) -> Result<(PathBuf, Node, Spec)> {
         let Evaluated { folder, mut modules, .. } = self.read_valid(purpose)?;
         let (_, settings, spec) = modules.pop().expect("a valid file has a module");
@@ -231,6 +257,11 @@ impl SpecArgs {
         });
         Ok(Evaluated { modules: modules.collect(), report, folder, deliveries })
     }
+}
+
+/// Whether a warning comes from how a command was called, so that `check` would not show it.
+fn is_about_the_command(code: &ErrorCode) -> bool {
+    code == codes::ROLE_NOT_CHOSEN
 }
 
 fn overridden<'a>(mut settings: Node, overrides: impl IntoIterator<Item = &'a Entry>) -> Node {

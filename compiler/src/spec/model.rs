@@ -100,6 +100,17 @@ pub enum WrittenText {
     Source(PathBuf),
 }
 
+/// What a deployment knows that its blueprint does not say.
+#[derive(Debug, Clone)]
+pub struct DeployedValues {
+    /// The blueprint as `gcluster` has deployed it.
+    pub expanded_blueprint: PathBuf,
+    /// The evaluated settings of each startup-script module, by its id.
+    pub settings: BTreeMap<String, serde_json::Value>,
+    /// The root modules' outputs, which `gcluster` names `OUTPUT_MODULE`.
+    pub outputs: BTreeMap<String, serde_json::Value>,
+}
+
 #[derive(Debug, Clone)]
 pub struct CarriedKey {
     pub public_key: PublicKey,

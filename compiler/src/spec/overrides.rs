@@ -6,6 +6,7 @@ use anyhow::Result;
 use bootpack_bundle::ensure_with;
 use bootpack_bundle::errors::WithCode;
 
+use super::model::DeployedValues;
 use super::read;
 use super::report::Report;
 use super::value::{Entry, Node, Span, Value, merge};
@@ -35,6 +36,9 @@ pub struct SpecChoices {
     /// Whether the bundle boots VMs or builds an image
     #[arg(long, value_parser = ["boot", "image"])]
     pub stage: Option<String>,
+    /// From the deployment that a blueprint is compared with.
+    #[arg(skip)]
+    pub deployed: Option<DeployedValues>,
 }
 
 pub struct Overrides {
@@ -48,6 +52,8 @@ pub struct Overrides {
     pub file_outputs: Vec<Entry>,
     /// From `--role` and `--stage`, keyed by the settings that they replace.
     pub settings: Vec<Entry>,
+    /// With the blueprint as it was deployed.
+    pub deployed: Option<(DeployedValues, Node)>,
 }
 
 impl Overrides {
@@ -108,13 +114,18 @@ impl Overrides {
                 node: Value::Text(value.into()).at(key_span),
             })
         });
+        let settings = settings.collect();
         let (variables, outputs) = (merge(variables), merge(outputs));
+        let deployed = (choices.deployed.clone()).map(|values| {
+            read::file(&values.expanded_blueprint, report).map(|file| (values, file))
+        });
         Ok(Self {
+            deployed: deployed.transpose()?,
             file_variables,
             variables,
             outputs,
             file_outputs: merge(file_outputs),
-            settings: settings.collect(),
+            settings,
         })
     }
 }

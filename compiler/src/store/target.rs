@@ -21,7 +21,7 @@ const STUB_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct TargetArgs {
-    /// A spec, a stub file, or a name's or bundle's gs:// URL or folder in a store
+    /// A deployment's folder, a spec, a stub file, or a name's or bundle's gs:// URL or folder in a store
     #[arg(value_name = "TARGET")]
     pub target: String,
     /// With a spec: the store it was published to, if not its own bucket
@@ -64,7 +64,7 @@ impl TargetArgs {
 
     fn as_ref_target(&self) -> Result<Option<Target>> {
         let target = Target::try_ref(&self.target, true)?;
-        let SpecChoices { module, vars, deployment_file, set, outputs, role, stage } =
+        let SpecChoices { module, vars, deployment_file, set, outputs, role, stage, .. } =
             &self.choices;
         let spec_flags = [
             ("--store", self.store.is_some()),
@@ -92,8 +92,7 @@ impl TargetArgs {
 
     fn of_spec(&self, (key, settings): (BundleKey, Publishing)) -> Result<Target> {
         let store = self.store.clone().map_or_else(|| own_bucket::default_store(&settings), Ok)?;
-        let folder = store.join(&key.store_folder());
-        Ok(Target { folder, bundle: None, stub: None, spec: Some((key, settings)) })
+        Ok(Target::of_name(store.join(&key.store_folder()), key, settings))
     }
 }
 
@@ -102,6 +101,17 @@ fn not_a_stub(text: &str) -> String {
 }
 
 impl Target {
+    pub fn of_name(folder: Location, key: BundleKey, settings: Publishing) -> Self {
+        Self { folder, bundle: None, stub: None, spec: Some((key, settings)) }
+    }
+
+    /// Narrows a name to the bundle that a stub pins.
+    pub fn with_stub(self, text: &str) -> Result<Self> {
+        let (_, pins) = stub::parse(text).with_code(codes::BAD_TARGET, || "a stub is damaged")?;
+        let bundle = Some(pins.manifest.to_string());
+        Ok(Self { bundle, stub: Some(GivenStub { bytes: text.into(), pins }), ..self })
+    }
+
     /// A stub file, or a `gs://` URL or folder in a store.
     pub fn from_ref(text: &str) -> Result<Self> {
         Self::try_ref(text, false)?.with_code(codes::BAD_TARGET, || not_a_stub(text))
@@ -167,7 +177,9 @@ impl Target {
     /// The message for a folder without bundles. Often the path names only the bucket.
     pub fn no_bundles(&self, store: &Store) -> String {
         let hint = match self.spec {
-            Some(_) => "if Terraform published them, give the stub; if --store did, pass it again",
+            Some(_) => {
+                "if Terraform published them, give the deployment's folder; if --store did, pass it again"
+            }
             None => "a name's folder is STORE/DEPLOYMENT/NAME",
         };
         let below = store.folders("").unwrap_or_default();

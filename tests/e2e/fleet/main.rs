@@ -1,5 +1,6 @@
 //! `bootpack wait`, `nodes` and `logs`, mostly over VMs whose reports the tests write.
 
+mod deployment;
 mod large;
 mod logs;
 mod nodes;

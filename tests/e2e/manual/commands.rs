@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use bootpack_tests::cloud::Cloud;
-use bootpack_tests::{Machine, tools};
+use bootpack_tests::{Machine, deployed, tools};
 
 use crate::{commands, pages};
 
@@ -73,6 +73,12 @@ fn every_command_of_the_manual_runs() {
     let mut count = 0;
     for (path, page) in pages() {
         let mut commands = commands(&page);
+        // This blueprint has no module to copy, and the machine has no Toolkit.
+        if path == tools::checkout().join("README.md") {
+            commands
+                .iter_mut()
+                .for_each(|line| *line = line.replace(" --toolkit cluster-toolkit", ""));
+        }
         commands.retain(|line| RUN_ELSEWHERE.iter().all(|(part, _)| !line.contains(part)));
         // The first has a test of its own, and the second is about running the tests.
         if commands.is_empty()
@@ -94,12 +100,32 @@ fn every_command_of_the_manual_runs() {
         };
         machine.write("/srv/cluster.yaml", SPEC);
         run(CLUSTER);
-        if page.contains("bootpack migrate cluster.yaml") {
+        if page.contains("bootpack migrate cluster.yaml")
+            || page.contains("gcluster deploy cluster.yaml")
+        {
             machine.write("/srv/cluster.yaml", BLUEPRINT);
         }
         for command in commands {
             let command = FILLED_IN.iter().fold(command, |line, (from, to)| line.replace(from, to));
-            if let Some((_, file)) = command.split_once("--metadata-from-file startup-script=") {
+            if command.starts_with("gcluster deploy") {
+                let sh = |script: &str| run(script).stdout;
+                // With -w the page has just told its reader to edit the blueprint.
+                if command.contains(" -w") {
+                    run("sed -i s/newer/newest/ cluster.yaml");
+                }
+                let settings = run("bootpack expand cluster.yaml").json();
+                let applied = deployed::apply(&sh, "module.startup", "gs://my-bucket", &settings);
+                run("mkdir -p hpc");
+                machine
+                    .write("/srv/hpc/terraform.tfstate", deployed::state(&[&applied]).to_string());
+                if !command.contains(" -w") {
+                    machine.write("/srv/first.sh", &applied.stub);
+                    run("bash first.sh");
+                }
+                continue;
+            } else if let Some((_, file)) =
+                command.split_once("--metadata-from-file startup-script=")
+            {
                 vm.set_attribute("startup-script", &machine.read(&format!("/srv/{file}")));
                 continue;
             } else if command.starts_with("bootpack wait") && command.contains("--role compute") {

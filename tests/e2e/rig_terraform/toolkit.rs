@@ -63,6 +63,10 @@ fn spack_s_modules_apply_settle_take_an_edit_and_are_destroyed() {
     let [first, setup] = [0, 1].map(|at| name(&report["nested"][at]["inspection"]));
     assert!(first.starts_with("spack-execute-") && first != name(&report) && setup == "spack");
 
+    let deployed = it.author.run(&["stub", ".", "--module", "second"]).success().stdout;
+    assert_eq!(deployed, fs::read_to_string(&stub).unwrap());
+    reader.run(&["verify", it.author.home().to_str().unwrap()]).success();
+
     // The Toolkit names the bucket after the script, and would replace it here.
     let buckets = it.cloud.bucket_names();
     configure("v0.23.0");

@@ -18,6 +18,7 @@ use super::plan::Plan;
 use crate::codes::{self, or_code};
 use crate::compile::{Compiled, compile_with};
 use crate::console::{note, print, print_json};
+use crate::deployment::Deployment;
 use crate::executables::{ExecutableArgs, Executables};
 use crate::files::TemporaryFolder;
 use crate::lower::sources::Fetcher;
@@ -80,8 +81,22 @@ struct Publisher<'a> {
 
 impl Publisher<'_> {
     fn compile(&self, path: &Path) -> Result<(Spec, Compiled)> {
-        let mut spec =
-            SpecArgs { spec: path.to_owned(), ..self.args.spec.clone() }.load_for_no_bucket()?;
+        let choices = &self.args.spec.choices;
+        // With --from, the values on the command line may be for the other side.
+        let deployment = match self.args.from {
+            Some(_) => Deployment::find(path)?,
+            None => Deployment::with_choices(path, choices)?,
+        };
+        let publish_nested = |spec| Ok(self.upload(self.build(spec)?.1)?.stub);
+        self.build(match deployment {
+            Some(deployment) => deployment.spec_with_nested(choices, &publish_nested)?,
+            None => {
+                SpecArgs { spec: path.to_owned(), choices: choices.clone() }.load_for_no_bucket()?
+            }
+        })
+    }
+
+    fn build(&self, mut spec: Spec) -> Result<(Spec, Compiled)> {
         if self.args.any_machine {
             spec.base.clear();
             spec.constraints = Default::default();
@@ -94,13 +109,18 @@ impl Publisher<'_> {
     }
 
     fn publish(&self, bundle: Compiled, stub: &str) -> Result<Compiled> {
-        let bundle = bundle.with_only(|step| self.args.selection.includes(step))?;
+        let bundle = self.upload(bundle.with_only(|step| self.args.selection.includes(step))?)?;
+        fs::write(self.folder.join(stub), &bundle.stub).with_code(codes::LOCAL_FILE, || {
+            format!("cannot write to {}", self.folder.display())
+        })?;
+        Ok(bundle)
+    }
+
+    fn upload(&self, bundle: Compiled) -> Result<Compiled> {
         let folder = self.folder.to_str().with_code(codes::LOCAL_FILE, || "TMPDIR is not UTF-8")?;
         let store =
             parse_location(folder)?.join("store").join(&bundle.manifest.bundle.store_folder());
         publish::upload(&Store::open(&store)?, &bundle, &self.signer)?;
-        fs::write(self.folder.join(stub), &bundle.stub)
-            .with_code(codes::LOCAL_FILE, || format!("cannot write to {folder}"))?;
         Ok(bundle)
     }
 }

@@ -2,10 +2,12 @@
 
 mod ansible;
 mod delivery;
+mod deployed;
 mod flow;
 mod images;
 mod machines;
 mod module;
+mod outputs;
 mod packer;
 mod placeholders;
 mod scope;
@@ -24,6 +26,7 @@ use self::flow::Flow;
 pub use self::machines::{Machine, Metadata, REPORTS_KEY};
 pub use self::module::{BUILT_IN_SOURCE, CALLED_MODULES, Maker, is_our_module};
 use self::module::{Module, is_built_in, mapping, modules};
+use self::outputs::Outputs;
 pub use self::placeholders::fill_with_placeholders;
 use self::scope::Blueprint;
 pub use self::survey::{OtherModule, ScriptModule, Survey};
@@ -80,7 +83,13 @@ pub fn read(document: &Node, request: &Request, report: &mut Report) -> Result<F
         .hint("if one has a source that bootpack does not recognise, name it with --module");
     }
     let declared = mapping(document, "vars", report).map(Node::entries).unwrap_or_default();
-    let variables = declared.iter().chain(&overrides.file_variables).chain(&overrides.variables);
+    // The deployment has the values that were given for the blueprint's blanks.
+    let deployed = overrides.deployed.iter().filter_map(|(_, earlier)| earlier.get("vars"));
+    let for_blanks = deployed
+        .flat_map(Node::entries)
+        .filter(|given| declared.iter().all(|own| own.key != given.key || own.node.is_null()));
+    let variables = declared.iter().chain(for_blanks);
+    let variables = variables.chain(&overrides.file_variables).chain(&overrides.variables);
     let outputs = [&overrides.outputs[..], &overrides.file_outputs].concat();
     let mut blueprint = Blueprint {
         report,
@@ -91,6 +100,10 @@ pub fn read(document: &Node, request: &Request, report: &mut Report) -> Result<F
         state: Default::default(),
     };
     blueprint.check_overrides(document, overrides);
+    if let Some((values, earlier)) = &overrides.deployed {
+        let known = blueprint.deployed_outputs(&modules, earlier, values);
+        blueprint.state.outputs = Outputs::Known(known);
+    }
 
     let (mut all, flow) = (Vec::new(), Flow::of(&modules, folder));
     for module in chosen {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
 
+use super::outputs::Outputs;
 use super::strings::{Piece, pieces};
 use crate::spec::codes;
 use crate::spec::expression::{Evaluator, Place, Scope, Syntax, is_too_large};
@@ -33,6 +34,7 @@ pub struct EvaluationState {
     /// The variables being evaluated. Each is needed by the one before it.
     chain: Vec<String>,
     usage: Usage,
+    pub outputs: Outputs,
     /// Whether the expression at hand is `((plain HCL))`, which names things as Terraform does.
     is_plain_hcl: bool,
 }
@@ -214,6 +216,13 @@ impl Blueprint<'_> {
         names.iter().find_map(|name| self.outputs.iter().find(|entry| *entry.key == **name))
     }
 
+    /// `names` start with a module and its output.
+    fn reference(&mut self, names: &[&str], span: Span) -> (Node, usize) {
+        let is_given = self.given_output(names[0], names[1]).is_some();
+        let deployed = self.state.outputs.resolve(names, span).filter(|_| !is_given);
+        deployed.unwrap_or_else(|| (self.output(names[0], names[1], span), 2))
+    }
+
     pub fn output(&mut self, module: &str, output: &str, span: Span) -> Node {
         let name = format!("{module}.{output}");
         if let Some(given) = self.given_output(module, output) {
@@ -224,7 +233,9 @@ impl Blueprint<'_> {
             return open(
                 &name,
                 reason,
-                format!("pass it with `--set {name}=…` or --outputs"),
+                format!(
+                    "pass it with `--set {name}=…` or --outputs, or name the deployment's folder"
+                ),
                 span,
             );
         }
@@ -263,8 +274,11 @@ impl Scope for Blueprint<'_> {
             (false, ["vars", name, ..]) | (true, ["var", name, ..]) => {
                 (self.variable(name, span), 2)
             }
-            (false, [module, output, ..]) => (self.output(module, output, span), 2),
-            (true, ["module", module, output, ..]) => (self.output(module, output, span), 3),
+            (false, [_, _, ..]) => self.reference(names, span),
+            (true, ["module", _, _, ..]) => {
+                let (node, used) = self.reference(&names[1..], span);
+                (node, used + 1)
+            }
             (true, ["local" | "path" | "data" | "terraform", _, ..]) => {
                 (self.left_to_terraform(&format!("`{}`", names.join(".")), span), 1)
             }
@@ -284,6 +298,15 @@ impl Scope for Blueprint<'_> {
                 )
             }
         }
+    }
+
+    /// A mark is text, also where the output that it stands for is a list or a mapping.
+    fn stand_in_for_call(&self, name: &str, args: &[Node], span: Span) -> Option<Node> {
+        matches!(self.state.outputs, Outputs::Marked).then(|| {
+            let node = Value::List(args.to_vec()).at(span);
+            Value::Map(vec![Entry { key: format!("{name}()").into(), key_span: span, node }])
+                .at(span)
+        })
     }
 
     fn left_to_terraform(&mut self, what: &str, span: Span) -> Node {

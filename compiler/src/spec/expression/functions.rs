@@ -61,7 +61,7 @@ impl Evaluator<'_> {
         }
         match apply(name, &args, self.scope.folder()) {
             Some(value) => self.scope.counted(value.at(span), span),
-            None => {
+            None => self.scope.stand_in_for_call(name, &args, span).unwrap_or_else(|| {
                 let message = format!("{name}() cannot take these arguments");
                 self.scope.fail(
                     codes::BAD_EXPRESSION,
@@ -69,7 +69,7 @@ impl Evaluator<'_> {
                     message,
                     &format!("call it as {usage}"),
                 )
-            }
+            }),
         }
     }
 }

@@ -150,9 +150,14 @@ impl<'a> Evaluator<'a> {
             }
             None => {
                 let attributes = operators.iter().map_while(|operator| match operator.value() {
-                    TraversalOperator::GetAttr(name) => Some(name.as_str()),
+                    TraversalOperator::GetAttr(name) => Some(name.as_str().to_owned()),
+                    TraversalOperator::Index(Expression::Number(at)) => {
+                        Some(at.value().to_string())
+                    }
                     _ => None,
                 });
+                let attributes = Vec::from_iter(attributes);
+                let attributes = attributes.iter().map(String::as_str);
                 let names: Vec<_> = std::iter::once(root.as_str()).chain(attributes).collect();
                 self.scope.resolve(&names, span)
             }

@@ -22,6 +22,11 @@ pub trait Scope {
     /// Stands in for something that Terraform evaluates and bootpack does not.
     fn left_to_terraform(&mut self, what: &str, span: Span) -> Node;
 
+    /// Stands for a call that cannot be made, where the scope only compares and needs no real value.
+    fn stand_in_for_call(&self, _name: &str, _args: &[Node], _span: Span) -> Option<Node> {
+        None
+    }
+
     fn fail(&mut self, code: &'static ErrorCode, span: Span, message: String, hint: &str) -> Node {
         self.report().error(code, span, message).hint(hint);
         Value::Invalid.at(span)

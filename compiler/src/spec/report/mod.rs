@@ -120,8 +120,13 @@ impl Report {
 
     /// Drops the warnings of one kind.
     pub(super) fn drop_warnings(&mut self, code: &ErrorCode) {
+        self.keep_warnings(|other| other.name != code.name);
+    }
+
+    pub(super) fn keep_warnings(&mut self, is_kept: impl Fn(&ErrorCode) -> bool) {
         let before = self.diagnostics.len();
-        self.diagnostics.retain(|it| it.severity == Severity::Error || it.code.name != code.name);
+        self.diagnostics
+            .retain(|problem| problem.severity == Severity::Error || is_kept(problem.code));
         self.added[Severity::Warning as usize] -= before - self.diagnostics.len();
     }
 
