@@ -14,6 +14,7 @@ use super::report::{Report, Severity};
 use super::validate::{Dialect, Purpose, Validator};
 use super::value::{Entry, Node, Value, merge};
 use super::{codes, keys, read, written};
+use crate::console::note;
 use crate::text::count;
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -126,12 +127,26 @@ impl SpecArgs {
 
     /// The spec of each module. A runner with an open value may be left out, with a warning.
     pub fn load_to_pin(&self) -> Result<Vec<Spec>> {
-        Ok(self.read_valid(Purpose::Pin)?.modules.into_iter().map(|(.., spec)| spec).collect())
+        self.read_briefly(Purpose::Pin)
     }
 
     /// The spec of each module, to look at and never to publish.
     pub fn load_to_show(&self) -> Result<Vec<Spec>> {
-        Ok(self.read_valid(Purpose::Show)?.modules.into_iter().map(|(.., spec)| spec).collect())
+        self.read_briefly(Purpose::Show)
+    }
+
+    /// Where there are several warnings, it only says so: `check` is the place for them.
+    fn read_briefly(&self, purpose: Purpose) -> Result<Vec<Spec>> {
+        let mut evaluated = self.read(purpose)?;
+        let all = evaluated.report.count(Severity::Warning);
+        if all > 1 {
+            evaluated.report.keep_warnings(is_about_the_command);
+        }
+        if let left_out @ 1.. = all - evaluated.report.count(Severity::Warning) {
+            let warnings = count(left_out, "warning");
+            note!("note: {} has {warnings}, which `bootpack check` shows", self.spec.display());
+        }
+        Ok(self.valid(evaluated)?.modules.into_iter().map(|(.., spec)| spec).collect())
     }
 
     /// Like [`Self::load_to_show`], for a caller that looks at every role.

@@ -42,6 +42,24 @@ fn plan_and_inspect_mark_what_is_open_and_publish_refuses_it() {
 }
 
 #[test]
+fn check_groups_the_warnings_of_one_kind_and_other_commands_only_count_them() {
+    let author = author!();
+    author.write("b.yaml", BLUEPRINT);
+    let problems = run(&author, "check b.yaml --json").json()["problems"].take();
+    let problems = problems.as_array().unwrap();
+    let text = run(&author, "check b.yaml").success().stderr;
+    assert!(problems.len() > 2 && text.matches("[open-value]").count() == 1, "{text}");
+    for problem in problems {
+        assert!(text.contains(problem["message"].as_str().unwrap()), "{problem}");
+        assert!(text.contains(&format!("b.yaml:{}:", problem["line"])), "{problem}");
+    }
+    for command in ["plan b.yaml", "pin b.yaml"] {
+        let done = run(&author, command).success();
+        done.says("warnings, which `bootpack check` shows").never_says("[open-value]");
+    }
+}
+
+#[test]
 fn outputs_come_from_terraform_s_json_and_from_files() {
     let author = author!();
     author.write("b.yaml", BLUEPRINT);

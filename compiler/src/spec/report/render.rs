@@ -7,6 +7,7 @@ use anstream::{AutoStream, ColorChoice};
 use serde::Serialize;
 
 use super::{Diagnostic, Report, Severity, Subject, quoted, redact};
+use crate::spec::codes::OPEN_VALUE;
 use crate::text::{printable, printable_lines};
 
 /// How many problems are printed as text. `check --json` lists the rest too.
@@ -62,7 +63,12 @@ impl Report {
         // Colours that had to be stripped again would cost a write for every word.
         let is_plain = AutoStream::choice(&io::stderr()) == ColorChoice::Never;
         let renderer = if is_plain { Renderer::plain() } else { Renderer::styled() };
-        let mut text: String = shown.map(|it| self.render(it, &renderer) + "\n\n").collect();
+        let mut text = String::new();
+        for group in grouped(shown) {
+            text += &self.render(group[0], &renderer);
+            text.extend(group[1..].iter().map(|other| self.mention(other, group[0])));
+            text += "\n\n";
+        }
         if total > MOST_SHOWN {
             text += &format!("and {} more: `check --json` lists them all\n", total - MOST_SHOWN);
         }
@@ -71,6 +77,18 @@ impl Report {
         } else {
             anstream::stderr().write_all(text.as_bytes()).ok();
         }
+    }
+
+    /// A further warning of the same kind as `first`, in as few lines as will do.
+    fn mention(&self, warning: &Diagnostic, first: &Diagnostic) -> String {
+        let Problem { file, line, message, hint, .. } = self.problem(warning);
+        let place = format!("{file}:{line}: {}{message}", warning.subject.prefix());
+        // The hints for open values differ only in a name that the message has too.
+        let is_news =
+            |hint: &&str| first.hint.as_deref() != Some(hint) && warning.code != OPEN_VALUE;
+        let hint =
+            hint.filter(is_news).map(|hint| format!("\n    help: {}", printable_lines(hint)));
+        format!("\n  also {}{}", printable(&place), hint.unwrap_or_default())
     }
 
     fn problem<'a>(&'a self, diagnostic: &'a Diagnostic) -> Problem<'a> {
@@ -118,6 +136,22 @@ impl Report {
             .annotation(AnnotationKind::Primary.span(start..end));
         renderer.render(&[group.element(snippet).elements(hint)])
     }
+}
+
+/// Warnings of one kind go together, in the place of the first. Each error stands alone.
+fn grouped<'a>(diagnostics: impl Iterator<Item = &'a &'a Diagnostic>) -> Vec<Vec<&'a Diagnostic>> {
+    let mut groups: Vec<Vec<&Diagnostic>> = Vec::new();
+    for diagnostic in diagnostics {
+        let is_alike = |first: &Diagnostic| {
+            [first.severity, diagnostic.severity] == [Severity::Warning; 2]
+                && first.code == diagnostic.code
+        };
+        match groups.iter_mut().find(|group| is_alike(group[0])) {
+            Some(group) => group.push(diagnostic),
+            None => groups.push(vec![diagnostic]),
+        }
+    }
+    groups
 }
 
 impl Subject {
