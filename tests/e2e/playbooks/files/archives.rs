@@ -47,6 +47,18 @@ fn the_compiler_unpacks_what_it_has() {
 }
 
 #[test]
+fn a_zip_leaves_the_owner_and_mode_of_a_folder_that_exists() {
+    let Some(mut table) = Table::new("changed changed | unarchive: {src: a.zip, dest: /t}") else {
+        return;
+    };
+    assert!(table.author.program("bash").args(["-ec", ARCHIVES]).status().unwrap().success());
+    table.earlier_runners.push(json!({"type": "data", "destination": "a.zip", "source": "a.zip"}));
+    table.on_all("install -d -m 700 -o daemon /t/top");
+    // Ansible reports a change on every later run, since the mode never becomes the archive's.
+    assert!(table.compare_run(0).files.contains("/t/top d 700 daemon:root"));
+}
+
+#[test]
 fn the_node_unpacks_what_only_it_has() {
     let Some(mut table) = Table::new(&format!(
         r#"

@@ -30,6 +30,19 @@ pub struct Collected {
     pub signing_keys: Vec<PublicKey>,
 }
 
+impl Collected {
+    /// As with `unzip`, a folder that exists then keeps its owner and mode, unless the task has some.
+    pub fn only_imply_folders(&mut self) {
+        let is_file_or_link = |path: &str| {
+            let entry = self.listing.entries.get(Path::new(path));
+            entry.is_some_and(|entry| !matches!(entry, Entry::Folder(_)))
+        };
+        let folders = self.members.listed.extract_if(.., |path, _| !is_file_or_link(path));
+        self.members.tops.extend(folders.map(|(path, _)| path));
+        self.members.top_mode = None;
+    }
+}
+
 pub struct Collector<'a> {
     cache: &'a Cache,
     strip: usize,

@@ -79,7 +79,11 @@ pub fn unpack(
             collected.listing.modified =
                 members.map(|(path, member)| (path, member.modified)).collect();
         }
-        Purpose::Task => details.members = (!is_zip || strip == 0).then_some(collected.members),
+        Purpose::Task if is_zip => {
+            collected.only_imply_folders();
+            details.members = (strip == 0).then_some(collected.members);
+        }
+        Purpose::Task => details.members = Some(collected.members),
     }
     details.signing_keys = collected.signing_keys;
     let packs = Packs::make(&collected.listing, cache)?;
