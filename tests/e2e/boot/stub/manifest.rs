@@ -9,7 +9,7 @@ use crate::tls::TlsServer;
 const CACHE: &str = "/var/lib/bootpack/cache";
 
 on_each_system! {
-    bootpack_vm_has_nothing_left_to_fetch,
+    only_a_curl_that_sends_requests_side_by_side_fetches_them,
 }
 
 #[test]
@@ -28,7 +28,7 @@ fn all_three_requests_are_sent_before_any_is_answered() {
 }
 
 /// Only curl trusts this server, so the boot succeeds only if bootpack-vm has nothing to fetch.
-fn bootpack_vm_has_nothing_left_to_fetch(system: &System) {
+fn only_a_curl_that_sends_requests_side_by_side_fetches_them(system: &System) {
     let mut site = system.site();
     let backend = format!("TCP:{}", site.cloud.address());
     let Some(server) = TlsServer::start(&site.author, &backend) else { return };
@@ -37,8 +37,14 @@ fn bootpack_vm_has_nothing_left_to_fetch(system: &System) {
     site.machine.set_env("CURL_CA_BUNDLE", &server.authority);
     site.cloud.clear_requests();
 
-    site.machine.boot(&stub).success();
-    assert_eq!(site.cloud.requests_to(Service::Storage).len(), 3);
+    let boot = site.machine.boot(&stub);
+    if site.machine.sh("curl --version").stdout.starts_with("curl 7.61") {
+        boot.failure().says("manifest.json").says("certificate");
+        assert_eq!(site.cloud.requests_to(Service::Storage).len(), 1);
+    } else {
+        boot.success();
+        assert_eq!(site.cloud.requests_to(Service::Storage).len(), 3);
+    }
 }
 
 #[test]
