@@ -22,7 +22,7 @@ enum Wrapped {
 
 impl Step {
     pub fn fingerprint(&self) -> Digest {
-        let work = self.action.fingerprint();
+        let work = self.fingerprint_as_written.unwrap_or_else(|| self.action.fingerprint());
         if self.watched.is_empty() { work } else { digest_of(&(&self.watched, work)) }
     }
 }

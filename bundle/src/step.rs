@@ -25,6 +25,9 @@ pub struct Step {
     /// This is no part of the fingerprint: compiling a playbook reruns nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_compiled: bool,
+    /// Counts in place of the action's own, where credentials are starred out of a compiled playbook.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fingerprint_as_written: Option<Digest>,
     pub action: Action,
 }
 
@@ -88,6 +91,7 @@ impl Step {
             watched: BTreeMap::new(),
             origins: Vec::new(),
             is_compiled: false,
+            fingerprint_as_written: None,
             action,
         }
     }

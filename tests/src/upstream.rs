@@ -1,6 +1,6 @@
 //! A web server on loopback, from which an author downloads. It also answers as a proxy.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -14,6 +14,8 @@ struct State {
     redirects: HashMap<String, String>,
     /// How many bytes of the next bodies are sent before the connection closes.
     cuts: Vec<usize>,
+    /// Whole replies for the next requests, whatever those ask for.
+    scripted: VecDeque<Vec<u8>>,
     requests: Vec<String>,
     is_off: bool,
 }
@@ -58,7 +60,13 @@ impl Upstream {
         self.state().cuts = bytes.iter().rev().copied().collect();
     }
 
-    /// The paths that were asked for since the last call, each with its range if it had one.
+    /// `head` is the status and any lines of headers. The connection's end is the body's.
+    pub fn answer_next_with(&self, head: &str, body: impl AsRef<[u8]>) {
+        let head = format!("HTTP/1.1 {}\r\nConnection: close\r\n\r\n", head.replace('\n', "\r\n"));
+        self.state().scripted.push_back([head.as_bytes(), body.as_ref()].concat());
+    }
+
+    /// The paths that were asked for since the last call, each with its range and cookie if any.
     pub fn take_requests(&self) -> Vec<String> {
         std::mem::take(&mut self.state().requests)
     }
@@ -85,9 +93,11 @@ fn answer(mut connection: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
         headers.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
     };
     let mut state = state.lock().unwrap();
-    state
-        .requests
-        .push(format!("{path} {}", header("range").unwrap_or_default()).trim().to_owned());
+    let logged = [Some(path), header("range"), header("cookie")];
+    state.requests.push(logged.into_iter().flatten().collect::<Vec<_>>().join(" "));
+    if let Some(reply) = state.scripted.pop_front() {
+        return connection.write_all(&reply);
+    }
     let cut = state.cuts.pop().unwrap_or(usize::MAX);
     let (status, body) = match (state.redirects.get(path), state.files.get(path)) {
         (Some(to), _) => (format!("302 Found\r\nLocation: {to}"), &[][..]),

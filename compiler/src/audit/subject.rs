@@ -180,7 +180,7 @@ impl Subject {
             (Signer::from_seed(&[0; 32]), parse_location(&folder.path().to_string_lossy())?);
         let executables = Arch::ALL.map(|arch| (arch, arch.to_string().into())).into();
         let bundle = compile_with(
-            Fetcher::new(&spec, None),
+            Fetcher::for_review(&spec),
             &spec,
             &top,
             &signer.public_key(),
@@ -221,8 +221,7 @@ impl Variant {
 fn stand_in_for_unpinned(spec: &mut Spec) -> Result<()> {
     for runner in &mut spec.runners {
         let remote = runner.body.remote();
-        let unpinned =
-            remote.filter(|it| it.sha256.is_none() && !spec.pins.pins.contains_key(&it.url));
+        let unpinned = remote.filter(|it| it.sha256.is_none() && spec.pins.get(&it.url).is_none());
         if let Some(url) = unpinned.map(|remote| remote.parsed_url()).transpose()? {
             let sentence = format!("a placeholder stands for {url}, which is not pinned");
             warning!("{}", printable(&sentence));
@@ -235,6 +234,22 @@ fn stand_in_for_unpinned(spec: &mut Spec) -> Result<()> {
                 left_out,
             });
             runner.body = Body::Inline(format!("# __placeholder.download__ {url}\n").into());
+        }
+    }
+    for (at, remote) in crate::lower::remotes_of_tasks(spec)? {
+        if remote.sha256.is_none() && spec.pins.get(&remote.url).is_none() {
+            let sentence =
+                format!("a placeholder stands for {}, which is not pinned", remote.shown());
+            warning!("{sentence}");
+            let owner = Owner::Runner(spec.runners[at].destination.to_string());
+            let value = crate::spec::pin_key(&remote.url);
+            let left_out = vec![Leaf { name: "url".to_owned(), value, line: 0 }];
+            spec.review.placeholders.push(Placeholder {
+                sentence,
+                owner,
+                is_whole: true,
+                left_out,
+            });
         }
     }
     Ok(())

@@ -48,7 +48,8 @@ impl Compilable {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let Checked { report, modules, undecided, deliveries } = args.spec.check()?;
+    let Checked { report, modules, undecided, deliveries } =
+        args.spec.check(lower::remotes_of_tasks)?;
     let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
     let playbooks = if errors == 0 { Compilable::among(&undecided) } else { None };
     let ok = errors == 0 && !(args.strict && warnings > 0);

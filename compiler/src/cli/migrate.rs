@@ -91,7 +91,8 @@ fn migrate(mut migration: Migration, args: &Args) -> Result<Outcome> {
         offers.drain(..).rev().for_each(|offer| offer.accept(&mut migration));
     }
     migration.stage_pins_file()?;
-    let report = migration.args.check_as(&migration.file.bytes())?.report;
+    let report =
+        migration.args.check_as(&migration.file.bytes(), crate::lower::remotes_of_tasks)?.report;
     let left_to_do = left_to_do(&migration, &report, copies.is_some(), &args.executables)?;
     let written = if args.write { migration.write()? } else { Vec::new() };
     let unwritten = if args.write { Vec::new() } else { migration.due_paths() };

@@ -14,7 +14,7 @@ use crate::console::{note, print, print_json, warning};
 use crate::lower;
 use crate::lower::sources::{Cache, download_unpinned};
 use crate::spec::{PinsFile, Remote, Spec, SpecArgs};
-use crate::text::{count, printable};
+use crate::text::count;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,6 +55,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "the spec has no such URL without a `sha256`: give --update the URL exactly as the spec has it"
         );
     }
+    let in_full = specs.iter().filter(|spec| spec.pins.shows_credentials);
+    for path in in_full.map(|spec| &spec.pins.path).collect::<HashSet<_>>() {
+        PinsFile::save(path, [])?;
+        warning!(
+            "took the queries and passwords out of the URLs in {}: replace any token that is in the \
+             file's history",
+            path.display()
+        );
+    }
     let (mut outcomes, mut errors) = (Vec::new(), Vec::new());
     for (spec, remote) in &wanted {
         let update =
@@ -87,15 +96,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn pin(spec: &Spec, remote: &Remote, update: bool) -> Result<Outcome> {
-    let url = printable(&remote.parsed_url()?.to_string()).into_owned();
-    let before = spec.pins.pins.get(&remote.url).copied();
+    let url = remote.shown();
+    let before = spec.pins.get(&remote.url);
     let kept = before.filter(|_| !update);
     let pin = match kept {
         Some(pin) => pin,
         None => download_unpinned(&Cache::open()?, remote, spec.options.proxy.as_ref())?,
     };
     if before != Some(pin) {
-        PinsFile::save_pin(&spec.pins.path, &remote.url, pin)?;
+        PinsFile::save(&spec.pins.path, [(remote.url.as_str(), pin)])?;
         if url.starts_with("http://") {
             warning!(
                 "{url} came over plain HTTP: compare the pin with the one that its publisher gives"

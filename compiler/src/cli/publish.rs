@@ -86,7 +86,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         if let Some(text) = &args.note {
             bundle.add_note(&super::note::with_commit(text, &args.spec.spec), &signer)?;
         }
-        let options = Options { own_bucket, relock: args.relock };
+        let options = Options { own_bucket, relock: args.relock, by_terraform: false };
         published = publish::publish(&bundle, settings, &signer, options)?;
         report(&bundle, &store, &published);
     } else if matches!(store, Location::Bucket { .. }) {
@@ -110,7 +110,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn report(bundle: &Compiled, store: &Location, published: &Published) {
-    let Published { bucket_created, viewers_added, objects } = published;
+    let Published { bucket_created, viewers_added, objects, .. } = published;
     let folder = bundle.folder.to_string();
     let folder = printable(&folder);
     if *bucket_created {

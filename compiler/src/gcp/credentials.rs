@@ -19,6 +19,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::settings::setting;
 use crate::codes;
+use crate::console::note;
 use crate::files::KEY_FILE_BYTES;
 
 pub(super) const TOKEN_VARIABLE: &str = "GOOGLE_OAUTH_ACCESS_TOKEN";
@@ -28,17 +29,11 @@ const UNIVERSE: &str = "googleapis.com";
 const UNIVERSE_VARIABLES: [&str; 2] =
     ["GOOGLE_CLOUD_UNIVERSE_DOMAIN", "CLOUDSDK_CORE_UNIVERSE_DOMAIN"];
 
-/// A token of Terraform's Google provider.
-pub enum ProviderToken {
-    Fresh(String),
-    /// It may have expired. The user's own credentials are then used in its place.
-    Saved(String),
-}
+static PROVIDER_TOKEN: OnceLock<String> = OnceLock::new();
 
-static PROVIDER_TOKEN: OnceLock<ProviderToken> = OnceLock::new();
-
-/// Puts the token ahead of the user's own credentials. Call this before any request.
-pub fn use_provider_token(token: ProviderToken) {
+/// Puts a token of Terraform's Google provider ahead of the user's own credentials, which take over
+/// when it expires. Even a new one may have only minutes left. Call this before any request.
+pub fn use_provider_token(token: String) {
     PROVIDER_TOKEN.get_or_init(|| token);
 }
 
@@ -46,7 +41,7 @@ pub fn use_provider_token(token: ProviderToken) {
 pub(super) enum Login {
     Token(HeaderMap),
     /// With the user's own login, once the token has been refused.
-    SavedToken(HeaderMap, Arc<OnceCell<Login>>),
+    ProviderToken(HeaderMap, Arc<OnceCell<Login>>),
     ApplicationDefault(Credentials),
     /// With the time when gcloud was last asked.
     Gcloud(Arc<Mutex<(GCloudAuthorizedUser, Instant)>>),
@@ -58,10 +53,7 @@ impl Login {
             refuse_other_universe(setting(variable), variable)?;
         }
         match PROVIDER_TOKEN.get() {
-            Some(ProviderToken::Fresh(token)) => Ok(Self::Token(bearer(token)?)),
-            Some(ProviderToken::Saved(token)) => {
-                Ok(Self::SavedToken(bearer(token)?, Arc::default()))
-            }
+            Some(token) => Ok(Self::ProviderToken(bearer(token)?, Arc::default())),
             None => Self::find_own().await,
         }
     }
@@ -94,8 +86,19 @@ impl Login {
     /// is one. gcloud prints tokens with as little as five minutes left, and `gcp_auth` keeps them
     /// for an hour.
     pub async fn renew(&self, began: Instant) -> bool {
-        if let Self::SavedToken(_, own) = self {
-            return own.get_or_try_init(Self::find_own).await.is_ok();
+        if let Self::ProviderToken(_, own) = self {
+            let switch = async || {
+                note!("The Google provider's token has expired, so your own credentials are tried");
+                Self::find_own().await
+            };
+            return match own.get() {
+                Some(own) => {
+                    Box::pin(own.renew(began)).await;
+                    // The call may have been made with the provider's token.
+                    true
+                }
+                None => own.get_or_try_init(switch).await.is_ok(),
+            };
         }
         let Self::Gcloud(login) = self else { return false };
         let (user, asked_at) = &mut *login.lock().await;
@@ -110,7 +113,7 @@ impl Login {
     pub async fn authorization(&self) -> Result<HeaderMap, CredentialsError> {
         match self {
             Self::Token(headers) => Ok(headers.clone()),
-            Self::SavedToken(headers, own) => match own.get() {
+            Self::ProviderToken(headers, own) => match own.get() {
                 Some(own) => Box::pin(own.authorization()).await,
                 None => Ok(headers.clone()),
             },

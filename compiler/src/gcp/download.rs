@@ -4,6 +4,7 @@ use std::io::{self, Read};
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
+use reqwest::header::CONTENT_ENCODING;
 use reqwest::{Response, StatusCode};
 
 use super::call::Call;
@@ -31,6 +32,11 @@ impl Download {
         Ok(Self { client, call, reply, offset, unread: Bytes::new() })
     }
 
+    /// Whether the bytes come compressed, as those of `gcloud storage cp -Z` do.
+    pub fn is_gzipped(&self) -> bool {
+        is_gzipped(&self.reply)
+    }
+
     fn next_piece(&mut self) -> Result<Option<Bytes>> {
         let (client, mut is_broken) = (self.client, false);
         retry(|| {
@@ -42,6 +48,11 @@ impl Download {
             Ok(client.runtime.block_on(self.reply.chunk())?)
         })
     }
+}
+
+pub fn is_gzipped(reply: &Response) -> bool {
+    let encoding = reply.headers().get(CONTENT_ENCODING).map(|value| value.as_bytes());
+    encoding.is_some_and(|name| matches!(&*name.to_ascii_lowercase(), b"gzip" | b"x-gzip"))
 }
 
 fn check_resumed(reply: &Response, offset: u64) -> Result<()> {

@@ -17,7 +17,8 @@ mod settings;
 pub mod upload;
 
 pub use client::client_builder;
-pub use credentials::{ProviderToken, use_provider_token};
+pub use credentials::use_provider_token;
+pub use download::is_gzipped;
 pub use error::{ApiError, code_of, none_on, status_of};
 pub use retry::until_some;
 pub use settings::stall_limit;

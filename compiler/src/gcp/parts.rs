@@ -66,10 +66,12 @@ fn upload_and_join(bucket: &str, name: &str, prefix: &str, whole: &Upload) -> Re
         json!({ "contentType": whole.content_type, "crc32c": whole.checksums.encoded_crc32c() });
     let joined = Call::storage(Method::POST, &[bucket, "o", name, "compose"])
         .query("ifGenerationMatch", whole.replaces)
-        .body(json!({ "sourceObjects": parts, "destination": destination }))
+        // Parts that are deleted in any other way stay on the bill while soft delete keeps them.
+        .body(json!({ "sourceObjects": parts, "destination": destination, "deleteSourceObjects": true }))
         .send::<IgnoredAny>();
     match joined {
-        // Another publisher has finished the same object, and removed our parts with its own.
+        // The parts went when the object was finished: by another publisher, or by a call whose reply
+        // was lost.
         Err(error)
             if status_of(&error) == Some(404) && objects::describe(bucket, name)?.is_some() =>
         {

@@ -1,5 +1,6 @@
 //! From a spec to the steps of one role and stage.
 
+mod downloads;
 pub mod options;
 mod packer;
 mod playbooks;
@@ -10,11 +11,12 @@ mod tests;
 
 use anyhow::{Context, Result};
 use bootpack_bundle::{BundleStage, Step, StepStage};
+pub use downloads::{remotes, remotes_of_tasks};
 pub use packer::Packer;
 pub use playbooks::Verdict;
 pub use sources::{BlobSource, PackedBlob};
 
-use crate::spec::{Body, Remote, Runner, RunnerKind, Spec};
+use crate::spec::{Body, Runner, RunnerKind, Spec};
 
 /// The built-in options' steps, then the author's runners, then an image's clean-up.
 pub fn steps(spec: &Spec, packer: &mut Packer) -> Result<Vec<Step>> {
@@ -55,24 +57,6 @@ pub fn verdicts_if_compiled(spec: &Spec) -> Result<Vec<Verdict>> {
         }
     }
     Ok(verdicts)
-}
-
-/// The URLs that the bundles of all the spec's roles carry.
-pub fn remotes(spec: &Spec) -> Result<Vec<Remote>> {
-    let mut remotes: Vec<_> =
-        spec.runners.iter().filter_map(|it| it.body.remote().cloned()).collect();
-    let playbooks = spec.runners.iter().filter(|runner| runner.kind == RunnerKind::AnsibleLocal);
-    let roles = playbooks.flat_map(|runner| match runner.roles.is_empty() {
-        true => vec![None],
-        false => runner.roles.iter().cloned().map(Some).collect(),
-    });
-    for role in std::collections::BTreeSet::from_iter(roles) {
-        let (mut of_role, mut packer) = (spec.clone(), Packer::default());
-        (of_role.key.role, of_role.stage) = (role, BundleStage::Boot);
-        steps(&of_role, &mut packer)?;
-        remotes.append(&mut packer.remotes);
-    }
-    Ok(remotes)
 }
 
 /// The runners that belong in the bundle of the spec's role and stage.

@@ -8,6 +8,7 @@ use bootpack_bundle::{
 };
 
 use super::packer::Packer;
+use super::sources::playbook_without_credentials;
 use crate::spec::{Body, Runner, RunnerKind};
 
 pub fn step_id(destination: &Destination) -> String {
@@ -21,12 +22,19 @@ pub fn step(
     earlier: &[Step],
     packer: &mut Packer,
 ) -> Result<Step> {
-    let action = action(runner, packer)?;
+    let starred =
+        is_compiled.then(|| playbook_without_credentials(runner, &packer.remotes)).flatten();
+    let fingerprint_as_written = match starred {
+        Some(_) => Some(action(runner, &mut Packer::default())?.fingerprint()),
+        None => None,
+    };
+    let action = action(starred.as_ref().unwrap_or(runner), packer)?;
     Ok(Step {
         policy: runner.policy.clone(),
         watched: watched(runner, earlier),
         origins: packer.take_origins(),
         is_compiled,
+        fingerprint_as_written,
         ..Step::new(step_id(&runner.destination), action)
     })
 }

@@ -25,7 +25,7 @@ impl Offer {
     pub fn all(migration: &Migration) -> Result<Vec<Self>> {
         let bytes = migration.file.bytes();
         let survey = migration.args.survey(&bytes)?;
-        let checked = migration.args.check_as(&bytes)?;
+        let checked = migration.args.check_as(&bytes, crate::lower::remotes_of_tasks)?;
         let offer = |module: &ScriptModule| {
             let is_open = module.maker == Maker::Bootpack && !survey.sets(module, "base");
             let systems = module.systems.as_ref().filter(|_| is_open)?;

@@ -8,7 +8,7 @@ use bootpack_bundle::{BundleKey, bail_with, ensure_with};
 
 use super::blueprint::{self, Delivery, Request, Survey};
 use super::expand::Expanded;
-use super::model::{Publishing, Spec};
+use super::model::{Publishing, Spec, TaskDownloads};
 use super::overrides::{Overrides, SpecChoices};
 use super::report::{Report, Severity};
 use super::validate::{Dialect, Purpose, Validator};
@@ -44,8 +44,15 @@ pub(super) struct Evaluated {
     deliveries: Vec<Delivery>,
 }
 
-impl From<Evaluated> for Checked {
-    fn from(Evaluated { report, modules, deliveries, .. }: Evaluated) -> Self {
+impl Checked {
+    fn of(evaluated: Evaluated, downloads: TaskDownloads) -> Self {
+        let Evaluated { mut report, folder, modules, deliveries } = evaluated;
+        for (id, settings, spec) in &modules {
+            report.subject.module = id.as_deref().map(Into::into);
+            let dialect = if id.is_some() { Dialect::Blueprint } else { Dialect::Spec };
+            Validator { report: &mut report, folder: &folder, purpose: Purpose::Check, dialect }
+                .check_downloads_of_tasks(settings, spec, downloads);
+        }
         let ids = modules.iter().filter_map(|(id, ..)| id.clone()).collect();
         let undecided =
             modules.into_iter().filter(|(_, it, _)| it.get("compile_playbooks").is_none());
@@ -81,7 +88,7 @@ impl SpecArgs {
     pub fn expand(&self) -> Result<String> {
         let (folder, mut settings, spec) = self.read_one(Purpose::Expand)?;
         // The default lies beside the spec, and the result may be saved anywhere.
-        if let Some(path) = spec.pins.path.to_str().filter(|_| !spec.pins.pins.is_empty()) {
+        if let Some(path) = spec.pins.path.to_str().filter(|_| !spec.pins.is_empty()) {
             let (span, node) = (settings.span, Value::Text(path.into()).at(settings.span));
             settings =
                 overridden(settings, [&Entry { key: "pins_file".into(), key_span: span, node }]);
@@ -89,15 +96,15 @@ impl SpecArgs {
         Ok(serde_json::to_string_pretty(&Expanded::settings(&settings, &folder))? + "\n")
     }
 
-    pub fn check(&self) -> Result<Checked> {
-        Ok(self.read(Purpose::Check)?.into())
+    pub fn check(&self, downloads: TaskDownloads) -> Result<Checked> {
+        Ok(Checked::of(self.read(Purpose::Check)?, downloads))
     }
 
     /// Checks `bytes` as if the file held them.
-    pub fn check_as(&self, bytes: &[u8]) -> Result<Checked> {
+    pub fn check_as(&self, bytes: &[u8], downloads: TaskDownloads) -> Result<Checked> {
         let mut report = Report::default();
         let document = read::document(&self.spec.display().to_string(), bytes, &mut report);
-        Ok(self.evaluate(document, report, Purpose::Check)?.into())
+        Ok(Checked::of(self.evaluate(document, report, Purpose::Check)?, downloads))
     }
 
     /// Reads `bytes` as if the file held them. They must be a blueprint.

@@ -42,9 +42,11 @@ pub use load::{Checked, SpecArgs};
 pub use model::*;
 pub use module_settings::{check_module_settings, load_module_settings};
 pub use overrides::SpecChoices;
-pub use pins::{DEFAULT_PINS_FILE, Pin, PinsFile};
+pub use pins::{DEFAULT_PINS_FILE, Pin, PinsFile, pin_key};
 pub use private_keys::{PRIVATE_KEY_PATTERN, signing_keys_in};
-pub use remote_url::{RemoteUrl, is_url};
+pub use remote_url::{
+    RemoteUrl, WebPage, credentials_in, is_url, url_credentials, without_credentials,
+};
 pub use report::{Report, Severity};
 pub use schema::schema;
 pub use validate::uses_ansible;

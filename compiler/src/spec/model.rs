@@ -195,11 +195,23 @@ pub struct Remote {
     pub sha256: Option<Digest>,
     /// Whether the store gets a copy.
     pub mirror: bool,
+    /// A compiled playbook asks for it, and not a runner.
+    pub is_for_task: bool,
+    pub web_page: super::WebPage,
 }
 
 impl Remote {
+    /// For messages.
+    pub fn shown(&self) -> String {
+        let url = self.parsed_url().map_or_else(|_| "the URL".to_owned(), |url| url.to_string());
+        crate::text::printable(&url).into_owned()
+    }
+
     pub fn parsed_url(&self) -> anyhow::Result<RemoteUrl> {
         RemoteUrl::parse(&self.url)
             .map_err(|problem| codes::INVALID_VALUE.error(format_args!("the source {problem}")))
     }
 }
+
+/// Compiles a spec's playbooks, and gives each download with its playbook's position in `runners`.
+pub type TaskDownloads = fn(&Spec) -> anyhow::Result<Vec<(usize, Remote)>>;

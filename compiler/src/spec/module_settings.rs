@@ -8,24 +8,24 @@ use bootpack_bundle::ensure_with;
 use bootpack_bundle::errors::WithCode;
 
 use super::codes;
-use super::model::Spec;
+use super::model::{Spec, TaskDownloads};
 use super::read::json;
 use super::report::{Report, Severity};
 use super::validate::{Dialect, Purpose, Validator};
 
 /// An `Err` lists the errors, so the report holds only warnings.
-pub fn check_module_settings(settings: &str) -> Result<Report> {
-    let (mut report, _) = read(settings, Purpose::Check)?;
+pub fn check_module_settings(settings: &str, downloads: TaskDownloads) -> Result<Report> {
+    let (mut report, _) = read(settings, Purpose::Check, Some(downloads))?;
     // This is advice, which would otherwise come back at every plan.
     report.drop_warnings(codes::UNPINNED_DOWNLOAD);
     Ok(report)
 }
 
 pub fn load_module_settings(settings: &str) -> Result<Spec> {
-    Ok(read(settings, Purpose::Build)?.1)
+    Ok(read(settings, Purpose::Build, None)?.1)
 }
 
-fn read(text: &str, purpose: Purpose) -> Result<(Report, Spec)> {
+fn read(text: &str, purpose: Purpose, downloads: Option<TaskDownloads>) -> Result<(Report, Spec)> {
     let mut report = Report::default();
     let span = report.add_source("settings", text);
     let settings =
@@ -33,7 +33,11 @@ fn read(text: &str, purpose: Purpose) -> Result<(Report, Spec)> {
     let folder = env::current_dir()
         .with_code(codes::UNREADABLE_SPEC, || "cannot find the working folder")?;
     let dialect = Dialect::Spec;
-    let spec = Validator { report: &mut report, folder: &folder, purpose, dialect }.spec(&settings);
+    let mut validator = Validator { report: &mut report, folder: &folder, purpose, dialect };
+    let spec = validator.spec(&settings);
+    if let Some(downloads) = downloads {
+        validator.check_downloads_of_tasks(&settings, &spec, downloads);
+    }
     let errors = report.summary(Severity::Error);
     ensure_with!(
         errors.is_empty(),

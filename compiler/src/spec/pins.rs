@@ -1,6 +1,7 @@
 //! The pins file, which says what each URL of a spec must hold.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -8,11 +9,14 @@ use bootpack_bundle::Digest;
 use bootpack_bundle::errors::WithCode;
 use serde::{Deserialize, Serialize};
 
-use super::{codes, limits};
+use super::{RemoteUrl, codes, limits};
 use crate::files::{read_file, replace_file};
 
 pub const DEFAULT_PINS_FILE: &str = "bootpack.pins.json";
 const FORMAT: u32 = 1;
+/// Stands between the part of a URL that may be shown and the hash of the URL.
+const HASH_MARK: &str = " url-hash:";
+const HASH_DIGITS: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,8 +28,10 @@ pub struct Pin {
 #[derive(Debug, Clone, Default)]
 pub struct PinsFile {
     pub path: PathBuf,
-    /// By URL, exactly as the spec has it.
-    pub pins: BTreeMap<String, Pin>,
+    /// By [`pin_key`], or by [`key_with_password`] where that is needed to tell two apart.
+    pins: BTreeMap<String, Pin>,
+    /// The file has a URL in full that can hold a credential, as earlier releases wrote it.
+    pub shows_credentials: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,16 +59,133 @@ impl PinsFile {
             Ok(serde_json::from_str::<Stored<_>>(&text)?.pins)
         };
         let cannot = || format!("cannot read the pins file {}", path.display());
-        Ok(Self { path: path.to_owned(), pins: read().with_code(codes::BAD_PINS_FILE, cannot)? })
+        let stored: BTreeMap<String, Pin> = read().with_code(codes::BAD_PINS_FILE, cannot)?;
+        let (pins, in_full): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            stored.into_iter().partition(|(key, _)| is_hashed(key) || pin_key(key) == *key);
+        let mut file = Self { path: path.to_owned(), pins, shows_credentials: !in_full.is_empty() };
+        for (url, pin) in in_full {
+            if *file.pins.entry(pin_key(&url)).or_insert(pin) != pin {
+                file.pins.insert(key_with_password(&url), pin);
+            }
+        }
+        Ok(file)
     }
 
-    /// Sets one pin. The others are read again, since several specs can share the file.
-    pub fn save_pin(path: &Path, url: &str, pin: Pin) -> Result<()> {
-        let mut pins = Self::read(path)?.pins;
-        pins.insert(url.to_owned(), pin);
-        let text = serde_json::to_string_pretty(&Stored { format: FORMAT, pins })? + "\n";
+    pub fn empty(path: PathBuf) -> Self {
+        Self { path, ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pins.is_empty()
+    }
+
+    /// `url` is as the spec has it.
+    pub fn get(&self, url: &str) -> Option<Pin> {
+        self.pins.get(&self.key_of(url)).copied()
+    }
+
+    fn key_of(&self, url: &str) -> String {
+        let exact = Some(key_with_password(url)).filter(|key| self.pins.contains_key(key));
+        exact.unwrap_or_else(|| pin_key(url))
+    }
+
+    /// Sets these pins, each under its URL. The others are read again, since several specs can share
+    /// the file.
+    pub fn save<'a>(path: &Path, pins: impl IntoIterator<Item = (&'a str, Pin)>) -> Result<()> {
+        let _turn = lock_folder_of(path);
+        let mut file = Self::read(path)?;
+        for (url, pin) in pins {
+            file.pins.insert(file.key_of(url), pin);
+        }
+        let text =
+            serde_json::to_string_pretty(&Stored { format: FORMAT, pins: file.pins })? + "\n";
         replace_file(path, text.as_bytes()).with_code(codes::BAD_PINS_FILE, || {
             format!("cannot write the pins file {}", path.display())
         })
+    }
+}
+
+/// The file itself is replaced, and a lock file would be left in the author's repository. Where the
+/// filesystem has no locks, commands must not run side by side.
+fn lock_folder_of(path: &Path) -> Option<File> {
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path)).ok()?;
+    let folder = File::open(path.parent()?).ok()?;
+    folder.lock().ok().map(|()| folder)
+}
+
+/// The URL itself, unless it can hold a credential. A password is left out even of the hash: it may
+/// be short enough to guess, and does not choose the file.
+pub fn pin_key(url: &str) -> String {
+    match RemoteUrl::parse(url) {
+        Ok(RemoteUrl::Web(mut web))
+            if web.query().is_some()
+                || web.fragment().is_some()
+                || web.authority().contains('@') =>
+        {
+            let _ = web.set_password(None);
+            key_with_password(web.as_str())
+        }
+        _ => url.to_owned(),
+    }
+}
+
+fn key_with_password(url: &str) -> String {
+    let shown = RemoteUrl::parse(url).map(|url| url.to_string()).unwrap_or_default();
+    format!("{shown}{HASH_MARK}{}", &Digest::of(url).to_string()[..HASH_DIGITS])
+}
+
+fn is_hashed(key: &str) -> bool {
+    key.rsplit_once(HASH_MARK).is_some_and(|(_, hash)| hash.len() == HASH_DIGITS)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, thread};
+
+    use super::*;
+
+    fn pin(text: &str) -> Pin {
+        Pin { sha256: Digest::of(text), size: text.len() as u64 }
+    }
+
+    #[test]
+    fn a_file_with_urls_in_full_keeps_every_pin_and_loses_every_credential() {
+        let urls = [
+            "https://x.test/plain",
+            "gs://bucket/name?not-a-query",
+            "https://x.test/f?token=s3cret&v=1",
+            "https://x.test/f?token=s3cret&v=2",
+            "https://s3cret@x.test/f",
+            "https://me:s3cret-1@x.test/f",
+            "https://me:s3cret-2@x.test/f",
+            "https://x.test/f#s3cret",
+        ];
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join(DEFAULT_PINS_FILE);
+        let pins = BTreeMap::from(urls.map(|url| (url, pin(url))));
+        fs::write(&path, serde_json::to_string(&Stored { format: 1, pins }).unwrap()).unwrap();
+
+        for is_rewritten in [false, true] {
+            let file = PinsFile::read(&path).unwrap();
+            assert_eq!(urls.map(|url| file.get(url)), urls.map(|url| Some(pin(url))));
+            assert_eq!(file.get("https://x.test/f?token=s3cret&v=3"), None);
+            assert_eq!(file.shows_credentials, !is_rewritten);
+            PinsFile::save(&path, []).unwrap();
+        }
+        let text = fs::read_to_string(&path).unwrap();
+        assert!(!text.contains("s3cret") && text.contains("\"https://x.test/plain\""), "{text}");
+    }
+
+    #[test]
+    fn writers_take_turns() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = &folder.path().join(DEFAULT_PINS_FILE);
+        let urls: Vec<_> = (0..40).map(|number| format!("https://x.test/{number}")).collect();
+        thread::scope(|scope| {
+            for url in &urls {
+                scope.spawn(move || PinsFile::save(path, [(url.as_str(), pin(url))]).unwrap());
+            }
+        });
+        assert_eq!(PinsFile::read(path).unwrap().pins.len(), urls.len());
     }
 }

@@ -9,10 +9,11 @@ use indicatif::HumanBytes;
 
 use super::locks::Lock;
 use crate::codes;
+use crate::console::warning;
 use crate::gcp::{buckets, none_on};
 use crate::parallel;
 use crate::store::own_bucket::CREATED_LABEL;
-use crate::store::{Entry, Store, THREADS, is_bundle_object};
+use crate::store::{Entry, Store, THREADS, is_bundle_object, viewers};
 use crate::text::listed;
 
 /// What `destroy` would remove.
@@ -25,6 +26,8 @@ pub struct Removal<'a> {
     pub foreign: Vec<String>,
     /// The bucket, if bootpack made it. It is removed only if it ends up empty.
     pub bucket: Option<String>,
+    /// The whole name goes, and so do the viewers that `publish` added for it.
+    is_whole: bool,
 }
 
 impl<'a> Removal<'a> {
@@ -57,6 +60,7 @@ impl<'a> Removal<'a> {
             objects,
             foreign: foreign.into_iter().map(|it| it.name).collect(),
             bucket,
+            is_whole: true,
         })
     }
 
@@ -82,7 +86,7 @@ impl<'a> Removal<'a> {
             kept.extend(manifest.origins().filter_map(|it| it.sha256.as_ref().map(layout::blob)));
         }
         self.objects.retain(|object| has_own && !kept.contains(&object.name));
-        Ok(Self { bucket: None, ..self })
+        Ok(Self { bucket: None, is_whole: false, ..self })
     }
 
     /// Whether any bundle other than this one would be removed.
@@ -106,6 +110,11 @@ impl<'a> Removal<'a> {
             parallel::try_map(&objects, THREADS, |object| self.store.delete(object))?;
         }
         self.refuse_if_published_since()?;
+        if self.is_whole
+            && let Err(error) = viewers::set_for_name(self.store.location(), &[], false)
+        {
+            warning!("the bucket_viewers that `publish` added keep their access: {error:#}");
+        }
         let Some(bucket) = &self.bucket else { return Ok(false) };
         buckets::delete(bucket).with_context(|| format!("cannot delete the bucket gs://{bucket}"))
     }

@@ -4,7 +4,7 @@ use std::fs;
 
 use bootpack_tests::author;
 use bootpack_tests::cloud::{Fault, Role, VM_ACCOUNT};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{FOLDER, Site, finish, random_bytes, with_data};
 
@@ -101,6 +101,57 @@ fn adding_viewers_keeps_conditions_and_a_change_made_meanwhile() {
     assert_eq!(site.cloud.bindings("site"), expected);
 }
 
+fn viewers(site: &Site, bucket: &str) -> Value {
+    let binding =
+        site.cloud.bindings(bucket).into_iter().find(|found| found["role"] == VIEWER_ROLE);
+    binding.map_or(json!([]), |binding| binding["members"].clone())
+}
+
+#[test]
+fn a_viewer_who_leaves_the_list_loses_access_before_the_next_bundle_goes_up() {
+    let site = Site::new();
+    let [old, shared] = ["user:old@example.com", "user:shared@example.com"];
+    site.cloud.add_binding("site", json!({"role": VIEWER_ROLE, "members": [old]}));
+    site.publish("public", json!({"bucket_viewers": [old, shared, "allUsers"]}));
+    let neighbour = json!({"deployment_name": "other", "bucket_viewers": [shared]});
+    site.publish("neighbour", neighbour.clone());
+
+    site.save("private", json!({}));
+    let gate = site.gate("POST", "stub.sh");
+    let publisher = site.spawn(&["publish", "spec.yaml", "--json"]);
+    gate.await_arrivals(1);
+    assert_eq!(viewers(&site, "site"), json!([old, shared]));
+    gate.open();
+    let published = finish(publisher).success().says("another name in the store");
+    assert_eq!(published.json()["viewers_removed"], json!(["allUsers"]));
+
+    site.save("neighbour", neighbour);
+    site.run("destroy", &["--yes"]).success();
+    assert_eq!(viewers(&site, "site"), json!([old]));
+    assert_eq!(site.cloud.list("gs://site"), site.cloud.list(FOLDER));
+}
+
+#[test]
+fn without_a_record_bootpack_s_own_bucket_is_closed_and_another_is_named() {
+    let site = Site::new();
+    let settings = |listed: &[&str]| json!({"gcs_bucket_path": null, "bucket_viewers": listed});
+    site.publish("hello", settings(&[]));
+    let [listed, by_hand] = ["user:listed@example.com", "user:guest@example.com"];
+    for bucket in [OWN_BUCKET, "site"] {
+        let members = [listed, by_hand, "allUsers"];
+        site.cloud.add_binding(bucket, json!({"role": VIEWER_ROLE, "members": members}));
+    }
+
+    site.publish("hello", settings(&[listed]));
+    assert_eq!(viewers(&site, OWN_BUCKET), json!([listed, by_hand]));
+    site.publish("hello", settings(&[]));
+    assert_eq!(viewers(&site, OWN_BUCKET), json!([by_hand]));
+
+    site.save("hello", json!({}));
+    site.run("publish", &[]).success().says("allUsers has a role on gs://site");
+    assert_eq!(viewers(&site, "site"), json!([listed, by_hand, "allUsers"]));
+}
+
 #[test]
 fn no_stub_is_printed_unless_objects_and_viewers_are_in_place() {
     let site = Site::new();
@@ -178,7 +229,9 @@ fn private_keys_stay_out_of_public_buckets() {
     let mut mention = runner("content", "grep -r 'BEGIN RSA PRIVATE KEY-----' /home".into());
     mention["bucket_viewers"] = json!(["allUsers"]);
     site.publish("", mention);
-    // The bucket is public now, whatever the next spec says.
+    // Someone else keeps the bucket public, whatever the next spec says.
+    let reader = json!({"role": "roles/storage.legacyObjectReader", "members": ["allUsers"]});
+    site.cloud.add_binding("site", reader);
     site.save("", with_data());
     site.run("publish", &[]).failure().says("allUsers could read it");
 }
@@ -187,7 +240,7 @@ fn private_keys_stay_out_of_public_buckets() {
 fn a_412_that_is_no_race_is_shown_and_not_repeated() {
     let site = Site::new();
     site.save("hello", json!({"bucket_viewers": ["user:guest@example.org"]}));
-    for (method, refused) in [("POST", "blobs/"), ("PUT", "/iam")] {
+    for (method, refused) in [("PUT", "/iam"), ("POST", "blobs/")] {
         site.cloud.inject(Fault::status(412).method(method).on(refused));
         site.run("publish", &[]).failure().says("HTTP 412");
         assert_eq!(site.writes().iter().filter(|request| request.status == 412).count(), 1);

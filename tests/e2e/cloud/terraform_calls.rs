@@ -3,12 +3,19 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bootpack_bundle::Digest;
 use bootpack_tests::Finished;
+use bootpack_tests::cloud::{AUTHOR, Scope};
 use serde_json::{Value, json};
 
 use crate::{FOLDER, Site};
 
 /// Plans and applies one module, and returns the query that its destroy provisioners would get.
 fn apply(site: &Site, module: u8, changes: Value) -> Value {
+    let query = plan(site, module, changes);
+    provision(site, "publish", &query).success();
+    query
+}
+
+fn plan(site: &Site, module: u8, changes: Value) -> Value {
     let mut query = json!({
         "settings": Site::spec("hello", changes).to_string(),
         "store": "gs://site", "deployment": "hpc", "name": "default",
@@ -20,7 +27,6 @@ fn apply(site: &Site, module: u8, changes: Value) -> Value {
             Finished::with_input(&mut command, query.to_string().as_bytes()).success().json();
         query.as_object_mut().unwrap().extend(answer.as_object().unwrap().clone());
     }
-    provision(site, "publish", &query).success();
     query
 }
 
@@ -45,6 +51,30 @@ fn a_viewer_goes_only_with_the_last_module_and_only_if_a_module_added_it() {
         assert_eq!(site.cloud.bindings("site"), before);
         assert_eq!(site.cloud.list("gs://site"), site.cloud.list(FOLDER));
     }
+}
+
+#[test]
+fn the_user_s_own_login_takes_over_when_the_provider_s_token_expires_during_the_upload() {
+    let site = Site::new();
+    let mut query = plan(&site, 0, json!({}));
+    query["token"] = site.cloud.token(AUTHOR, Scope::CloudPlatform).into();
+    // The login is then that of the machine, whose tokens the metadata server gives out.
+    site.cloud.vm().edit(|vm| vm.account = Some((AUTHOR.into(), Scope::CloudPlatform)));
+    let gate = site.gate("POST", "blobs/");
+    let mut command = site.author.command(&["terraform", "publish"]);
+    command.env_remove("GOOGLE_OAUTH_ACCESS_TOKEN");
+    command.env("BOOTPACK_TERRAFORM_QUERY", query.to_string());
+
+    let published = std::thread::scope(|scope| {
+        let publisher = scope.spawn(|| Finished::of(&mut command));
+        gate.await_arrivals(1);
+        site.cloud.expire_tokens();
+        gate.open();
+        publisher.join().unwrap()
+    });
+
+    published.success().says("token has expired");
+    site.boots(query["startup_script"].as_str().unwrap(), "hello");
 }
 
 #[test]

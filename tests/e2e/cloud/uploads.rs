@@ -204,8 +204,10 @@ fn racing_publishers_leave_every_stub_bootable() {
     for (greeting, stub) in racers.map(|(greeting, it)| (greeting, finish(it).success().stdout)) {
         site.boots(&stub, greeting);
     }
+    // Whichever of the lists came last, no viewer has been added without a record.
+    site.author.run(&["publish", "ada"]).success();
     let bindings = site.cloud.bindings(&site.cloud.bucket_names()[0]);
-    assert_eq!(bindings[1]["members"].as_array().unwrap().len(), 3);
+    assert_eq!(bindings[1]["members"], json!(["user:ada@example.com"]));
 }
 
 #[test]

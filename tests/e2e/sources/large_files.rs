@@ -1,6 +1,6 @@
 //! A file that is large enough to be uploaded in parts.
 
-use bootpack_tests::cloud::Fault;
+use bootpack_tests::cloud::{Effect, Fault};
 use serde_json::json;
 
 use crate::{FOLDER, Site};
@@ -21,8 +21,13 @@ fn parts_are_joined_and_removed_and_the_result_is_read_back_once_at_most() {
     site.run("publish").failure();
     assert_eq!(site.cloud.list(&format!("{FOLDER}/parts")).len(), 1);
 
+    site.cloud.clear_requests();
     site.author.write("stub.sh", site.run("publish").success().stdout);
 
+    // Soft delete would keep each part that the joining has not taken with it.
+    let mut deletions =
+        site.cloud.requests().into_iter().filter(|request| request.method == "DELETE");
+    assert!(deletions.all(|request| request.mentions("interrupted")));
     assert_eq!(site.cloud.object(&blob).unwrap()["componentCount"], 5);
     assert!(site.cloud.list(&format!("{FOLDER}/parts")).is_empty());
     site.author.run(&["verify", "stub.sh"]).success();
@@ -43,4 +48,15 @@ fn a_bucket_that_would_keep_the_parts_gets_one_upload() {
 
     assert!(site.cloud.object(&blob).unwrap()["md5Hash"].is_string());
     assert!(!site.cloud.requests().iter().any(|request| request.mentions("parts")));
+}
+
+#[test]
+fn a_joining_whose_reply_is_lost_still_counts() {
+    let (site, blob) = site();
+    site.cloud.inject(Fault::new(Effect::LoseReply).on("compose").times(1));
+
+    site.run("publish").success();
+
+    assert_eq!(site.cloud.object(&blob).unwrap()["componentCount"], 5);
+    assert!(site.cloud.list(&format!("{FOLDER}/parts")).is_empty());
 }

@@ -38,6 +38,16 @@ impl Site {
         self.author.write("spec.yaml", spec.to_string());
     }
 
+    fn write_compiling_spec(&self, runners: Value) {
+        let spec = json!({
+            "gcs_bucket_path": "gs://site",
+            "compile_playbooks": true,
+            "base": "debian@12",
+            "runners": runners,
+        });
+        self.author.write("spec.yaml", spec.to_string());
+    }
+
     /// Runs a command on `spec.yaml`.
     fn run(&self, command: &str) -> Finished {
         self.author.run(&[command, "spec.yaml"])
@@ -78,6 +88,11 @@ impl Site {
         let requests = self.cloud.requests_to(Service::Storage);
         (requests.len(), requests.iter().map(|it| it.reply_bytes).sum())
     }
+}
+
+fn playbook(tasks: Value) -> Value {
+    let plays = json!([{"hosts": "all", "tasks": tasks}]);
+    json!({"type": "ansible-local", "destination": "p.yml", "content": plays.to_string()})
 }
 
 fn noise(bytes: usize, seed: u64) -> Vec<u8> {

@@ -2,10 +2,10 @@
 
 use bootpack_bundle::Digest;
 use bootpack_tests::runner::shell;
-use bootpack_tests::{Upstream, author};
+use bootpack_tests::{Finished, Upstream, author};
 use serde_json::{Value, json};
 
-use crate::{FOLDER, Site, noise};
+use crate::{FOLDER, Site, noise, playbook};
 
 const INSTALLER: &str = "#!/bin/bash\ncat /opt/app/version >/installed\n";
 
@@ -57,7 +57,7 @@ fn a_pinned_bundle_boots_with_the_server_off_and_runs_nothing_if_a_stored_byte_d
     let manifest =
         bootpack_bundle::Manifest::parse(&site.cloud.get(&manifest.unwrap()).unwrap()).unwrap();
     let blobs: Vec<_> = manifest.steps.iter().flat_map(|step| step.action.blobs()).collect();
-    assert_eq!((manifest.format, blobs.len()), (2, 3));
+    assert_eq!(blobs.len(), 3);
     for blob in blobs {
         let url = format!("{FOLDER}/blobs/{}", blob.sha256);
         let genuine = site.cloud.get(&url).unwrap();
@@ -244,4 +244,109 @@ fn a_pins_file_is_read_as_editors_save_it_and_a_broken_one_is_kept() {
     site.author.write("bootpack.pins.json", &conflict);
     site.run("pin").failure().says("bad-pins-file").says("line 1");
     assert_eq!(site.sh("cat bootpack.pins.json"), conflict);
+}
+
+#[test]
+fn a_new_url_with_the_old_hash_is_refused_whether_the_cache_or_the_store_has_the_old_file() {
+    let (site, upstream) = (Site::new(), Upstream::start());
+    let runners = |url: String| json!([{"type": "data", "destination": "/f", "source": url, "sha256": Digest::of("one")}]);
+    site.publish(runners(upstream.put("/tool-1", "one")));
+    site.publish(runners(upstream.put("/tool?version=1", "one")));
+    let cases = [
+        (upstream.put("/tool-2", "two"), "pin-mismatch"),
+        (upstream.put("/tool?version=2", "two"), "pin-mismatch"),
+        (upstream.url("/tool-3"), "the pin is that of"),
+    ];
+    for (url, cause) in cases {
+        site.write_spec(runners(url));
+        site.run("publish").failure().says(cause);
+        site.empty_the_cache();
+        site.run("publish").failure().says(cause);
+    }
+
+    // A URL that has served the file is not asked again, whatever it holds by now.
+    site.empty_the_cache();
+    upstream.take_requests();
+    site.publish(runners(upstream.put("/tool-1", "replaced")));
+    for _ in 0..2 {
+        site.publish(runners(upstream.put("/mirror", "one")));
+    }
+    assert_eq!(upstream.take_requests(), ["/mirror"]);
+}
+
+#[test]
+fn every_command_sees_the_downloads_of_a_compiled_playbook_in_each_role() {
+    let (site, upstream) = (Site::new(), Upstream::start());
+    site.sh("echo 1 >version; tar cf app.tar version");
+    let archive = upstream.put("/app.tar", std::fs::read(site.author.path("app.tar")).unwrap());
+    let key = upstream.put("/key", "key");
+    let mut of_login = playbook(json!([{"get_url": {"url": key, "dest": "/key"}}]));
+    of_login["roles"] = "login".into();
+    of_login["destination"] = "login.yml".into();
+    let unarchive = json!({"src": archive, "dest": "/opt", "remote_src": true});
+    site.write_compiling_spec(json!([playbook(json!([{"unarchive": unarchive}])), of_login]));
+    let query = json!({"version": env!("CARGO_PKG_VERSION"), "settings": site.sh("cat spec.yaml")});
+    let module_s_check = || {
+        let mut command = site.author.command(&["terraform", "check"]);
+        Finished::with_input(&mut command, query.to_string().as_bytes()).success()
+    };
+
+    for checked in [site.run("check").success(), module_s_check()] {
+        checked
+            .says("not-pinned")
+            .says(&format!("download of {key}"))
+            .says(&format!("download of {archive}"));
+    }
+    site.run("plan").success().says(&archive).says("not pinned yet");
+    assert!(site.run("inspect").output().contains(&format!("a placeholder stands for {archive}")));
+    site.run("publish").failure().says("not-pinned");
+    assert!(upstream.take_requests().is_empty());
+
+    site.run("pin").success().says(&key).says(&archive);
+    site.run("check").success().never_says("not-pinned");
+    module_s_check().never_says("not-pinned");
+    site.author.run(&["publish", "spec.yaml", "--role", "login"]).success();
+}
+
+#[test]
+fn a_url_s_token_is_in_no_message_no_pins_file_and_no_stored_object() {
+    const TOKEN: &str = "t0ken-of-ours";
+    let (site, upstream) = (Site::new(), Upstream::start());
+    let [a, b] = ["/a", "/b"].map(|path| upstream.put(&format!("{path}?key={TOKEN}"), path));
+    let script = shell("get.sh", &format!("curl -fsSL -o /a '{a}'"));
+    site.write_spec(json!([script]));
+    site.run("check").success().never_says(TOKEN);
+
+    let task = json!({
+        "name": "Get {{ url }}",
+        "get_url": {"url": "{{ url }}", "dest": "/b"},
+        "vars": {"token": TOKEN, "url": b.replace(TOKEN, "{{ token }}")},
+    });
+    let runners =
+        json!([playbook(json!([task])), {"type": "data", "destination": "/a", "source": a}]);
+    site.write_compiling_spec(runners.clone());
+    site.sh(&format!("sed s/{TOKEN}/earlier-{TOKEN}/g spec.yaml >old.yaml"));
+    site.author.run(&["diff", "old.yaml", "spec.yaml"]).success().says("/a?").never_says(TOKEN);
+    for command in ["check", "plan", "pin", "inspect"] {
+        site.run(command).success().never_says(TOKEN);
+    }
+    assert!(!site.sh("cat bootpack.pins.json").contains(TOKEN));
+    let stub = site.run("publish").success().never_says(TOKEN).stdout;
+
+    for url in site.cloud.list("gs://site") {
+        assert!(!String::from_utf8_lossy(&site.cloud.get(&url).unwrap()).contains(TOKEN), "{url}");
+    }
+    let machine = site.machine();
+    machine.boot(&stub).success();
+    assert_eq!([machine.read("/a"), machine.read("/b")], ["/a", "/b"]);
+
+    // The stars change no fingerprint, so a finished `once` playbook stays finished.
+    let fingerprint = || {
+        let plan = site.author.run(&["plan", "spec.yaml", "--json"]).success().json();
+        let mut steps = plan["steps"].as_array().unwrap().iter();
+        steps.find(|step| step["id"] == "runner:p.yml").unwrap()["fingerprint"].clone()
+    };
+    let compiled = fingerprint();
+    site.write_spec(runners);
+    assert_eq!(fingerprint(), compiled);
 }

@@ -62,10 +62,11 @@ with tarfile.open("a", "w", format=tarfile.USTAR_FORMAT) as archive:
 }
 
 #[test]
-fn a_small_folder_stays_in_the_first_format() {
+fn a_small_folder_is_listed_in_the_manifest() {
     let site = site_with(20, 10);
     site.publish(runners());
-    assert_eq!(bootpack_bundle::format_of(&site.manifest()).unwrap(), 1);
+    let manifest = bootpack_bundle::Manifest::parse(&site.manifest()).unwrap();
+    assert!(matches!(manifest.steps[0].action, bootpack_bundle::Action::Tree(_)));
 }
 
 #[test]

@@ -190,6 +190,12 @@ fn compose(world: &mut World, request: &Request, bucket: &str, name: &str) -> Ou
         world.allow_in(request, "storage.objects.delete", bucket, Some(name))?;
         old.check_not_held()?;
     }
+    let deleted = sources.iter().filter(|_| body["deleteSourceObjects"] == true);
+    let deleted: Vec<_> = deleted.map(|source| text(&source["name"])).collect();
+    for source in &deleted {
+        world.allow_in(request, "storage.objects.delete", bucket, Some(source))?;
+        world.buckets[bucket].objects[*source].check_not_held()?;
+    }
     let mut settings = body["destination"].clone();
     if settings["crc32c"].as_str().is_some_and(|given| given != content.crc32c) {
         return Err(Reply::invalid("The provided CRC32C does not match the composed object's."));
@@ -199,6 +205,7 @@ fn compose(world: &mut World, request: &Request, bucket: &str, name: &str) -> Ou
     object.resource["componentCount"] = sources.len().into();
     let reply = Reply::json(&object.shown_at(request.server));
     let objects = &mut world.buckets.get_mut(bucket).expect("access was given to it").objects;
+    objects.retain(|name, _| !deleted.contains(&name.as_str()));
     objects.insert(name.to_owned(), object);
     Ok(reply)
 }

@@ -11,7 +11,7 @@ use super::query::Query;
 use super::workspace;
 use crate::codes;
 use crate::console::{note, warning};
-use crate::gcp::{self, ProviderToken, status_of};
+use crate::gcp::{self, status_of};
 use crate::store::destroy::Removal;
 use crate::store::{Store, viewers};
 use crate::text::count;
@@ -69,7 +69,7 @@ pub fn remove_viewers(query: &Query) -> Result<()> {
 
 fn use_saved_token(query: &Query) {
     if let Some(token) = workspace::saved_token(&query.module_id) {
-        gcp::use_provider_token(ProviderToken::Saved(token));
+        gcp::use_provider_token(token);
     }
 }
 

@@ -16,7 +16,7 @@ use self::query::{QUERY_BYTES, Query};
 use crate::codes;
 use crate::executables::ExecutableArgs;
 use crate::files;
-use crate::gcp::{self, ProviderToken};
+use crate::gcp;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,7 +50,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .with_code(codes::MODULE_MISMATCH, || "this command is for the Terraform module")?;
     query.vm_binary = args.executables.vm_binary;
     if !query.token.is_empty() {
-        gcp::use_provider_token(ProviderToken::Fresh(query.token.clone()));
+        gcp::use_provider_token(query.token.clone());
     }
     match args.operation {
         Operation::Check => super::print_json(&operations::check(&query)?),

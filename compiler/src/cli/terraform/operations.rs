@@ -10,13 +10,13 @@ use bootpack_bundle::{Location, ensure_with, path_segment};
 use super::bundles::Bundles;
 use super::query::Query;
 use super::workspace;
-use crate::codes;
 use crate::console::{note, warning};
 use crate::gcp::{buckets, status_of};
 use crate::spec::{self, Severity};
 use crate::store::locks::Lock;
 use crate::store::publish::{self, Comparison, Options};
 use crate::store::{Store, viewers};
+use crate::{codes, lower};
 
 pub type Answer = BTreeMap<&'static str, String>;
 
@@ -31,7 +31,7 @@ pub fn check(query: &Query) -> Result<Answer> {
          and the program of one release",
         query.version
     );
-    let report = spec::check_module_settings(&query.settings)?;
+    let report = spec::check_module_settings(&query.settings, lower::remotes_of_tasks)?;
     Ok([("warnings", report.summary(Severity::Warning))].into())
 }
 
@@ -78,7 +78,8 @@ pub fn publish(query: &Query) -> Result<()> {
         codes::PLAN_OUTDATED,
         "a source file, the key or bootpack itself has changed since the plan: plan again"
     );
-    let (settings, options) = (&bundles.publishing, Options { own_bucket: false, relock: false });
+    let settings = &bundles.publishing;
+    let options = Options { own_bucket: false, relock: false, by_terraform: true };
     if settings.gcs_bucket_path.is_some() {
         // Before any viewer is added, since one of them may be the public.
         for bundle in bundles.distinct() {

@@ -3,7 +3,7 @@
 mod remote;
 mod trees;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Read;
 use std::path::Path;
@@ -32,6 +32,8 @@ pub struct Packer {
     pub(super) pins: Arc<PinsFile>,
     /// Those of the step that is being made.
     origins: Vec<Origin>,
+    /// The blobs that stand for downloads without a pin.
+    placeholders: BTreeSet<Digest>,
     /// Every URL that was asked for.
     pub remotes: Vec<Remote>,
     /// Private keys in archives that could sign bundles.

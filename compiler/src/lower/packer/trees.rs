@@ -116,7 +116,12 @@ impl Packer {
         let Some(bytes) = bytes else {
             return Ok(Some((PackedTree::unknown(destination, attributes), Members::default())));
         };
-        let (packs, details) = self.unpack(&bytes, name, strip, Purpose::Task)?;
+        let (packs, details) = if self.placeholders.contains(&bytes.blob.sha256) {
+            let details = Details { members: Some(Members::default()), ..Details::default() };
+            (Packs::make(&Listing::default(), self.cache()?)?, details)
+        } else {
+            self.unpack(&bytes, name, strip, Purpose::Task)?
+        };
         let tree = packs.tree(destination, attributes, &BTreeMap::new())?;
         self.keep_packs(packs);
         Ok(details.members.map(|members| (tree, members)))

@@ -34,7 +34,8 @@ pub fn merge(systems: Vec<(System, Vec<Placed>)>, runner: &Policy) -> Vec<Step> 
             forms.retain(|(form, _)| does_something(&form.task));
         }
         let has_several = forms.len() > 1;
-        for (Placed { task, origins, .. }, systems) in forms {
+        for (Placed { mut task, origins, .. }, systems) in forms {
+            task.name = crate::spec::without_credentials(&task.name, &[]);
             let name = task.name.split_whitespace().collect::<Vec<_>>().join(" ");
             let name: String = name.chars().take(NAME_CHARACTERS).collect();
             let on = if has_several { format!(" on {}", systems[0]) } else { String::new() };

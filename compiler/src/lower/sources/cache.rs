@@ -1,5 +1,6 @@
 //! The author's cache of downloads and packs, by hash. Removing it at any time loses nothing.
 
+use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -109,6 +110,17 @@ impl Cache {
 
     pub fn remember(&self, question: &impl Serialize, answer: &impl Serialize) {
         self.write_record(&key(question), answer);
+    }
+
+    /// The URLs that are known to have served these bytes, each as its key in a pins file.
+    pub fn urls_of(&self, sha256: &Digest) -> BTreeSet<String> {
+        self.recall(&("urls", sha256)).unwrap_or_default()
+    }
+
+    pub fn add_url(&self, sha256: &Digest, key: &str) {
+        let mut urls = self.urls_of(sha256);
+        urls.insert(key.to_owned());
+        self.remember(&("urls", sha256), &urls);
     }
 
     /// Where an unfinished download of the URL stays.

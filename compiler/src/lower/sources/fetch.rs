@@ -1,35 +1,52 @@
 //! Getting the bytes of a pinned URL: from the cache, else from the store, else from upstream.
 
-use std::fs::File;
+use std::collections::BTreeSet;
 use std::io::{self, Read};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Blob, Digest, Location, Proxy, ensure_with, layout};
+use bootpack_bundle::{Blob, Digest, Location, Origin, Proxy, ensure_with, layout};
 
 use super::cache::Cache;
-use super::download::{Download, LARGEST_DOWNLOAD, describe_object, progress_bar};
+use super::content::is_web_page;
+use super::download::{Download, describe_object, progress_bar};
 use super::local_blob::{PackedBlob, measure};
+use super::reply::LARGEST_DOWNLOAD;
+use super::stored;
 use crate::codes;
-use crate::console::note;
+use crate::console::{note, warning};
 use crate::gcp::objects;
-use crate::spec::{self, Pin, Remote, RemoteUrl, Spec};
+use crate::spec::{self, Pin, Remote, RemoteUrl, Spec, WebPage, pin_key};
 use crate::text::{printable, shell_word};
+
+const WEB_PAGE_ADVICE: &str =
+    "give the URL of the file itself, which must need no login in a browser";
 
 #[derive(Debug, Clone)]
 pub struct Fetcher {
     /// The name's folder in the store, where an earlier publish has left its downloads.
     store: Option<Location>,
+    /// Where the downloads of that folder's bundles came from.
+    stored_origins: Arc<OnceLock<Vec<Origin>>>,
     proxy: Option<Proxy>,
     /// The spec's path, as a word of a command.
     spec: String,
+    /// A placeholder takes the place of a download that has no pin.
+    pub(in crate::lower) is_for_review: bool,
 }
 
 impl Fetcher {
     pub fn new(spec: &Spec, store: Option<Location>) -> Self {
         let path = spec.file.as_ref().map(|path| path.to_string_lossy());
         let word = path.map_or("SPEC".into(), |path| printable(&shell_word(&path)).into_owned());
-        Self { store, proxy: spec.options.proxy.clone(), spec: word }
+        let proxy = spec.options.proxy.clone();
+        Self { store, stored_origins: Arc::default(), proxy, spec: word, is_for_review: false }
+    }
+
+    /// For a bundle that is only looked at.
+    pub fn for_review(spec: &Spec) -> Self {
+        Self { is_for_review: true, ..Self::new(spec, None) }
     }
 
     pub fn refuse_unpinned(&self, url: &RemoteUrl) -> anyhow::Error {
@@ -41,13 +58,61 @@ impl Fetcher {
     }
 
     pub fn bytes(&self, cache: &Cache, remote: &Remote, pin: Digest) -> Result<PackedBlob> {
-        if let Some(found) = cache.get(&pin).or_else(|| self.copy_from_store(cache, pin)) {
-            return Ok(found);
-        }
-        let (text, url, proxy) = (&*remote.url, &remote.parsed_url()?, self.proxy.as_ref());
-        let found = Download { cache, text, url, proxy, pin: Some(pin) }.run()?;
+        let found = match cache.get(&pin).or_else(|| self.copy_from_store(cache, pin)) {
+            Some(copy) => self.confirmed(copy, cache, remote)?,
+            None => self.download(cache, remote, pin)?,
+        };
         self.check_pin(remote, pin, &found.blob)?;
+        if remote.web_page != WebPage::Expected && is_web_page(&found)? {
+            let problem = format!("{} is pinned to a web page: {WEB_PAGE_ADVICE}", remote.shown());
+            ensure_with!(remote.web_page != WebPage::Wrong, codes::DOWNLOAD_FAILED, "{problem}");
+            warning!("{problem}");
+        }
         Ok(found)
+    }
+
+    fn download(&self, cache: &Cache, remote: &Remote, pin: Digest) -> Result<PackedBlob> {
+        Download { cache, remote, proxy: self.proxy.as_ref(), pin: Some(pin) }.run()
+    }
+
+    /// A copy may be of an earlier URL, whose hash the author has forgotten to change. So the server
+    /// is asked once, unless this URL is known to have served it.
+    fn confirmed(&self, copy: PackedBlob, cache: &Cache, remote: &Remote) -> Result<PackedBlob> {
+        let pin = copy.blob.sha256;
+        let key = pin_key(&remote.url);
+        let mut urls = cache.urls_of(&pin);
+        if !urls.contains(&key) {
+            urls.extend(self.stored_urls_of(pin));
+        }
+        // A manifest has no query, so URLs that differ only there look the same.
+        let place = remote.parsed_url()?.to_string();
+        let is_like_it = |url: &String| url.split(' ').next() == Some(&place);
+        let other = urls.first().filter(|_| !urls.iter().any(is_like_it));
+        if urls.contains(&key) || (urls.contains(&place) && !place.contains('?')) {
+            cache.add_url(&pin, &key);
+            return Ok(copy);
+        } else if remote.sha256.is_none() && other.is_none() {
+            return Ok(copy);
+        }
+        let found = self.download(cache, remote, pin);
+        match (found, other) {
+            (Ok(found), _) => Ok(found),
+            (Err(error), Some(other)) => {
+                Err(error.context(format!("the pin is that of {}", printable(other))))
+            }
+            (Err(error), None) => {
+                warning!("{error:#}; an earlier copy with the pinned hash is used");
+                Ok(copy)
+            }
+        }
+    }
+
+    fn stored_urls_of(&self, pin: Digest) -> BTreeSet<String> {
+        let origins = self
+            .stored_origins
+            .get_or_init(|| self.store.iter().flat_map(stored::origins).collect());
+        let with_pin = origins.iter().filter(|origin| origin.sha256 == Some(pin));
+        with_pin.map(|origin| origin.url.clone()).collect()
     }
 
     /// For an object that VMs read where it is. It must be as pinned now, whatever is cached.
@@ -58,7 +123,7 @@ impl Fetcher {
     }
 
     fn check_pin(&self, remote: &Remote, pin: Digest, found: &Blob) -> Result<()> {
-        let shown = printable(&remote.parsed_url()?.to_string()).into_owned();
+        let shown = remote.shown();
         let cure = match remote.sha256 {
             Some(_) => "change the pin in the spec".to_owned(),
             None if shown == remote.url => {
@@ -76,16 +141,8 @@ impl Fetcher {
         Ok(())
     }
 
-    /// The store's copy is only a shortcut, so any trouble with it is left for the upload to report.
     fn copy_from_store(&self, cache: &Cache, pin: Digest) -> Option<PackedBlob> {
-        let stored: Box<dyn Read> = match self.store.as_ref()?.join(&layout::blob(&pin)) {
-            Location::Bucket { bucket, path } => Box::new(objects::download(&bucket, &path).ok()??),
-            // Opening a pipe would wait for ever.
-            Location::Folder(path) if std::path::Path::new(&path).is_file() => {
-                Box::new(File::open(path).ok()?)
-            }
-            Location::Folder(_) => return None,
-        };
+        let stored = stored::open(&self.store.as_ref()?.join(&layout::blob(&pin)))?;
         let mut stored = progress_bar(None).wrap_read(stored.take(LARGEST_DOWNLOAD));
         let copy = cache.add(|file| Ok(io::copy(&mut stored, file).map(drop)?));
         copy.ok().filter(|copy| copy.blob.sha256 == pin)
@@ -94,11 +151,24 @@ impl Fetcher {
 
 /// What the URL holds now.
 pub fn download_unpinned(cache: &Cache, remote: &Remote, proxy: Option<&Proxy>) -> Result<Pin> {
-    let (text, url) = (&*remote.url, &remote.parsed_url()?);
-    let Blob { sha256, size, .. } = match remote.mirror {
-        true => Download { cache, text, url, proxy, pin: None }.run()?.blob,
-        false => hash_object(cache, url)?,
+    if !remote.mirror {
+        let Blob { sha256, size, .. } = hash_object(cache, &remote.parsed_url()?)?;
+        return Ok(Pin { sha256, size });
+    }
+    let found = Download { cache, remote, proxy, pin: None }.run()?;
+    let Blob { sha256, size, .. } = found.blob;
+    let otherwise = match remote.web_page {
+        WebPage::Suspect => {
+            format!(". If the page is what you want, give its hash in the spec: {sha256}")
+        }
+        WebPage::Expected | WebPage::Wrong => String::new(),
     };
+    ensure_with!(
+        remote.web_page == WebPage::Expected || !is_web_page(&found)?,
+        codes::DOWNLOAD_FAILED,
+        "{} is a web page (HTML): {WEB_PAGE_ADVICE}{otherwise}",
+        remote.shown()
+    );
     Ok(Pin { sha256, size })
 }
 

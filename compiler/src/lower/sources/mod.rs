@@ -2,14 +2,19 @@
 
 pub mod archive;
 mod cache;
+mod content;
+mod credentials;
 mod download;
 mod fetch;
 mod listing;
 mod local_blob;
 mod packs;
+mod reply;
+mod stored;
 mod web;
 
 pub use cache::Cache;
+pub use credentials::playbook_without_credentials;
 pub use fetch::{Fetcher, download_unpinned};
 pub use listing::Listing;
 pub(super) use listing::utf8;

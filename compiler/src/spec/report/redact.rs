@@ -1,14 +1,17 @@
-//! Keeps passwords and private keys out of what is quoted back to the author.
+//! Keeps passwords, tokens and private keys out of what is quoted back to the author.
 
 use std::ops::Range;
 
 use bootpack_bundle::Proxy;
+
+use crate::spec::credentials_in;
 
 /// Stars out `known` passwords and whatever looks like one in a URL. Offsets stay as they were.
 ///
 /// Passwords are also found by their form, because a file with a syntax error yields no settings.
 pub fn line(text: &str, known: &[String]) -> String {
     let mut hidden = url_passwords(text);
+    hidden.extend(credentials_in(text));
     // A key in a quoted string lies on the same line as its header.
     let key = text.find("PRIVATE KEY-----").map(|at| at + "PRIVATE KEY-----".len());
     hidden.extend(key.map(|start| start..text.len()));
@@ -60,6 +63,8 @@ mod tests {
             ("http_proxy: me:a b@host", "http_proxy: me:***@host"),
             (r#""http_proxy": "http://me:é@host""#, r#""http_proxy": "http://me:**@host""#),
             ("- user:ada@example.com", "- user:ada@example.com"),
+            ("{source: 'https://x/f?t=ab', a: b}", "{source: 'https://x/f?****', a: b}"),
+            (r#""curl \"http://tok@x/a?c\" # ok?""#, r#""curl \"http://***@x/a?*\" # ok?""#),
             ("word: hunter2", "word: *******"),
         ] {
             assert_eq!(line(text, &["hunter2".to_owned()]), expected);

@@ -9,9 +9,9 @@ use bootpack_bundle::Digest;
 use super::field::{Field, field};
 use super::validator::{Dialect, Purpose, Validator};
 use crate::spec::codes;
-use crate::spec::model::{Body, Remote, RunnerKind};
+use crate::spec::model::{Body, Remote, RunnerKind, Spec, TaskDownloads};
 use crate::spec::pins::{DEFAULT_PINS_FILE, PinsFile};
-use crate::spec::remote_url::{RemoteUrl, is_url};
+use crate::spec::remote_url::{RemoteUrl, WebPage, is_url, url_credentials};
 use crate::spec::report::{Severity, quoted};
 use crate::spec::value::{Node, whole_number};
 
@@ -24,7 +24,7 @@ impl Validator<'_> {
             let span = given.map_or(settings.span, Field::span);
             (self.report.error(codes::BAD_PINS_FILE, span, format!("{error:#}")))
                 .hint("repair it, or remove it and run `bootpack pin`");
-            PinsFile { path, ..PinsFile::default() }
+            PinsFile::empty(path)
         })
     }
 
@@ -42,7 +42,7 @@ impl Validator<'_> {
             None => None,
         };
         let body = if is_url(text) {
-            Body::Remote(self.remote(runner, source, text.trim(), sha256)?)
+            Body::Remote(self.remote(runner, source, text.trim(), sha256, kind)?)
         } else {
             let local = self.local_source(source, text)?;
             self.has_no_effect(runner, &["mirror"], "it is for a gs:// `source`");
@@ -68,7 +68,9 @@ impl Validator<'_> {
         source: Field,
         text: &str,
         sha256: Option<Digest>,
+        kind: Option<RunnerKind>,
     ) -> Option<Remote> {
+        self.hide_credentials(text);
         let hint = "write a URL of one file, or the path of a file on this machine";
         let url = RemoteUrl::parse(text).map_or_else(
             |problem| self.reject(codes::INVALID_VALUE, source, problem, hint),
@@ -81,7 +83,39 @@ impl Validator<'_> {
             let problem = "can be false only for a gs:// `source`";
             return self.reject(codes::CONFLICTING_KEYS, mirror, problem, hint);
         }
-        Some(Remote { url: text.to_owned(), sha256, mirror: in_place.is_none() })
+        let destination = runner.get("destination").and_then(Node::scalar).unwrap_or_default();
+        let web_page = match kind {
+            Some(RunnerKind::Data) => WebPage::for_file(text, destination, sha256.is_some()),
+            _ => WebPage::Wrong,
+        };
+        let mirror = in_place.is_none();
+        Some(Remote { url: text.to_owned(), sha256, mirror, is_for_task: false, web_page })
+    }
+
+    /// A token may also stand apart from its URL, in a variable.
+    fn hide_credentials(&mut self, url: &str) {
+        url_credentials(url).iter().for_each(|credential| self.report.hide(credential));
+    }
+
+    /// `spec` is what [`Self::spec`] has made of the settings.
+    pub fn check_downloads_of_tasks(&mut self, settings: &Node, spec: &Spec, find: TaskDownloads) {
+        let nodes = settings.get("runners").map(Node::flattened).unwrap_or_default();
+        // What keeps a playbook from being read has a problem of its own.
+        for (at, remote) in find(spec).unwrap_or_default() {
+            self.hide_credentials(&remote.url);
+            let destination = spec.runners[at].destination.as_str();
+            self.report.subject.runner = Some(destination.into());
+            // The spec lacks the runners that have an error or an open value.
+            let is_it = |node: &&&Node| {
+                let written = node.get("destination").and_then(Node::scalar).unwrap_or_default();
+                Path::new(written).file_name() == Path::new(destination).file_name()
+            };
+            let node = nodes.iter().skip(at).find(is_it);
+            let playbook = node.and_then(|node| field(node, "content").or(field(node, "source")));
+            let playbook = playbook.unwrap_or(Field { name: "runners", node: settings });
+            self.warn_if_unpinned(settings, playbook, &remote, &spec.pins);
+        }
+        self.report.subject.runner = None;
     }
 
     /// `publish` refuses such a source itself, if its runner is in the bundle.
@@ -95,18 +129,23 @@ impl Validator<'_> {
         if remote.sha256.is_some() || self.purpose != Purpose::Check {
             return;
         }
-        if !pins.pins.contains_key(&remote.url) {
-            let hint = "run `bootpack pin` on this spec, or give the runner a `sha256`";
-            self.warn(
-                codes::NOT_PINNED,
-                source,
-                "is not pinned, so `publish` will refuse it",
-                hint,
-            );
+        let (problem, hint) = if pins.get(&remote.url).is_none() {
+            let otherwise =
+                if remote.is_for_task { "`get_url` a `checksum`" } else { "the runner a `sha256`" };
+            let hint = format!("run `bootpack pin` on this spec, or give {otherwise}");
+            ("is not pinned, so `publish` will refuse it", hint)
         } else if self.dialect == Dialect::Blueprint && settings.get("pins_file").is_none() {
-            let problem = "is pinned in a file that gcluster does not copy into the deployment";
             let hint =
                 format!("add the setting `pins_file: $(ghpc_stage(\"{DEFAULT_PINS_FILE}\"))`");
+            ("is pinned in a file that gcluster does not copy into the deployment", hint)
+        } else {
+            return;
+        };
+        if remote.is_for_task {
+            let span = self.report.narrow(source.span(), &remote.url);
+            let message = format!("the download of {} {problem}", remote.shown());
+            self.report.warning(codes::NOT_PINNED, span, message).hint(hint);
+        } else {
             self.warn(codes::NOT_PINNED, source, problem, &hint);
         }
     }

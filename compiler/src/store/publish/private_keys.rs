@@ -13,6 +13,7 @@ use crate::codes;
 use crate::compile::Compiled;
 use crate::lower::sources::PackedBlob;
 pub use crate::spec::PRIVATE_KEY_PATTERN;
+use crate::store::viewers::is_public;
 
 static PRIVATE_KEY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(PRIVATE_KEY_PATTERN).expect("the pattern is fixed"));
@@ -20,7 +21,7 @@ static PRIVATE_KEY: LazyLock<Regex> =
 const OVERLAP: usize = 512;
 
 pub(super) fn public_member(members: &[String]) -> Option<&String> {
-    members.iter().find(|member| matches!(member.as_str(), "allUsers" | "allAuthenticatedUsers"))
+    members.iter().find(|member| is_public(member))
 }
 
 /// Fails if the readers include the public and a step seems to carry a private key.

@@ -10,6 +10,7 @@ use super::super::arguments::Arguments;
 use super::super::context::ModuleContext;
 use super::super::needs_ansible::leave;
 use super::common::{self, is_set};
+use crate::spec::WebPage;
 
 const STANDARD_FOLDERS: [&str; 15] = [
     "/etc",
@@ -45,8 +46,9 @@ pub fn get_url(arguments: &mut Arguments, context: &mut ModuleContext) -> Result
     }
     let (sha256, access) = (checksum(arguments)?, common::access(arguments)?);
     let safeguards = Safeguards { backup: is_set(arguments, "backup")?, ..Safeguards::default() };
+    let web_page = WebPage::for_file(&url, &path, sha256.is_some());
     Ok(CopyFile {
-        origin: Origin::Bundle(context.packer.remote(&url, sha256)?),
+        origin: Origin::Bundle(context.packer.remote_of_task(&url, sha256, web_page)?),
         path,
         name: name.filter(|name| !name.is_empty()),
         rules: CopyRules::Download,
