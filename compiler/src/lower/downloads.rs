@@ -18,9 +18,6 @@ pub fn remotes(spec: &Spec) -> Result<Vec<Remote>> {
 /// Those of compiled playbooks, each with its playbook's position among the spec's runners.
 pub fn remotes_of_tasks(spec: &Spec) -> Result<Vec<(usize, Remote)>> {
     let mut found = Vec::new();
-    if !spec.options.compile_playbooks {
-        return Ok(found);
-    }
     let named = spec.runners.iter().flat_map(|runner| &runner.roles).cloned().map(Some);
     let roles: BTreeSet<_> = named.chain([None]).collect();
     // The runners before a playbook can give it other variables, and so other URLs.
@@ -40,6 +37,10 @@ pub fn remotes_of_tasks(spec: &Spec) -> Result<Vec<(usize, Remote)>> {
                 if runner.kind == RunnerKind::AnsibleLocal
                     && compiled.insert(positions[..=at].to_vec())
                 {
+                    playbooks::check_apt_key(&variant, runner, &runners[..at])?;
+                    if !spec.options.compile_playbooks {
+                        continue;
+                    }
                     let mut packer = Packer::default();
                     packer.pins = spec.pins.clone();
                     playbooks::verdict(&variant, runner, &runners[..at], &mut packer)?;

@@ -70,7 +70,14 @@ fn check_fails_what_publish_refuses() {
     author.write("wheels/jinja2-3.whl", "");
     let carry =
         |source| json!({"runners": [{"type": "data", "destination": "/x", "source": source}]});
+    let on_debian_13 = |task: &str| {
+        let content = format!("- {{hosts: all, tasks: [{task}]}}");
+        let playbook = json!({"type": "ansible-local", "destination": "a.yml", "content": content});
+        json!({"base": "debian@13", "runners": [playbook]})
+    };
     for (spec, expected) in [
+        (on_debian_13("apt_key: file=/a"), "error no-apt-key"),
+        (on_debian_13("{apt_key: file=/a, when: ansible_pkg_mgr == 'apt'}"), "error no-apt-key"),
         (carry("pipe"), "error source-unusable"),
         (carry("pipe/p"), "error source-unusable"),
         (carry("/dev/zero"), "error source-unusable"),

@@ -15,11 +15,14 @@ const FIRST_WITHOUT: [(&str, u32); 2] = [("debian", 13), ("ubuntu", 25)];
 /// With one of these, a task may not run, or its failure may not count.
 const WAYS_AROUND: [&str; 5] = ["when", "ignore_errors", "failed_when", "rescue", "tags"];
 
+pub fn is_missing_from(base: &Base) -> bool {
+    let major = base.version.as_deref().and_then(|version| version.split('.').next()?.parse().ok());
+    FIRST_WITHOUT.iter().any(|&(id, first)| base.id == id && major >= Some(first))
+}
+
 /// For a task that runs on `base`, and whose failure counts.
 pub fn check_task(base: &Base, line: u32) -> Result<()> {
-    let major = base.version.as_deref().and_then(|version| version.split('.').next()?.parse().ok());
-    let lacks_it = |&(id, first): &(&str, u32)| base.id == id && major >= Some(first);
-    if FIRST_WITHOUT.iter().any(lacks_it) {
+    if is_missing_from(base) {
         bail_with!(
             NO_APT_KEY,
             "line {line}: `apt_key` needs the program apt-key, which {base} does not have"

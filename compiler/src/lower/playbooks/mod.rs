@@ -33,6 +33,7 @@ mod variables;
 mod yaml;
 
 use anyhow::{Context, Result};
+use bootpack_bundle::errors::ErrorCode;
 use bootpack_bundle::task::{Operation, System};
 use bootpack_bundle::{Arch, Base, Destination, Step};
 use serde::Serialize;
@@ -45,6 +46,7 @@ use self::needs_ansible::{NeedsAnsible, leave, reworded};
 use self::task::TaskCompiler;
 use self::yaml::Document;
 use super::packer::Packer;
+use crate::spec::codes::NO_APT_KEY;
 use crate::spec::{Ansible, Runner, RunnerKind, Spec, uses_ansible};
 
 /// What became of one playbook.
@@ -65,13 +67,26 @@ pub fn compile_all(spec: &Spec, runners: &[&Runner], packer: &mut Packer) -> Res
     let playbooks =
         runners.iter().enumerate().filter(|(_, it)| it.kind == RunnerKind::AnsibleLocal);
     let verdicts = playbooks.map(|(at, playbook)| {
-        apt_key::check_playbook(playbook, &spec.base)?;
+        check_apt_key(spec, playbook, &runners[..at])?;
         match spec.options.compile_playbooks {
             true => verdict(spec, playbook, &runners[..at], packer),
             false => Ok(Verdict::left(playbook, "`compile_playbooks` is not set", None)),
         }
     });
     verdicts.collect()
+}
+
+/// Fails if the playbook would run `apt_key` on a base without it, whatever `compile_playbooks` says.
+pub fn check_apt_key(spec: &Spec, playbook: &Runner, earlier: &[&Runner]) -> Result<()> {
+    if !spec.base.iter().any(apt_key::is_missing_from) {
+        return Ok(());
+    }
+    apt_key::check_playbook(playbook, &spec.base)?;
+    // Only compiling the playbook settles the conditions of its other tasks.
+    match verdict(spec, playbook, earlier, &mut Packer::default()) {
+        Err(error) if ErrorCode::of(&error) == Some(NO_APT_KEY) => Err(error),
+        _ => Ok(()),
+    }
 }
 
 /// Compiles one playbook, whatever `compile_playbooks` says.

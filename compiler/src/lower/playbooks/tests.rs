@@ -237,6 +237,7 @@ fn apt_key_is_an_error_where_it_would_run_without_its_program() {
         ("debian@12,ubuntu@26.04", key, false, true),
         ("debian@13", &format!("{{block: [{{{key}, register: a}}]}}"), true, true),
         ("debian@12,debian@13", &on("13"), true, true),
+        ("debian@12,debian@13", &on("13"), false, true),
         ("debian@12,debian@13", &on("12"), true, false),
         ("debian@13", &format!("{{{key}, ignore_errors: yes}}"), true, false),
         ("debian@12,ubuntu@24.04", key, true, false),

@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use bootpack_bundle::Digest;
+use bootpack_bundle::errors::ErrorCode;
 
 use super::field::{Field, field};
 use super::validator::{Dialect, Purpose, Validator};
@@ -100,8 +101,16 @@ impl Validator<'_> {
     /// `spec` is what [`Self::spec`] has made of the settings.
     pub fn check_downloads_of_tasks(&mut self, settings: &Node, spec: &Spec, find: TaskDownloads) {
         let nodes = settings.get("runners").map(Node::flattened).unwrap_or_default();
-        // What keeps a playbook from being read has a problem of its own.
-        for (at, remote) in find(spec).unwrap_or_default() {
+        let found = find(spec);
+        if let (Err(error), Some(base)) = (&found, field(settings, "base"))
+            && ErrorCode::of(error) == Some(codes::NO_APT_KEY)
+        {
+            let problem = format!("does not suit the {error:#}");
+            let hint = "fetch the key with `get_url`, and name it in the source with `signed-by`";
+            self.reject::<()>(codes::NO_APT_KEY, base, &problem, hint);
+        }
+        // Whatever else keeps a playbook from being read has a problem of its own.
+        for (at, remote) in found.unwrap_or_default() {
             self.hide_credentials(&remote.url);
             let destination = spec.runners[at].destination.as_str();
             self.report.subject.runner = Some(destination.into());
