@@ -19,5 +19,5 @@ terraform {
 
 locals {
   # The bootpack on PATH must have the same first two numbers.
-  version = "0.2.0"
+  version = "0.3.0"
 }

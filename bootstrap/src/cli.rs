@@ -108,6 +108,7 @@ fn run(command: Command) -> Result<ExitCode> {
                 lineage,
                 purpose: Purpose::Boot,
                 selection: Selection::All,
+                runs_all: false,
                 may_reboot: !Lineage::is_inside_update(),
             });
         }

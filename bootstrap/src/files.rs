@@ -68,6 +68,31 @@ pub fn write_for_this_boot(path: &Path, bytes: &[u8], mode: u32) -> io::Result<F
     })
 }
 
+/// A file under /run that grows line by line.
+pub struct BootFile {
+    pub path: PathBuf,
+    file: File,
+    content: Vec<u8>,
+    mode: u32,
+}
+
+impl BootFile {
+    pub fn create(path: PathBuf, content: Vec<u8>, mode: u32) -> io::Result<Self> {
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        Ok(Self { file: write_for_this_boot(&path, &content, mode)?, path, content, mode })
+    }
+
+    /// If even the second way fails, the file stops short. That never reads as a success.
+    pub fn append(&mut self, line: &[u8]) {
+        self.content.extend(line);
+        if self.file.write_all(line).is_err()
+            && let Ok(file) = write_for_this_boot(&self.path, &self.content, self.mode)
+        {
+            self.file = file;
+        }
+    }
+}
+
 pub fn remove_for_this_boot(path: &Path) {
     if path.is_symlink() {
         let _ = fs::remove_file(overflow_path(path));

@@ -19,6 +19,7 @@ mod files;
 mod identity;
 pub mod journal;
 mod mask;
+mod migrations;
 mod net;
 mod nss;
 mod panic;

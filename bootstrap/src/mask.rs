@@ -5,6 +5,8 @@ use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 use bootpack_bundle::Proxy;
 
 const COVER: &[u8] = b"***";
+const SHORTEST_LINE: usize = 4;
+const SHORTEST_WORD: usize = 8;
 
 /// Longest first, so that a secret which starts with another is covered whole.
 static SECRETS: RwLock<Vec<Vec<u8>>> = RwLock::new(Vec::new());
@@ -13,8 +15,17 @@ pub fn secrets() -> RwLockReadGuard<'static, Vec<Vec<u8>>> {
     SECRETS.read().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Masks the value from now on, also without the newline that a shell would strip from it.
+/// Masks the value from now on, also without the newline that a shell would strip from it. A shell
+/// or a program may print one line or word of it, so those are masked too, unless they are short.
 pub fn hide(value: &[u8]) {
+    hide_text(value);
+    let lines = value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    lines.filter(|line| line.len() >= SHORTEST_LINE).for_each(hide_text);
+    let words = value.split(|byte| byte.is_ascii_whitespace() || b"\"'".contains(byte));
+    words.filter(|word| word.len() >= SHORTEST_WORD).for_each(hide_text);
+}
+
+fn hide_text(value: &[u8]) {
     let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
     let value = value.trim_ascii();
     if !value.is_empty() && !secrets.iter().any(|known| known == value) {

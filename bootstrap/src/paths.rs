@@ -1,4 +1,4 @@
-//! Where bootpack keeps things on a VM.
+//! Where bootpack keeps things on a VM. `docs/vm.md` lists them, with those that steps keep.
 
 use std::path::{Path, PathBuf};
 
@@ -14,6 +14,8 @@ pub const CACHE: &str = "/var/lib/bootpack/cache";
 pub const JOURNALS: &str = "/var/lib/bootpack/journals";
 pub const RECEIPT: &str = "/var/lib/bootpack/receipt.json";
 pub const BAKE_UNFINISHED: &str = "/var/lib/bootpack/baking";
+/// The names of the secrets that runs have fetched, so that later runs can mask them.
+pub const SECRET_NAMES: &str = "/var/lib/bootpack/secret-names";
 /// On a Slurm controller: a file for each node that an unfinished rollout has updated.
 pub const ROLLOUT: &str = "/var/lib/bootpack/rollout";
 /// Holds the files that /run had no room for. Links under /run lead here.
@@ -28,6 +30,8 @@ pub const STUB_FAILURES: &str = "/run/bootpack/stub-failed";
 pub const BAKING: &str = "/run/bootpack/baking";
 pub const REBOOTING: &str = "/run/bootpack/rebooting";
 pub const LAST_REPORT: &str = "/run/bootpack/last-report";
+/// Exists from the start of an update until it changes something, or finds nothing to do.
+pub const REFUSED_UPDATE: &str = "/run/bootpack/refused-update";
 pub const NOTICE: &str = "/run/startup_script_msg";
 
 pub fn journal(run: &RunName) -> PathBuf {

@@ -33,9 +33,11 @@ bootpack_bundle::error_codes! {
     LOCAL_SSD_FAILED = "local-ssd-failed": "The local SSDs could not be read, assembled, formatted or mounted.";
     LOCAL_SSD_HAS_DATA = "local-ssd-has-data": "A local SSD holds something that may be data, so nothing was written. To discard it, stop and start the VM.";
     LOCAL_SSD_MOUNTPOINT_TAKEN = "local-ssd-mountpoint-taken": "Something else is mounted at or below the local SSDs' mountpoint. Unmount it, or choose another mountpoint.";
-    UNDO_FAILED = "undo-failed": "An option that the bundle no longer sets, or with `prune_removed` a runner that it no longer has, could not be undone.";
+    UNDO_FAILED = "undo-failed": "A change that the bundle no longer makes could not be taken back. The message names the path.";
     TIMED_OUT = "timed-out": "A step ran past its `timeout`, and its processes were ended.";
     INTERRUPTED = "interrupted": "A signal, a kill or a shutdown ended the run. Run the start-up script again.";
+    CALLER_GONE = "caller-gone": "Slurm stopped waiting for the start-up script, and so has failed the node. Raise the node's `startup_scripts_timeout`, or bake the slow steps into the image.";
+    NESTED_RUN_FAILED = "nested-run-failed": "A script of an update ran another bundle's stub, which failed. `bootpack-vm status` shows that run.";
     STEPS_NOT_RUN = "steps-not-run": "Some steps have not succeeded in this boot. `bootpack-vm rerun --from STEP` runs them.";
     REBOOT_UNDER_SLURM = "reboot-under-slurm": "A step needs a reboot, after which Slurm would not go on. Bake the step into the image.";
     REBOOT_LOOP = "reboot-loop": "A step rebooted the machine three times in a row, so it was stopped.";

@@ -11,7 +11,7 @@ const UNVERIFIED_PREFIX: &str = "starting=";
 
 /// Names a run's lock, journal, applied state and folders, and its entries in the ledger.
 /// It is one harmless part of a path.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct RunName(String);
 

@@ -9,25 +9,35 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use bootpack_bundle::{Arch, Blob, BundleStage, Digest, Manifest, Step};
+use bootpack_bundle::{Arch, Blob, BundleStage, Digest, Step};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::replaced::Originals;
+use crate::claims::{Claims, Member, Rules};
+use crate::kinds::StepKind;
+use crate::owed::{Debt, Owed};
+use crate::undo::{self, Undone};
+use crate::{Applied, Check, Pass};
 use crate::{
     Downloads, Finished, Machine, Program, RunName, StepContext, Supervisor, Unsupervised,
     Workspace,
 };
+use std::collections::BTreeSet;
+use std::fmt::Debug;
 
 /// The only real programs that a test may start. Any other must be a [`TestMachine::program`].
 const REAL_PROGRAMS: [&str; 3] = ["/bin/bash", "/bin/sh", "env"];
 
 pub struct TestMachine {
     machine: Machine,
-    run: RunName,
+    /// The id of the step. What a step without the prefix of a runner does is always taken back.
+    pub id: &'static str,
+    /// Those of each run that [`Self::check`] or [`Self::apply`] makes.
+    pub rules: Rules,
     pub workspace: Workspace,
-    originals: Originals,
+    claims: RefCell<Claims>,
+    pub debts: RefCell<BTreeSet<Debt>>,
     /// Blobs by their digest, secrets by their version and files by their URL.
     pub downloads: RefCell<HashMap<String, Vec<u8>>>,
     pub logged: RefCell<Vec<String>>,
@@ -51,24 +61,86 @@ impl TestMachine {
             Machine::new(Arch::Amd64, os_release).with_root(root.path().canonicalize().unwrap());
         let run = RunName::inherited("site+default".to_owned());
         let workspace = Workspace::new(&machine, &run, steps);
-        let (downloads, logged, commands) = Default::default();
-        let originals = Originals::new(&machine, &run, false);
-        Self { machine, run, workspace, originals, downloads, logged, commands, _root: root }
+        let (downloads, logged, commands, debts) = Default::default();
+        let rules = Rules {
+            run,
+            inside: None,
+            later_outer_steps: Default::default(),
+            version: Digest::of(""),
+            prunes: false,
+            is_rollback: false,
+            is_live: false,
+            is_bake: false,
+            can_roll_back: false,
+            only_looks: false,
+        };
+        let claims = Claims::open(&machine, rules.clone(), Vec::new()).unwrap().into();
+        Self {
+            machine,
+            id: "runner:test",
+            rules,
+            workspace,
+            claims,
+            debts,
+            downloads,
+            logged,
+            commands,
+            _root: root,
+        }
     }
 
-    /// Starts a run of a bundle with `prune_removed`.
-    pub fn prune_removed(&mut self) {
-        self.originals = Originals::new(&self.machine, &self.run, true);
+    /// Looks at a bundle of this one step.
+    pub fn check(&self, kind: &(impl StepKind + Debug)) -> Result<Check> {
+        self.begin(vec![self.member(kind)], true)?;
+        Ok(Pass::look(&self.step(), |pass| kind.converge(pass))?.check)
+    }
+
+    /// Runs a bundle of this one step.
+    pub fn apply(&self, kind: &(impl StepKind + Debug)) -> Result<Applied> {
+        self.begin(vec![self.member(kind)], false)?;
+        let applied = Pass::act(&self.step(), &|_| Ok(()), |pass| kind.converge(pass))?;
+        self.claims.borrow_mut().close().map(|()| applied)
+    }
+
+    /// Runs a bundle without steps.
+    pub fn undo_all(&self) -> Vec<Undone> {
+        self.begin(Vec::new(), false).unwrap()
+    }
+
+    fn begin(&self, members: Vec<Member>, only_looks: bool) -> Result<Vec<Undone>> {
+        self.claims.replace(Claims::open(
+            &self.machine,
+            Rules { only_looks, ..self.rules.clone() },
+            members,
+        )?);
+        undo::take_back(&self.step(), true, &mut |_, _| Ok(()))
+    }
+
+    fn member(&self, kind: &(impl StepKind + Debug)) -> Member {
+        let id = self.id;
+        Member {
+            id: id.to_owned(),
+            owner: id.to_owned(),
+            fingerprint: Digest::of(format!("{kind:?}")),
+            effects: kind.effects(&self.machine),
+            runs_once: false,
+            is_finished: false,
+            will_run: true,
+            stands_for_tasks: true,
+        }
     }
 
     pub fn step(&self) -> StepContext<'_> {
         StepContext {
-            id: "runner:test",
-            run: &self.run,
+            id: self.id,
+            turn: (0, 0),
+            is_called_for: false,
+            run: &self.rules.run,
             stage: BundleStage::Boot,
             machine: &self.machine,
             workspace: &self.workspace,
-            originals: &self.originals,
+            claims: &self.claims,
+            owed: self,
             supervisor: self,
             downloads: self,
         }
@@ -160,8 +232,26 @@ impl Downloads for TestMachine {
     fn url(&self, url: &str) -> Result<Vec<u8>> {
         self.download(url)
     }
+}
 
-    fn earlier_manifests(&self) -> Vec<Manifest> {
-        Vec::new()
+impl Owed for TestMachine {
+    fn add(&self, debts: &[Debt]) -> Result<()> {
+        self.debts.borrow_mut().extend(debts.iter().cloned());
+        Ok(())
+    }
+
+    fn has(&self, debt: &Debt) -> bool {
+        self.debts.borrow().contains(debt)
+    }
+
+    fn pay(&self, debt: &Debt) -> Result<()> {
+        self.debts.borrow_mut().remove(debt);
+        Ok(())
+    }
+
+    fn restarts(&self) -> Vec<String> {
+        let unit =
+            |debt: &Debt| if let Debt::Restart(unit) = debt { Some(unit.clone()) } else { None };
+        self.debts.borrow().iter().filter_map(unit).collect()
     }
 }

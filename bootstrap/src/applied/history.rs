@@ -37,7 +37,13 @@ impl History {
         current.is_rolling_back.then_some(current).or_else(succeeded).or(earlier.last())
     }
 
-    pub(super) fn versions(&self) -> &[Version] {
+    /// The versions that succeeded before the current one, so that no rollback starts from them.
+    pub fn superseded(&self) -> Vec<Digest> {
+        let earlier = self.0.iter().rev().skip(1);
+        earlier.filter(|version| version.has_succeeded).map(|version| version.manifest).collect()
+    }
+
+    pub fn versions(&self) -> &[Version] {
         &self.0
     }
 

@@ -5,11 +5,14 @@
 
 mod file;
 mod history;
-mod import;
 mod receipt;
+mod run_state;
 mod state;
+mod this_boot;
 
-pub use file::StateFile;
+pub use file::{Recovered, StateFile};
 pub use history::{History, Version};
 pub use receipt::{Baked, Receipt};
+pub use run_state::RunState;
 pub use state::{AppliedState, AppliedStep, Update};
+pub use this_boot::{Note, Ran, ThisBoot};

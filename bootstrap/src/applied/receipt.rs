@@ -66,16 +66,6 @@ impl Receipt {
         self.steps.get(id).map_or(&[], Vec::as_slice)
     }
 
-    pub fn ids(&self) -> impl Iterator<Item = &str> {
-        self.steps.keys().map(String::as_str)
-    }
-
-    /// The steps that a bake of this name finished.
-    pub fn baked_by<'a>(&'a self, run: &'a RunName) -> impl Iterator<Item = (&'a str, &'a Baked)> {
-        let own = |baked: &&Baked| baked.run.as_ref() == Some(run);
-        self.steps.iter().filter_map(move |(id, all)| Some((id.as_str(), all.iter().find(own)?)))
-    }
-
     /// Takes out what this bundle baked as the step before, and what may have been this bundle's.
     pub fn forget(&mut self, id: &str, run: &RunName) {
         if let Some(all) = self.steps.get_mut(id) {

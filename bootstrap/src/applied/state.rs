@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bootpack_bundle::Digest;
-use bootpack_runners::kinds::UndoRecord;
+use bootpack_bundle::report::State;
+use bootpack_runners::owed::Debt;
 use serde::{Deserialize, Serialize};
 
 use super::history::{History, Version};
@@ -16,7 +17,15 @@ pub struct AppliedStep {
     pub once: bool,
     /// It asked for a reboot, which makes it a `once` step whatever the manifest says.
     pub rebooted: bool,
-    pub undo: Vec<UndoRecord>,
+    /// Format 1 of the file has this list in every such line. What to undo is in the claims.
+    #[serde(skip_deserializing)]
+    undo: [(); 0],
+}
+
+impl AppliedStep {
+    pub fn new(fingerprint: Digest, once: bool, rebooted: bool) -> Self {
+        Self { fingerprint, once, rebooted, undo: [] }
+    }
 }
 
 /// One change to the state. Each names a step by its id.
@@ -26,10 +35,16 @@ pub enum Update {
     Applied(String, AppliedStep),
     /// What the step did before can no longer be relied on, even if it is in the image.
     Forgotten(String),
-    /// The step has to run again, although its record stays for undoing it.
-    Unfinished(String),
-    /// The same because of another step's change, which lets a repair run it too.
+    Owed(Debt),
+    Paid(Debt),
+    /// How the second release wrote that a step is owed.
+    #[serde(alias = "unfinished")]
     Due(String),
+    /// At the end of a run that succeeded, the step differed from the machine in the way that has
+    /// this digest, or did not differ.
+    Overruled(String, Option<Digest>),
+    /// What earlier releases had stored has been taken over, up to their run that began at this time.
+    Migrated(u64),
     /// This version of the bundle has begun to run, or has succeeded.
     Version(Box<Version>),
     /// The run ended in a reboot that the step asked for.
@@ -40,13 +55,25 @@ pub enum Update {
     Settled,
 }
 
+impl Update {
+    /// For a run that ends at `step`. `was_stopped` is for one that a signal ended.
+    pub fn at_end(state: State, step: Option<String>, was_stopped: bool, boot: &BootId) -> Self {
+        match step {
+            Some(id) if state == State::Rebooting => Self::Rebooted(id),
+            Some(id) if was_stopped => Self::CutOff(id, boot.clone()),
+            _ => Self::Settled,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct AppliedState {
     instance: InstanceId,
     /// With the instance that applied it. `None` is a step that was forgotten.
     steps: BTreeMap<String, (InstanceId, Option<AppliedStep>)>,
-    /// The steps that have to run again, and whether each is [`Update::Due`].
-    unfinished: BTreeMap<String, bool>,
+    debts: BTreeSet<Debt>,
+    overruled: BTreeMap<String, Digest>,
+    migrated: Option<u64>,
     history: History,
     reboots: BTreeMap<String, u32>,
     cut_offs: BTreeMap<String, BTreeSet<BootId>>,
@@ -57,7 +84,9 @@ impl AppliedState {
         Self {
             instance,
             steps: BTreeMap::new(),
-            unfinished: BTreeMap::new(),
+            debts: BTreeSet::new(),
+            overruled: BTreeMap::new(),
+            migrated: None,
             history: History::default(),
             reboots: BTreeMap::new(),
             cut_offs: BTreeMap::new(),
@@ -70,15 +99,19 @@ impl AppliedState {
 
     /// `by` is another instance when the disk was cloned from that one.
     pub fn update(&mut self, by: &InstanceId, update: Update) {
-        if let Update::Applied(id, _) | Update::Forgotten(id) = &update {
-            self.unfinished.remove(id);
+        if let Update::Applied(id, _) = &update {
+            self.debts.remove(&Debt::Step(id.clone()));
         }
         match update {
             Update::Applied(id, step) => _ = self.steps.insert(id, (by.clone(), Some(step))),
             Update::Forgotten(id) => _ = self.steps.insert(id, (by.clone(), None)),
+            Update::Migrated(time) => self.migrated = Some(time),
             _ if *by != self.instance => {}
-            Update::Unfinished(id) => _ = self.unfinished.entry(id).or_default(),
-            Update::Due(id) => _ = self.unfinished.insert(id, true),
+            Update::Owed(debt) => _ = self.debts.insert(debt),
+            Update::Paid(debt) => _ = self.debts.remove(&debt),
+            Update::Due(id) => _ = self.debts.insert(Debt::Step(id)),
+            Update::Overruled(id, Some(difference)) => _ = self.overruled.insert(id, difference),
+            Update::Overruled(id, None) => _ = self.overruled.remove(&id),
             Update::Version(version) => self.history.add(*version),
             Update::Rebooted(id) => *self.reboots.entry(id).or_default() += 1,
             Update::CutOff(id, boot) => _ = self.cut_offs.entry(id).or_default().insert(boot),
@@ -97,10 +130,16 @@ impl AppliedState {
         let cut_offs = (self.cut_offs.iter()).flat_map(|(id, boots)| {
             boots.iter().map(|boot| Update::CutOff(id.clone(), boot.clone()))
         });
-        let unfinished = (self.unfinished.clone().into_iter())
-            .map(|(id, is_due)| if is_due { Update::Due(id) } else { Update::Unfinished(id) });
+        let debts = self.debts.iter().cloned().map(Update::Owed);
+        let overruled =
+            self.overruled.iter().map(|(id, how)| Update::Overruled(id.clone(), Some(*how)));
         let versions = self.history.versions().iter().map(|it| Update::Version(it.clone().into()));
-        let own = reboots.chain(cut_offs).chain(unfinished).chain(versions);
+        let own = reboots
+            .chain(cut_offs)
+            .chain(debts)
+            .chain(overruled)
+            .chain(versions)
+            .chain(self.migrated.map(Update::Migrated));
         steps.chain(own.map(|update| (self.instance.clone(), update))).collect()
     }
 
@@ -123,12 +162,16 @@ impl AppliedState {
         self.steps.contains_key(id)
     }
 
-    pub fn is_unfinished(&self, id: &str) -> bool {
-        self.unfinished.contains_key(id)
+    pub fn owes(&self, debt: &Debt) -> bool {
+        self.debts.contains(debt)
     }
 
-    pub fn is_due(&self, id: &str) -> bool {
-        self.unfinished.get(id) == Some(&true)
+    pub fn overruled(&self, id: &str) -> Option<Digest> {
+        self.overruled.get(id).copied()
+    }
+
+    pub fn migrated(&self) -> Option<u64> {
+        self.migrated
     }
 
     pub fn history(&self) -> &History {

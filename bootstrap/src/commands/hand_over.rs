@@ -4,35 +4,24 @@ use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Blob, Digest, bail_with};
+use bootpack_bundle::{Blob, bail_with};
 use bootpack_runners::codes::NO_EXECUTABLE;
 use bootpack_runners::disk;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::{AccessFlags, access};
 
 use crate::deadline::Deadline;
-use crate::engine::Session;
+use crate::engine::{self, Session};
 use crate::source::VerifiedSource;
-use crate::{console, paths};
-
-const OWN: &str = "/proc/self/exe";
-
-/// Whether this very program is the pinned one.
-pub fn is_running(pinned: &Blob) -> bool {
-    let Ok(own) = File::open(OWN) else { return false };
-    // The installed command is usually a link to the file that the stub checked, which saves a hash.
-    places(pinned).any(|path| disk::is_at(&own, &path))
-        || std::fs::read(OWN).is_ok_and(|bytes| Digest::of(bytes) == pinned.sha256)
-}
 
 /// Where a stub or an update has left it, if it is intact and can be run there.
 pub fn on_disk(pinned: &Blob) -> Option<PathBuf> {
-    places(pinned).find(|path| disk::has_blob(path, pinned) && is_executable(path))
+    engine::places_of(pinned).find(|path| disk::has_blob(path, pinned) && is_executable(path))
 }
 
 /// Puts it where the stub looks for it, so that the next boot need not fetch it.
@@ -41,7 +30,7 @@ pub fn fetch(pinned: &Blob, source: &Arc<VerifiedSource>) -> Result<PathBuf> {
     source.fetch(pinned, &file, Deadline::NONE)?;
     file.rewind()?;
     file.read_to_end(&mut bytes)?;
-    for path in places(pinned) {
+    for path in engine::places_of(pinned) {
         disk::write_bytes(&path, &bytes, &disk::with_mode(0o755))?;
         if is_executable(&path) {
             return Ok(path);
@@ -54,27 +43,17 @@ pub fn fetch(pinned: &Blob, source: &Arc<VerifiedSource>) -> Result<PathBuf> {
     )
 }
 
-/// Replaces this process by `program`, with `args` and `input`. Returns the session if that is of a
-/// release without the command, so that the caller does the work itself.
+/// Replaces this process by `program`, with `args` and `input`. Returns the session if that is of an
+/// earlier release: this one reads its bundles, and it would not know this one's state.
 pub fn exec(session: Session, program: &Path, args: &[&str], input: &[u8]) -> Result<Session> {
-    let failed = || format!("cannot start {}", program.display());
-    let mut help = Command::new(program);
-    let help = help.args([args[0], "--help"]).stdout(Stdio::null()).stderr(Stdio::null());
-    if !help.status().with_code(NO_EXECUTABLE, failed)?.success() {
-        console::say(format!(
-            "the bootpack-vm that the bundle pins has no `{}` command, so this one does the work",
-            args[0]
-        ));
+    if engine::is_older(program) {
         return Ok(session);
     }
+    let failed = || format!("cannot start {}", program.display());
     Deadline::NONE.check()?;
     drop(session);
     let error = Command::new(program).args(args).stdin(in_memory(input)?).exec();
     Err(error).with_code(NO_EXECUTABLE, failed)
-}
-
-fn places(pinned: &Blob) -> impl Iterator<Item = PathBuf> {
-    paths::BINARIES.into_iter().map(|folder| Path::new(folder).join(pinned.sha256.to_string()))
 }
 
 fn is_executable(path: &Path) -> bool {

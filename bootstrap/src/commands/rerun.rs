@@ -37,6 +37,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         attribute: Some(attribute_name(&run.began.report.bundle)),
         lineage: Lineage { parent: run.began.parent, ..Lineage::from_environment() },
         purpose: Purpose::Boot,
+        runs_all: false,
         may_reboot: true,
         selection: if args.from.is_some() { Selection::From(id) } else { Selection::Only(id) },
     })

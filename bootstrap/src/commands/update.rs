@@ -12,15 +12,15 @@ use bootpack_bundle::{Blob, BundleKey, BundleStage, Location, Verified, bail_wit
 use bootpack_runners::Machine;
 use bootpack_runners::codes::{NO_EXECUTABLE, OTHER_BUNDLE, STUB_NEEDED, UNUSABLE_STUB};
 
-use super::installed::Fetched;
 use super::startup_script::{self, NextBoot, StartupScript};
 pub use super::transition::Options;
 use super::{WhichBundle, hand_over, require_root, transition};
 use crate::deadline::Deadline;
-use crate::engine::Session;
+use crate::engine::{self, Fetched, Session};
+use crate::files::BootFile;
 use crate::journal::Parent;
 use crate::purpose::Purpose;
-use crate::{console, mask, platform, source};
+use crate::{console, mask, paths, platform, source};
 
 /// Far more than any stub has.
 const MOST_STUB_BYTES: u64 = 1 << 20;
@@ -37,6 +37,9 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     require_root("update")?;
     console::reserve_stdout();
+    if !args.options.dry_run {
+        let _ = BootFile::create(paths::REFUSED_UPDATE.into(), Vec::new(), 0o600);
+    }
     let given = args.stub.as_deref().map(read_stub).transpose()?;
     let mut session = Session::start(None)?;
     let is_from_metadata = given.is_none();
@@ -49,7 +52,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let pinned = stub.executable(arch).with_code(NO_EXECUTABLE, || {
         format!("this bundle has no bootpack-vm for {arch}; publish it with --vm-binary")
     })?;
-    if !hand_over::is_running(&pinned) {
+    if !engine::is_running(&pinned) {
         let source = source::open(&stub.store, platform.clone(), stub.proxy.as_ref());
         let fetch = || hand_over::fetch(&pinned, &source);
         let program = hand_over::on_disk(&pinned).map_or_else(fetch, Ok)?;
@@ -63,7 +66,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let parent =
         if is_from_metadata { None } else { parent_of(&fetched.bundle.manifest().bundle)? };
     let fetched = fetched.inside(parent);
-    let live = fetched.open(Purpose::Update, args.options.reboot)?;
+    let live = args.options.open(&fetched, Purpose::Update)?;
     if live.state().history().current().is_none() {
         require_no_other_bundle(&fetched.bundle.manifest().bundle)?;
     }
@@ -71,8 +74,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         true => NextBoot::Same,
         false => NextBoot::find(fetched.connections.platform.clone(), stub.pins.manifest),
     };
-    let exit =
-        transition::carry_out(live, &fetched.bundle, Purpose::Update, next_boot, &args.options)?;
+    let exit = transition::carry_out(live, Purpose::Update, next_boot, &args.options)?;
     Ok(session.end(exit))
 }
 

@@ -1,9 +1,10 @@
-//! Puts this program on the PATH.
+//! Puts this program on the PATH, and tells it from other versions.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use bootpack_bundle::{Blob, Digest};
 use bootpack_runners::disk::{self, selinux};
 
 use crate::{console, files, paths};
@@ -42,6 +43,24 @@ fn install(command: &Path) -> Result<()> {
         &disk::with_mode(0o755),
     )
     .map(drop)
+}
+
+/// Whether this program is of a later release than that one.
+pub fn is_older(program: &Path) -> bool {
+    version_of(&fs::read(program).unwrap_or_default()) < version_of(VERSION_MARK.as_bytes())
+}
+
+/// Whether this very program is the pinned one.
+pub fn is_running(pinned: &Blob) -> bool {
+    let Ok(own) = File::open(OWN) else { return false };
+    // The installed command is usually a link to the file that the stub checked, which saves a hash.
+    places_of(pinned).any(|path| disk::is_at(&own, &path))
+        || fs::read(OWN).is_ok_and(|bytes| Digest::of(bytes) == pinned.sha256)
+}
+
+/// Where a stub looks for it.
+pub fn places_of(pinned: &Blob) -> impl Iterator<Item = PathBuf> {
+    paths::BINARIES.into_iter().map(|folder| Path::new(folder).join(pinned.sha256.to_string()))
 }
 
 fn is_newer(executable: &[u8]) -> bool {

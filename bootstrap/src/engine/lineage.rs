@@ -1,13 +1,15 @@
 //! Whether this run is inside another, and the names that follow from that.
 
+use std::collections::HashSet;
 use std::env;
 
-use bootpack_bundle::{BundleKey, BundleStage};
+use bootpack_bundle::{BundleKey, BundleStage, Digest};
 use bootpack_runners::RunName;
 
-use crate::journal::Parent;
+use crate::journal::{Parent, records};
 use crate::process::{Environment, STEP_VARIABLE};
 use crate::purpose::Purpose;
+use crate::{paths, source};
 
 /// The Toolkit's count of start-up scripts that are running inside one another.
 const DEPTH: &str = "recursive_proc";
@@ -21,12 +23,17 @@ pub const UPDATING: &str = "BOOTPACK_UPDATING";
 /// Beside [`UPDATING`]: which of the three it is, in JSON.
 pub const PURPOSE: &str = "BOOTPACK_PURPOSE";
 
+/// Beside [`UPDATING`]: set to 1 if a nested stub is to run its unchanged scripts too.
+pub const RUNS_ALL: &str = "BOOTPACK_RUNS_ALL";
+
 #[derive(Clone, Default)]
 pub struct Lineage {
     /// How many scripts enclose this one, ours or the Toolkit's.
     pub depth: u32,
     pub parent: Option<Parent>,
     pub is_inside_bake: bool,
+    /// The digest of the enclosing bundle, if that is not running yet.
+    pub outer_bundle: Option<Digest>,
 }
 
 impl Lineage {
@@ -41,17 +48,35 @@ impl Lineage {
             })
         };
         let depth = var(DEPTH).and_then(|depth| depth.parse().ok()).unwrap_or(0);
-        Self { depth, parent: parent(), is_inside_bake: var(STAGE).as_deref() == Some("image") }
+        Self {
+            depth,
+            parent: parent(),
+            is_inside_bake: var(STAGE).as_deref() == Some("image"),
+            outer_bundle: None,
+        }
     }
 
     pub fn is_inside_update() -> bool {
         env::var_os(UPDATING).is_some() && env::var_os(RUN).is_some()
     }
 
-    /// That of the update or rollback which this process is a step of.
-    pub fn enclosing_move() -> Option<Purpose> {
-        let purpose = serde_json::from_str(&env::var(PURPOSE).ok()?).ok()?;
-        matches!(purpose, Purpose::Update | Purpose::Rollback).then_some(purpose)
+    /// That of the update, rollback or repair which this process is a step of.
+    pub fn enclosing_purpose() -> Option<Purpose> {
+        serde_json::from_slice(env::var(PURPOSE).ok()?.as_bytes()).ok()
+    }
+
+    pub fn is_asked_to_run_all() -> bool {
+        env::var(RUNS_ALL).is_ok_and(|value| value == "1")
+    }
+
+    /// The ids of the enclosing bundle's steps that come after this one.
+    pub fn later_outer_steps(&self) -> HashSet<String> {
+        let Some(parent) = &self.parent else { return HashSet::new() };
+        let recorded = || Some(records::read(&paths::record(&parent.run)).ok()??.report().digest);
+        let outer =
+            self.outer_bundle.or_else(recorded).and_then(|digest| source::cached_manifest(&digest));
+        let ids = outer.into_iter().flat_map(|manifest| manifest.steps).map(|step| step.id);
+        ids.skip_while(|id| *id != parent.step).skip(1).collect()
     }
 
     /// Only the outermost script speaks to users who are logged in.

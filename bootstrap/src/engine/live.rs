@@ -2,27 +2,27 @@
 
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bootpack_bundle::report::State;
 use bootpack_bundle::{BundleStage, Manifest, Step, Verified, ensure_with};
 use bootpack_runners::codes::INSIDE_A_RUN;
-use bootpack_runners::{ProcessId, RunName, StepContext};
+use bootpack_runners::{ProcessId, RunName};
 
-use super::fetch_ahead::FetchedAhead;
+use super::fetched::{Fetched, instance_id};
 use super::lock::Lock;
-use super::reboot::PendingReboot;
 use super::request::RunRequest;
 use super::run::BundleRun;
-use super::services::{Connections, Services};
+use super::services::{Attempt, Connections, Services};
 use super::session::Exit;
 use super::summary::Summary;
-use super::{fetch_ahead, install, notice, planning, preflight, recovery};
-use crate::applied::{AppliedState, Update};
-use crate::identity::{BootId, InstanceId};
+use super::walk::{self, Goal, Nested, Outset, Survey};
+use super::{install, notice, preflight, recovery};
+use crate::applied::{AppliedState, RunState, StateFile, ThisBoot};
+use crate::identity::BootId;
 use crate::journal::{Began, Parent, records};
-use crate::planner::{self, Plan, Selection};
-use crate::process::OUTSIDE_STEPS;
-use crate::{mask, paths, source};
+use crate::migrations::Migration;
+use crate::process::{OUTSIDE_STEPS, StepOutput};
+use crate::{mask, paths, platform};
 
 /// It holds the bundle's lock. Until [`Self::run`], only the cache is written to.
 pub struct LiveBundle<'a> {
@@ -30,21 +30,22 @@ pub struct LiveBundle<'a> {
     request: RunRequest,
     services: Services,
     state: AppliedState,
+    migration: Option<Migration>,
     /// The manifest that the machine ran last, if that is another one and the cache has it.
-    earlier: Option<Manifest>,
-    /// The steps that [`planner::uncovered`] makes due. `state` has them, and the disk not yet.
-    due: Vec<String>,
+    pub earlier: Option<Manifest>,
     lock: Lock,
 }
 
 impl<'a> LiveBundle<'a> {
+    /// Takes the bundle's lock, waiting for a run that has it.
     pub fn open(
         bundle: &'a Verified,
         mut request: RunRequest,
         connections: Connections,
-        instance: InstanceId,
     ) -> Result<Self> {
-        let (manifest, parent) = (bundle.manifest(), request.lineage.parent.clone());
+        let manifest = bundle.manifest();
+        let instance = instance_id(&*connections.platform)?;
+        let parent = request.lineage.parent.clone();
         let lock = Lock::acquire(&manifest.bundle, &mut request.lineage)?;
         ensure_with!(
             request.lineage.parent == parent,
@@ -52,117 +53,152 @@ impl<'a> LiveBundle<'a> {
             "{} is running this very command, which would have to wait for it to end",
             manifest.bundle
         );
-        let mut state = recovery::read_state(&lock.name, &request.store, instance.clone())?;
-        let last = state.history().current().map(|version| version.manifest);
-        let earlier =
-            last.filter(|it| *it != bundle.digest()).and_then(|it| source::cached_manifest(&it));
-        let uncovered =
-            earlier.iter().flat_map(|it| planner::uncovered(&it.steps, &manifest.steps));
-        let due: Vec<_> = uncovered.map(|step| step.id.clone()).collect();
-        due.iter().for_each(|id| state.update(&instance, Update::Due(id.clone())));
-        let proxy = earlier.iter().flat_map(|it| &it.proxy);
-        proxy.for_each(|proxy| mask::hide_password_in(&proxy.url));
+        let (state, migration) = recovery::read_state(&lock.name, &request.store, instance)?;
+        let earlier = recovery::earlier_manifest(&state, bundle.digest());
+        earlier
+            .iter()
+            .flat_map(|manifest| &manifest.proxy)
+            .for_each(|proxy| mask::hide_password_in(&proxy.url));
         let services =
             Services::new(lock.name.clone(), BundleStage::Boot, manifest, &request, connections);
-        Ok(Self { bundle, request, services, state, earlier, due, lock })
+        Ok(Self { bundle, request, services, state, migration, earlier, lock })
     }
 
     pub fn state(&self) -> &AppliedState {
         &self.state
     }
 
-    /// Those of the bundle that the machine is leaving.
-    pub fn earlier_steps(&self) -> &[Step] {
-        self.earlier.as_ref().map_or(&[], |manifest| &manifest.steps)
-    }
-
-    pub fn select(&mut self, selection: Selection) {
-        self.request.selection = selection;
-    }
-
-    pub fn plan(&self) -> Result<Plan<'a>> {
-        planning::plan(self.bundle.manifest(), &self.request, &self.services, &self.state)
-    }
-
-    /// Gives `work` the context of the step `id`. It must change nothing.
-    pub fn look<T>(&self, id: &str, work: impl FnOnce(&StepContext) -> T) -> T {
-        self.services.look(id, work)
-    }
-
-    pub fn check_machine(&self) -> Result<()> {
-        self.look(OUTSIDE_STEPS, |context| preflight::check(self.bundle.manifest(), context))
-    }
-
-    /// The step that needs a reboot which has not happened.
-    pub fn reboot_owed(&self) -> Option<String> {
-        PendingReboot::read(&self.lock.name).step_among(&self.bundle.manifest().steps)
-    }
-
-    /// Whether `status` already says that this very bundle has succeeded in this boot.
-    pub fn is_reported_as_done(&self) -> bool {
-        let last = records::read(&paths::record(&self.lock.name)).ok().flatten();
-        last.as_ref().map(|run| run.report()).is_some_and(|report| {
-            (report.state, report.digest) == (State::Succeeded, self.bundle.digest())
-                && report.boot_id == BootId::current().0
-        })
-    }
-
-    /// Whether, as a stub nested in an update, it runs only what differs. One that has not changed
-    /// was started for another reason, such as `watch`, and runs as at a boot.
-    pub fn moves_with_its_parent(&self) -> bool {
-        let current = self.state.history().current();
-        self.bundle.manifest().stage == BundleStage::Boot
-            && current.is_none_or(|it| it.manifest != self.bundle.digest() || !it.has_succeeded)
-    }
-
     pub fn name(&self) -> &RunName {
         &self.lock.name
     }
 
-    /// What a stub finds as its parent when it is the step `id`.
-    pub fn as_parent(&self, id: &str) -> Parent {
-        let outermost = self.request.lineage.parent.as_ref().map(|it| &it.outermost_run);
-        let outermost_run = outermost.unwrap_or(self.name()).clone();
-        Parent { run: self.name().clone(), step: id.to_owned(), outermost_run }
+    pub fn steps(&self) -> &'a [Step] {
+        &self.bundle.manifest().steps
     }
 
-    /// What the cache cannot take stays on the disk until the result is dropped.
-    pub fn fetch_ahead(&self, plan: &Plan) -> Result<FetchedAhead> {
-        let fetched = FetchedAhead(self.services.workspace.fetched_ahead());
-        fetch_ahead::fetch(plan, self.earlier_steps(), &self.services).map(|()| fetched)
+    pub fn check_machine(&self) -> Result<()> {
+        let output = &mut StepOutput::unlogged();
+        let tools = self.services.tools(Attempt::unlimited(OUTSIDE_STEPS), output);
+        preflight::check(self.bundle.manifest(), BundleStage::Boot, &self.services.machine, &tools)
     }
 
-    /// `plan` is that of [`Self::plan`]. An error means that nothing has been changed.
-    pub fn run(self, plan: &Plan, on_end: &mut dyn FnMut(Summary)) -> Result<Exit> {
-        let (start, began) = (Instant::now(), self.began());
-        let mut fetched = Some(self.fetch_ahead(plan)?);
-        let services = || self.services;
-        let run = BundleRun::begin(self.bundle, &self.request, services, &self.due, began, start)?;
+    /// Works out what a run would do, also in the nested bundles.
+    pub fn survey(&self, goal: Goal) -> Result<Survey> {
+        let outset = Outset {
+            manifest: self.bundle.manifest(),
+            earlier: self.earlier.as_ref(),
+            request: &self.request,
+            services: &self.services,
+            migration: self.migration.as_ref(),
+        };
+        let copy_of_state = || {
+            Ok(RunState::new(
+                StateFile::in_memory(self.state.clone()),
+                ThisBoot::read(self.name())?,
+            ))
+        };
+        let survey = walk::look(outset, &copy_of_state, self.survey_nested(goal)?, goal);
+        self.services.workspace.remove();
+        survey
+    }
+
+    /// Whether `status` already says that this very bundle has succeeded in this boot.
+    pub fn is_reported_as_done(&self) -> bool {
+        let last = records::read(&paths::record(self.name())).ok().flatten();
+        last.as_ref().map(|run| run.report()).is_some_and(|report| {
+            report.state == State::Succeeded
+                && report.digest == self.bundle.digest()
+                && report.boot_id == BootId::current().0
+        })
+    }
+
+    /// Whether a rollback has begun and not ended.
+    pub fn is_rolling_back(&self) -> bool {
+        self.state.history().current().is_some_and(|version| version.is_rolling_back)
+    }
+
+    /// `survey` is that of [`Goal::Prepare`]. An error means that nothing has been changed.
+    pub fn run(
+        self,
+        survey: Survey,
+        on_end: &mut dyn FnMut(Summary, Option<Survey>),
+    ) -> Result<Exit> {
+        let start = Instant::now();
+        let began = self.began();
+        let run = BundleRun::begin(self.bundle, &self.request, || self.services, began, start)?;
         if self.request.lineage.announces() {
             notice::running();
         }
         install::install_command();
-        Ok(run.finish(&mut |summary| {
-            // A reboot may follow, which this process does not outlast.
-            drop(fetched.take());
-            on_end(summary)
-        }))
+        Ok(run.finish(Some(survey), on_end))
+    }
+
+    /// Each nested stub updates itself when its step runs. A look at them beforehand shows their steps
+    /// in a dry run and in `drift`, and fetches what they need before the first change.
+    fn survey_nested(&self, goal: Goal) -> Result<Nested> {
+        let mut nested = Nested::new();
+        for step in self.steps() {
+            // Only the executable that a stub pins is sure to read its bundle, so others are left to it.
+            let is_ours = |stub: &bootpack_bundle::stub::Stub| {
+                stub.executable(self.services.machine.arch)
+                    .is_some_and(|pinned| install::is_running(&pinned))
+            };
+            let is_finished = || {
+                self.state
+                    .step(&step.id)
+                    .is_some_and(|last| last.once && last.fingerprint == step.fingerprint())
+            };
+            let Some(stub) = step.nested_stub().filter(|stub| is_ours(stub) && !is_finished())
+            else {
+                continue;
+            };
+            let mut follow = || {
+                let fetched = Fetched::of_stub(&stub, platform::detect(&stub.store, false))?
+                    .inside(Some(self.as_parent(&step.id)));
+                if fetched.bundle.manifest().stage == BundleStage::Boot {
+                    let mut request = RunRequest {
+                        runs_all: self.request.runs_all,
+                        ..fetched.request(self.request.purpose)
+                    };
+                    request.lineage.outer_bundle = Some(self.bundle.digest());
+                    request.lineage.depth = self.request.lineage.depth + 1;
+                    let live =
+                        LiveBundle::open(&fetched.bundle, request, fetched.connections.clone())?;
+                    if goal != Goal::Compare {
+                        live.check_machine()?;
+                    }
+                    nested.insert(step.id.clone(), live.survey(goal)?);
+                }
+                anyhow::Ok(())
+            };
+            follow().with_context(|| format!("cannot prepare the bundle that {} runs", step.id))?;
+        }
+        Ok(nested)
+    }
+
+    /// What a stub finds as its parent when it is the step `id`.
+    fn as_parent(&self, id: &str) -> Parent {
+        let outermost = self.request.lineage.parent.as_ref().map(|parent| &parent.outermost_run);
+        let outermost_run = outermost.unwrap_or(self.name()).clone();
+        Parent { run: self.name().clone(), step: id.to_owned(), outermost_run }
     }
 
     fn began(&self) -> Began {
-        let (manifest, parent) = (self.bundle.manifest(), self.request.lineage.parent.clone());
+        let manifest = self.bundle.manifest();
+        let parent = self.request.lineage.parent.clone();
         let mut report = records::blank_report(manifest.bundle.clone(), self.bundle.digest());
         report.instance_id = self.state.instance().0.clone();
         report.step_count = manifest.steps.len();
         report.parent = parent.as_ref().map(|parent| parent.step.clone());
         Began {
-            name: self.lock.name.clone(),
+            name: self.name().clone(),
             report,
             store: self.request.store.clone(),
             signer: self.request.pins.key.clone(),
             executor: ProcessId::current(),
             parent,
             keeps_applied_state: true,
+            keeps_claims: true,
             purpose: Some(self.request.purpose),
         }
     }

@@ -83,5 +83,10 @@ fn under_holder(name: &RunName, lineage: &Lineage) -> Option<Lineage> {
     let parent =
         Parent { run: name.to_owned(), step: holder.running_step()?.id.clone(), outermost_run };
     let is_inside_bake = holder.report().stage == BundleStage::Image;
-    Some(Lineage { depth: lineage.depth + 1, parent: Some(parent), is_inside_bake })
+    Some(Lineage {
+        depth: lineage.depth + 1,
+        parent: Some(parent),
+        is_inside_bake,
+        outer_bundle: None,
+    })
 }

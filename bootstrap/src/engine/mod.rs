@@ -1,14 +1,12 @@
 //! One run of a bundle, from the stub's pins to its exit status.
 
-mod attempts;
 mod bake;
-mod fetch_ahead;
+mod fetched;
 mod install;
 mod lineage;
 mod live;
 mod lock;
 mod notice;
-mod planning;
 mod preflight;
 mod progress;
 mod reboot;
@@ -16,20 +14,21 @@ mod recovery;
 mod relocation;
 mod request;
 mod run;
+mod secrets;
 mod services;
 mod session;
 mod start;
-mod steps;
 mod summary;
-mod undo;
+mod walk;
 mod watchdog;
 
-pub use fetch_ahead::FetchedAhead;
+pub(crate) use fetched::{Fetched, instance_id};
+pub(crate) use install::{is_older, is_running, places_of};
 pub use lineage::Lineage;
 pub(crate) use live::LiveBundle;
 pub(crate) use recovery::read_state;
 pub use request::RunRequest;
-pub(crate) use services::Connections;
 pub(crate) use session::{Exit, Session};
 pub use start::run;
 pub(crate) use summary::Summary;
+pub(crate) use walk::{Goal, StepSurvey, Survey};

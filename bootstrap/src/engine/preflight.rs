@@ -7,7 +7,7 @@ use anyhow::Result;
 use bootpack_bundle::{BundleStage, Manifest, ensure_with};
 use bootpack_runners::codes::MACHINE_UNSUITABLE;
 use bootpack_runners::system::local_ssd;
-use bootpack_runners::{StepContext, disk};
+use bootpack_runners::{Machine, Supervisor, disk};
 use nix::unistd::{SysconfVar, sysconf};
 
 const GPU_VENDORS: [&str; 2] = ["0x10de", "0x1002"];
@@ -15,8 +15,12 @@ const GPU_VENDORS: [&str; 2] = ["0x10de", "0x1002"];
 const GPU_CLASSES: [&str; 2] = ["0x03", "0x12"];
 
 /// An image is built on a smaller machine than it boots on, so a bake checks only the system and the architecture.
-pub fn check(manifest: &Manifest, context: &StepContext) -> Result<()> {
-    let StepContext { stage, machine, supervisor, .. } = *context;
+pub fn check(
+    manifest: &Manifest,
+    stage: BundleStage,
+    machine: &Machine,
+    supervisor: &dyn Supervisor,
+) -> Result<()> {
     let wanted = &manifest.constraints;
     let mut problems = Vec::new();
     let (id, version) = (machine.os_id(), machine.os_version());

@@ -2,56 +2,48 @@
 //! moment leaves no step counted as finished that is not.
 
 use anyhow::Result;
-use bootpack_runners::kinds;
+use bootpack_bundle::Digest;
+use bootpack_runners::owed::{Debt, Owed};
 
 use super::request::RunRequest;
-use crate::applied::{AppliedStep, StateFile, Update, Version};
+use crate::applied::{AppliedStep, Note, Ran, RunState, Update, Version};
 use crate::journal::{Done, Event, Recorder};
-use crate::planner::{self, Decision, PlannedStep, RunReason};
+use crate::planner::PlannedStep;
 use crate::purpose::Purpose;
 
 /// A `once` step does not start unless its end could be recorded too.
 pub fn record_start(
     planned: &PlannedStep,
-    purpose: Purpose,
     start_ms: u64,
-    applied: &mut StateFile,
+    state: &RunState,
     recorder: &mut Recorder,
 ) -> Result<()> {
-    let id = || planned.step.id.clone();
-    let began = Event::StepBegan { id: id(), start_ms };
-    // A repair's steps are due already, and a handler keeps its own note of being due.
-    if purpose == Purpose::Repair || planned.decision == Decision::Run(RunReason::Handler) {
-        recorder.note(&began);
-        return Ok(());
+    let id = &planned.step.id;
+    let began = Event::StepBegan { id: id.clone(), start_ms };
+    if state.boot.borrow().ran.contains_key(id) {
+        state.note(Note::Started(id.clone()));
     }
-    let is_once = planner::runs_once(planned.step);
-    if is_once {
+    if planned.step.runs_once() {
         recorder.commit(&began)?
     } else {
         recorder.note(&began)
     }
-    // Any boot runs such a step again, but an update back to that version would skip it.
-    let replaces_skippable = purpose.is_live() && applied.state().step(&planned.step.id).is_some();
-    if is_once || planned.replaces_finished {
-        applied.write(Update::Forgotten(id()))?;
-    } else if replaces_skippable {
-        applied.write(Update::Unfinished(id()))?;
+    // A finished step that is owed stays so until it succeeds.
+    if !planned.decision.is_finished() && (planned.step.runs_once() || planned.replaces_finished) {
+        state.write(Update::Forgotten(id.clone()))?;
+        if planned.replaces_finished {
+            state.sync()?;
+        }
     }
-    if planned.replaces_finished || replaces_skippable { applied.sync() } else { Ok(()) }
-}
-
-/// Call this before the change that makes these steps due.
-pub fn record_due<'a>(ids: impl Iterator<Item = &'a str>, applied: &mut StateFile) -> Result<()> {
-    let new: Vec<_> = ids.filter(|id| !applied.state().is_due(id)).collect();
-    new.iter().try_for_each(|&id| applied.write(Update::Due(id.to_owned())))?;
-    if new.is_empty() { Ok(()) } else { applied.sync() }
+    Ok(())
 }
 
 pub struct Success {
     pub purpose: Purpose,
     pub rebooted: bool,
     pub ran_programs: bool,
+    /// Of the values of the step's secrets.
+    pub secrets: Option<Digest>,
 }
 
 impl Success {
@@ -60,30 +52,33 @@ impl Success {
     pub fn record(
         self,
         planned: &PlannedStep,
-        applied: &mut StateFile,
+        state: &RunState,
         recorder: &mut Recorder,
     ) -> Result<()> {
-        let Self { purpose, rebooted, ran_programs } = self;
-        let (id, fingerprint) = (planned.step.id.clone(), planned.fingerprint);
-        let once = rebooted || planner::runs_once(planned.step);
-        let is_recorded = !applied.state().is_unfinished(&id)
-            && applied.state().step(&id).is_some_and(|last| last.fingerprint == fingerprint);
-        if is_recorded && !once {
-            return Ok(());
+        let Self { purpose, rebooted, ran_programs, secrets } = self;
+        let PlannedStep { step, fingerprint, .. } = *planned;
+        let id = step.id.clone();
+        let once = rebooted || step.runs_once();
+        let is_known =
+            state.applied().step(&id).is_some_and(|last| last.fingerprint == fingerprint);
+        if once || !is_known || state.has(&Debt::Step(id.clone())) {
+            if ran_programs && (once || purpose.is_live()) {
+                state.file.borrow_mut().with_file(|file| file.sync_filesystem())?;
+            }
+            let written = state
+                .write(Update::Applied(id.clone(), AppliedStep::new(fingerprint, once, rebooted)));
+            if once { written.and_then(|()| state.sync())? } else { recorder.tolerate(written) }
         }
-        if ran_programs && (once || purpose.is_live()) {
-            applied.file.sync_filesystem()?;
-        }
-        let undo = kinds::undo_records(&planned.step.action);
-        let step = AppliedStep { fingerprint, once, rebooted, undo };
-        let written = applied.write(Update::Applied(id.clone(), step));
         if once {
-            written.and_then(|()| applied.sync())?;
-            let instance_id = applied.state().instance().clone();
-            recorder.note(&Event::Done(Done { instance_id, id, fingerprint, rebooted }));
-        } else {
-            recorder.tolerate(written);
+            let instance_id = state.applied().instance().clone();
+            recorder.note(&Event::Done(Done {
+                instance_id,
+                id: id.clone(),
+                fingerprint,
+                rebooted,
+            }));
         }
+        state.note(Note::Succeeded(id, Ran { fingerprint, secrets }));
         Ok(())
     }
 }
@@ -98,13 +93,10 @@ pub enum Progress {
 }
 
 /// Notes which version of the bundle the machine is on. A boot of the same one writes nothing.
-pub fn record_version(
-    request: &RunRequest,
-    progress: Progress,
-    applied: &mut StateFile,
-) -> Result<()> {
+pub fn record_version(request: &RunRequest, progress: Progress, state: &RunState) -> Result<()> {
     let manifest = request.pins.manifest;
-    let same = applied.state().history().current().filter(|it| it.manifest == manifest);
+    let current = state.applied().history().current().cloned();
+    let same = current.as_ref().filter(|version| version.manifest == manifest);
     let version = Version {
         store: request.store.clone(),
         manifest,
@@ -115,5 +107,5 @@ pub fn record_version(
             _ => progress == Progress::Begun && same.is_some_and(|it| it.is_rolling_back),
         },
     };
-    if same == Some(&version) { Ok(()) } else { applied.write(Update::Version(version.into())) }
+    if same == Some(&version) { Ok(()) } else { state.write(Update::Version(version.into())) }
 }

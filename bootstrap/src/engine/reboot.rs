@@ -1,21 +1,21 @@
 //! Reboots that steps ask for.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use bootpack_bundle::{Step, ensure_with};
+use bootpack_bundle::ensure_with;
 use bootpack_runners::codes::{REBOOT_LOOP, REBOOT_UNDER_SLURM};
+use bootpack_runners::owed::{Debt, Owed};
 use bootpack_runners::process::backoff::patience;
-use bootpack_runners::{ProcessId, Program, RunName, StepContext, Supervisor};
+use bootpack_runners::{ProcessId, Program, RunName, Supervisor};
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 use crate::append_file::to_line;
 use crate::applied::AppliedState;
 use crate::deadline::{Deadline, Halt};
-use crate::identity::BootId;
 use crate::planner::MOST_REBOOTS;
 use crate::platform::Platform;
 use crate::purpose::Purpose;
@@ -71,7 +71,8 @@ impl Reboot {
     pub fn carry_out(
         &self,
         outermost_run: &RunName,
-        context: &StepContext,
+        supervisor: &dyn Supervisor,
+        owed: &dyn Owed,
     ) -> Result<Option<Signal>> {
         let Self::For(step) = self else {
             return if is_pretended() {
@@ -84,12 +85,12 @@ impl Reboot {
         RebootRequest { executor: ProcessId::current(), outermost_run: outermost_run.clone() }
             .announce()?;
         if is_pretended() {
-            PendingReboot::read(context.run).clear();
+            owed.pay(&Debt::Reboot(step.clone()))?;
             console::say(format!("{step} asks for a reboot; a VM would reboot now and then go on"));
             return Ok(None);
         }
         console::say(format!("rebooting for {step}; the run goes on at the next boot"));
-        let shutdown = start(context.supervisor).and_then(|()| await_shutdown(|| true));
+        let shutdown = start(supervisor).and_then(|()| await_shutdown(|| true));
         // Another run's reboot may still be coming.
         if shutdown.is_err()
             && earlier.filter(|it| it.executor.is_alive()).is_none_or(|it| it.announce().is_err())
@@ -154,42 +155,5 @@ impl RebootRequest {
 
     fn withdraw() {
         files::remove_for_this_boot(Path::new(paths::REBOOTING));
-    }
-}
-
-/// A reboot that a finished step needs. It is noted under /run before the step counts as finished,
-/// so that only a real reboot clears it, and a kill or a refusal does not.
-pub struct PendingReboot {
-    path: PathBuf,
-    step: Option<String>,
-}
-
-impl PendingReboot {
-    pub fn read(run: &RunName) -> Self {
-        let path = paths::control(run, "reboot-due");
-        let of_this_boot = |note: String| {
-            Some(note.strip_prefix(&BootId::current().0)?.strip_prefix(' ')?.to_owned())
-        };
-        Self { step: fs::read_to_string(&path).ok().and_then(of_this_boot), path }
-    }
-
-    pub fn set(&mut self, step: &str) -> Result<()> {
-        self.step = Some(step.to_owned());
-        let note = format!("{} {step}", BootId::current().0);
-        (files::write_for_this_boot(&self.path, note.as_bytes(), 0o600).map(drop))
-            .with_context(|| format!("cannot write {}", self.path.display()))
-    }
-
-    /// The step that needs it, if the bundle still has that step.
-    pub fn step_among(self, steps: &[Step]) -> Option<String> {
-        self.step.filter(|id| steps.iter().any(|step| step.id == *id))
-    }
-
-    pub fn is_for(&self, step: &str) -> bool {
-        self.step.as_deref() == Some(step)
-    }
-
-    fn clear(self) {
-        files::remove_for_this_boot(&self.path);
     }
 }

@@ -1,19 +1,18 @@
 //! Picks up what earlier runs of the same name left. The caller holds that name's lock.
 
-use std::collections::HashSet;
-
 use anyhow::Result;
-use bootpack_bundle::report::{Outcome, Report, State, StepReport};
-use bootpack_bundle::{Location, Manifest};
+use bootpack_bundle::report::{Outcome, State};
+use bootpack_bundle::{Digest, Location, Manifest};
 use bootpack_runners::RunName;
+use bootpack_runners::owed::{Debt, Owed};
 
 use super::lineage;
 use crate::append_file::{self, AppendFile};
-use crate::applied::{AppliedState, StateFile, Update};
+use crate::applied::{AppliedState, Recovered, RunState, StateFile, ThisBoot};
 use crate::identity::{BootId, InstanceId};
-use crate::journal::{Began, Done, Event, Journal, Run, records};
-use crate::purpose::Purpose;
-use crate::{console, paths, planner, process};
+use crate::journal::{Began, Done, Journal, Run, records};
+use crate::migrations::{self, Migration};
+use crate::{console, paths, process, source};
 
 /// Returns the last run of this boot. If that was killed, its step's processes are ended first.
 pub fn end_killed_run(name: &RunName) -> Result<Option<Run>> {
@@ -27,21 +26,17 @@ pub fn end_killed_run(name: &RunName) -> Result<Option<Run>> {
     Ok(previous.map(Run::closed))
 }
 
-/// Returns the applied state, and the journal for the run that `began` describes.
-pub fn open_state(began: &Began, manifest: &Manifest) -> Result<(StateFile, AppendFile)> {
+/// Returns the state, what is left to take over, and the journal for the run that `began` describes.
+pub fn open_state(
+    began: &Began,
+    manifest: &Manifest,
+) -> Result<(RunState, Option<Migration>, AppendFile)> {
     let journal = Journal::open(&began.name)?;
     let instance = InstanceId(began.report.instance_id.clone());
-    let mut applied = StateFile::open(
-        paths::applied_state(&began.name),
-        instance.clone(),
-        former_id(&began.store),
-        &journal.events,
-    )?;
-    if began.purpose.is_some_and(Purpose::is_live) {
-        for id in left_by_failed_boot(&began.name, &journal.events, applied.state())? {
-            applied.write(Update::Unfinished(id))?;
-        }
-    }
+    let updates = |is_lost| migrations::recover(&journal.events, is_lost);
+    let recovered = Recovered { former_id: migrations::former_id(&began.store), updates: &updates };
+    let applied = StateFile::open(paths::applied_state(&began.name), instance.clone(), recovered)?;
+    let migration = Migration::if_due(&journal.events, applied.state());
     let interrupted = Run::latest(&journal.events).filter(|run| {
         run.report().state == State::Running && run.report().instance_id == instance.0
     });
@@ -62,59 +57,42 @@ pub fn open_state(began: &Began, manifest: &Manifest) -> Result<(StateFile, Appe
             place_of_interruption(&run, manifest)
         ));
     }
-    Ok((applied, journal))
+    Ok((RunState::new(applied, ThisBoot::open(&began.name)?), migration, journal))
 }
 
-/// The applied state as an update would find it. This writes nothing, and needs no lock.
-pub fn read_state(name: &RunName, store: &Location, instance: InstanceId) -> Result<AppliedState> {
-    let events = append_file::read(&paths::journal(name))?.map(|it| it.values).unwrap_or_default();
-    let path = paths::applied_state(name);
-    let mut state = StateFile::read(&path, instance.clone(), former_id(store), &events)?;
-    for id in left_by_failed_boot(name, &events, &state)? {
-        state.update(&instance, Update::Unfinished(id));
-    }
-    Ok(state)
-}
-
-/// The first release went by the machine id whenever the store was a folder.
-fn former_id(store: &Location) -> Option<InstanceId> {
-    matches!(store, Location::Folder(_)).then(InstanceId::from_machine_id)
-}
-
-/// The steps that every boot runs, and that the last one failed or did not reach. A boot does not
-/// note these in the applied state, which would cost it a write for each step. An update does.
-fn left_by_failed_boot(
+/// The applied state as a run would find it. This writes nothing, and needs no lock.
+pub fn read_state(
     name: &RunName,
-    journal: &[Event],
-    state: &AppliedState,
-) -> Result<Vec<String>> {
-    let boot = BootId::current();
-    let own = records::read(&paths::record(name))?.filter(|run| run.report().boot_id == boot.0);
-    let failed_to_start = |run: &Report| run.state == State::Failed && run.step_count == 0;
-    let reached = if own.is_none() && records::status(None)?.runs.iter().any(failed_to_start) {
-        Vec::new()
-    } else {
-        let is_failed_boot = |run: &Run| {
-            run.report().state != State::Succeeded
-                && !run.began.purpose.is_some_and(Purpose::is_live)
-        };
-        let last = own.or_else(|| Run::latest(journal)).filter(is_failed_boot);
-        let Some(last) = last else { return Ok(Vec::new()) };
-        last.began.report.steps
-    };
-    let went_well = |step: &&StepReport| {
-        matches!(step.outcome, Outcome::Succeeded | Outcome::Unchanged | Outcome::Skipped)
-    };
-    let fine: HashSet<_> = reached.iter().filter(went_well).map(|step| step.id.as_str()).collect();
-    let left = state.steps().filter(|(id, step)| !step.once && !fine.contains(id));
-    Ok(left.map(|(id, _)| id.to_owned()).collect())
+    store: &Location,
+    instance: InstanceId,
+) -> Result<(AppliedState, Option<Migration>)> {
+    let events =
+        append_file::read(&paths::journal(name))?.map(|lines| lines.values).unwrap_or_default();
+    let updates = |is_lost| migrations::recover(&events, is_lost);
+    let recovered = Recovered { former_id: migrations::former_id(store), updates: &updates };
+    let state = StateFile::read(&paths::applied_state(name), instance, recovered)?;
+    let migration = Migration::if_due(&events, &state);
+    Ok((state, migration))
+}
+
+/// The manifest that the machine ran last, unless that is `present` or the cache lacks it.
+pub fn earlier_manifest(state: &AppliedState, present: Digest) -> Option<Manifest> {
+    let last = state.history().current()?.manifest;
+    (last != present).then(|| source::cached_manifest(&last))?
+}
+
+/// Adds a debt to the state of a bundle that is not running.
+pub fn owe_in(name: &RunName, instance: InstanceId, debt: Debt) -> Result<()> {
+    let recovered = Recovered { former_id: None, updates: &|_| Vec::new() };
+    let applied = StateFile::open(paths::applied_state(name), instance, recovered)?;
+    RunState::new(applied, ThisBoot::default()).add(&[debt])
 }
 
 /// After a power cut, only the start of a `once` step is sure to be the journal's last line.
 fn place_of_interruption(run: &Run, manifest: &Manifest) -> String {
     let Some(last) = run.report().steps.last() else { return String::new() };
     let is_sure = run.report().boot_id == BootId::current().0
-        || manifest.steps.iter().any(|step| step.id == last.id && planner::runs_once(step));
+        || manifest.steps.iter().any(|step| step.id == last.id && step.runs_once());
     let relation = match last.outcome {
         Outcome::Running if is_sure => "during",
         Outcome::Running => "during or after",

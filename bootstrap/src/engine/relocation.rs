@@ -16,7 +16,7 @@ use bootpack_runners::disk::{self, Opened};
 use crate::{files, paths};
 
 /// What the next boot needs of the state folder: its own files, and those in these folders.
-const STATE_FOLDERS: [&str; 5] = ["", "journals", "ledger", "trees", "originals"];
+const STATE_FOLDERS: [&str; 3] = ["", "journals", "claims"];
 /// For each of the two folders. Any further files survive a mount, but not a removal.
 const MOST_OPEN_FILES: usize = 48;
 
@@ -62,6 +62,16 @@ impl HeldFiles {
             self.state.restore().with_context(|| format!("cannot write {} again", paths::STATE))?;
         }
         Ok(())
+    }
+
+    /// The next boot may start without the mount that a step has put over the state folder.
+    pub fn copy_below_mounts(&self, path: &Path) -> Result<()> {
+        let Ok(file) = File::open(path) else { return Ok(()) };
+        let mut copies = self.covered_copies(path).into_iter();
+        let copied = copies.try_for_each(|covered| copy_if_newer(&file, &covered));
+        copied.with_context(|| {
+            format!("cannot write {} below the mount over its folder", path.display())
+        })
     }
 
     /// Where a file of the state folder is in each earlier folder that a mount now hides.

@@ -18,6 +18,8 @@ pub struct RunRequest {
     pub lineage: Lineage,
     pub purpose: Purpose,
     pub selection: Selection,
+    /// Whether an update also runs the unchanged scripts that every boot runs.
+    pub runs_all: bool,
     pub may_reboot: bool,
 }
 

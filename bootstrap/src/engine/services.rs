@@ -1,7 +1,6 @@
-//! What all steps of a run share, and the small context that each of them is given.
+//! What all steps of a run share, and the tools that each of them is given.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::PathBuf;
@@ -9,21 +8,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use bootpack_bundle::{Blob, BundleStage, Manifest, Proxy};
-use bootpack_runners::originals::Originals;
-use bootpack_runners::{
-    Downloads, Finished, Machine, Program, RunName, StepContext, Supervisor, Workspace,
-};
+use bootpack_bundle::{Blob, BundleStage, Manifest};
+use bootpack_runners::{Downloads, Finished, Machine, Program, RunName, Supervisor, Workspace};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::lineage;
 use super::request::RunRequest;
-use crate::deadline::{Deadline, Task};
-use crate::platform::{self, Platform};
+use super::secrets::Secrets;
+use crate::deadline::Deadline;
+use crate::platform::Platform;
 use crate::process::{self, Environment, STEP_VARIABLE, StepOutput};
 use crate::purpose::Purpose;
 use crate::source::{self, VerifiedSource};
-use crate::{console, mask, net, paths};
+use crate::{console, mask, net};
 
 #[derive(Clone)]
 pub struct Connections {
@@ -37,14 +34,12 @@ pub struct Services {
     pub purpose: Purpose,
     pub machine: Machine,
     pub workspace: Workspace,
-    pub originals: Originals,
     pub connections: Connections,
     /// A script creates this file to ask for a reboot.
     pub reboot_file: PathBuf,
-    proxy: Option<Proxy>,
     depth: u32,
     environment: Environment,
-    secrets: RefCell<HashMap<String, Vec<u8>>>,
+    pub secrets: Secrets,
 }
 
 /// One attempt at a step, or some work of the engine's own that runs programs.
@@ -53,11 +48,13 @@ pub struct Attempt<'a> {
     /// The names of the variables in which the step gets secrets.
     pub secret_variables: Vec<&'a str>,
     pub deadline: Deadline,
+    /// Whether a stub that it runs in an update is to run its unchanged scripts too.
+    pub runs_all: bool,
 }
 
 impl<'a> Attempt<'a> {
     pub fn unlimited(id: &'a str) -> Self {
-        Self { id, secret_variables: Vec::new(), deadline: Deadline::NONE }
+        Self { id, secret_variables: Vec::new(), deadline: Deadline::NONE, runs_all: false }
     }
 }
 
@@ -69,32 +66,32 @@ impl Services {
         request: &RunRequest,
         connections: Connections,
     ) -> Self {
-        let (machine, reboot_file) = (Machine::detect(), paths::control(&name, "reboot"));
+        let machine = Machine::detect();
+        let workspace = Workspace::new(&machine, &name, &manifest.steps);
         let mut environment = Environment::inherited(manifest.proxy.as_ref());
         request.lineage.pass_on(&name, stage, &mut environment);
         if request.purpose.is_live() {
             environment.set(lineage::UPDATING, "1");
             environment.set(lineage::PURPOSE, serde_json::json!(request.purpose).to_string());
         }
-        // A rollback undoes the runners that the later bundle added, if that one kept their originals.
-        let prunes = manifest.prune_removed
-            || request.purpose == Purpose::Rollback
-                && Originals::new(&machine, &name, true).exists();
+        let reboot_file = workspace.reboot_file();
         environment.set("BOOTPACK_REBOOT_FILE", &reboot_file);
         Self {
-            workspace: Workspace::new(&machine, &name, &manifest.steps),
-            originals: Originals::new(&machine, &name, prunes),
+            secrets: Secrets::new(connections.platform.clone(), manifest.proxy.clone()),
+            workspace,
             name,
             stage,
             machine,
             connections,
             reboot_file,
-            proxy: manifest.proxy.clone(),
             depth: request.lineage.depth,
             purpose: request.purpose,
             environment,
-            secrets: RefCell::default(),
         }
+    }
+
+    pub fn has_asked_for_reboot(&self) -> bool {
+        self.reboot_file.symlink_metadata().is_ok()
     }
 
     /// Only verified bytes get this name, in a folder that only root can enter.
@@ -102,42 +99,25 @@ impl Services {
         self.workspace.fetched_ahead().join(blob.sha256.to_string())
     }
 
-    /// For work that changes nothing, and so leaves no log.
-    pub fn look<T>(&self, id: &str, work: impl FnOnce(&StepContext) -> T) -> T {
-        self.with_context(Attempt::unlimited(id), &mut StepOutput::unlogged(), work)
-    }
-
-    pub fn with_context<T>(
-        &self,
-        attempt: Attempt,
-        output: &mut StepOutput,
-        work: impl FnOnce(&StepContext) -> T,
-    ) -> T {
+    pub fn tools<'a>(&'a self, attempt: Attempt, output: &'a mut StepOutput) -> StepTools<'a> {
         let mut environment = self.environment.clone();
         environment.set(STEP_VARIABLE, attempt.id);
         let inherited = std::env::var(lineage::MASKED).unwrap_or_default();
         environment
             .set(lineage::MASKED, [vec![&*inherited], attempt.secret_variables].concat().join(" "));
-        let tools = StepTools {
+        if self.purpose.is_live() {
+            environment.set(lineage::RUNS_ALL, if attempt.runs_all { "1" } else { "0" });
+        }
+        StepTools {
             services: self,
             environment,
             deadline: attempt.deadline,
             output: RefCell::new(output),
-        };
-        work(&StepContext {
-            id: attempt.id,
-            run: &self.name,
-            stage: self.stage,
-            machine: &self.machine,
-            workspace: &self.workspace,
-            originals: &self.originals,
-            supervisor: &tools,
-            downloads: &tools,
-        })
+        }
     }
 }
 
-struct StepTools<'a> {
+pub struct StepTools<'a> {
     services: &'a Services,
     environment: Environment,
     deadline: Deadline,
@@ -195,25 +175,10 @@ impl Downloads for StepTools<'_> {
     }
 
     fn secret(&self, version: &str) -> Result<Vec<u8>> {
-        let Services { secrets, connections, proxy, .. } = self.services;
-        if let Some(value) = secrets.borrow().get(version) {
-            return Ok(value.clone());
-        }
-        let (platform, name, proxy, deadline) =
-            (connections.platform.clone(), version.to_owned(), proxy.clone(), self.deadline);
-        let fetch = Task::start(move || {
-            platform::access_secret(&*platform, &name, proxy.as_ref(), deadline)
-        })?;
-        let value = fetch.finish(deadline)?;
-        secrets.borrow_mut().insert(version.to_owned(), value.clone());
-        Ok(value)
+        self.services.secrets.get(version, self.deadline)
     }
 
     fn url(&self, url: &str) -> Result<Vec<u8>> {
         net::fetch_url(self, url, self.deadline)
-    }
-
-    fn earlier_manifests(&self) -> Vec<Manifest> {
-        source::cached_manifests()
     }
 }

@@ -36,6 +36,7 @@ impl Session {
         let watchdog = Watchdog::start(request);
         signals::catch()?;
         process::adopt_orphans();
+        process::has_lost_a_caller();
         Ok(Self { watchdog })
     }
 

@@ -17,10 +17,10 @@ use super::request::RunRequest;
 use super::run::BundleRun;
 use super::services::{Connections, Services};
 use super::session::{Exit, Session};
+use super::walk::Goal;
 use super::{install, notice};
 use crate::deadline::{Deadline, Task};
 use crate::failure::Failure;
-use crate::identity::InstanceId;
 use crate::journal::{Began, Ended, Recorder, records};
 use crate::platform::{self, Reporter};
 use crate::{console, mask, panic, source};
@@ -64,6 +64,7 @@ fn begin_unverified(request: &RunRequest, start: Instant) -> Result<Recorder> {
         executor,
         parent,
         keeps_applied_state: true,
+        keeps_claims: true,
         purpose: Some(request.purpose),
     };
     Recorder::begin(began.clone(), start, None).or_else(|_| {
@@ -109,17 +110,16 @@ fn run_verified(
     {
         connections.source = source;
     }
-    if let Some(purpose) = Lineage::enclosing_move().filter(|_| request.lineage.parent.is_some()) {
-        let instance = InstanceId(early.run().report().instance_id.clone());
-        let request = RunRequest { purpose, ..request.clone() };
-        let opened = LiveBundle::open(bundle, request, connections.clone(), instance);
-        if opened.as_ref().map_or(true, LiveBundle::moves_with_its_parent) {
-            early.remove_record();
-            let live = opened?;
-            live.check_machine()?;
-            let plan = live.plan()?;
-            return live.run(&plan, &mut |_| {});
-        }
+    let enclosing = Lineage::enclosing_purpose().filter(|_| request.lineage.parent.is_some());
+    if let Some(purpose) = enclosing.filter(|_| manifest.stage == BundleStage::Boot) {
+        let request =
+            RunRequest { purpose, runs_all: Lineage::is_asked_to_run_all(), ..request.clone() };
+        let opened = LiveBundle::open(bundle, request, connections.clone());
+        early.remove_record();
+        let live = opened?;
+        live.check_machine()?;
+        let survey = live.survey(Goal::Prepare)?;
+        return live.run(survey, &mut |_, _| {});
     }
     let lock = match Lock::acquire(&manifest.bundle, &mut request.lineage) {
         Ok(lock) => lock,
@@ -141,10 +141,10 @@ fn run_verified(
     began.report.step_count = manifest.steps.len();
     let (name, stage) = (began.name.clone(), began.report.stage);
     let services = || Services::new(name, stage, manifest, request, connections.clone());
-    match panic::catch(|| BundleRun::begin(bundle, request, services, &[], began, start)) {
+    match panic::catch(|| BundleRun::begin(bundle, request, services, began, start)) {
         Ok(run) => {
             early.remove_record();
-            Ok(run.finish(&mut |_| {}))
+            Ok(run.finish(None, &mut |_, _| {}))
         }
         Err(error) => Ok(fail_early(early, request, &connections, error)),
     }

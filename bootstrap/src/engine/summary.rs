@@ -1,14 +1,18 @@
 //! How a run ended.
 
 use bootpack_bundle::report::{Outcome, Report};
-use bootpack_runners::Undone;
 use bootpack_runners::codes::STEPS_NOT_RUN;
+use bootpack_runners::undo::Undone;
 
 use crate::failure::Failure;
+use crate::planner::Decision;
 
 /// For a command that reports on the run.
+#[derive(Clone)]
 pub struct Summary {
     pub report: Report,
+    /// For each step that was reached, what was decided.
+    pub decisions: Vec<Decision>,
     pub undone: Vec<Undone>,
     /// The step that needs a reboot which has not happened.
     pub reboot_owed: Option<String>,

@@ -40,6 +40,9 @@ pub struct Began {
     /// False for a run of the first release, which had only the journal.
     #[serde(default)]
     pub keeps_applied_state: bool,
+    /// False for a run of the first two releases, which had other records of what to undo.
+    #[serde(default)]
+    pub keeps_claims: bool,
     /// `None` for a run of a release that had no `update`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub purpose: Option<Purpose>,
@@ -53,7 +56,7 @@ pub struct Parent {
     pub outermost_run: RunName,
 }
 
-/// A `once` step has finished. The first release of bootpack-vm decides by these lines.
+/// A `once` step has finished. A damaged applied state is rebuilt from these lines.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Done {
     pub instance_id: InstanceId,

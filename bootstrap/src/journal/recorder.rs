@@ -1,8 +1,5 @@
 //! Writes a run's events as they happen.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -15,41 +12,19 @@ use super::event::{Began, Ended, Event};
 use super::records;
 use super::run::Run;
 use crate::append_file::{AppendFile, FORMAT_LINE, to_line};
+use crate::files::BootFile;
 use crate::{clock, console, files, paths};
 
 pub struct Recorder {
     /// As any local user may see it.
     run: Arc<Mutex<Run>>,
     start: Instant,
-    record: Record,
+    /// The file that `status` reads.
+    record: BootFile,
     /// `None` until the bundle is verified and its key is known.
     journal: Option<AppendFile>,
     has_committed: bool,
     has_warned: bool,
-}
-
-/// The file that `status` reads.
-struct Record {
-    path: PathBuf,
-    file: File,
-    content: Vec<u8>,
-}
-
-impl Record {
-    fn create(path: PathBuf, content: Vec<u8>) -> io::Result<Self> {
-        fs::create_dir_all(paths::RECORDS)?;
-        Ok(Self { file: files::write_for_this_boot(&path, &content, 0o644)?, path, content })
-    }
-
-    /// If even the second way fails, the record stops short. That reads as a failure, never as a success.
-    fn append(&mut self, line: &[u8]) {
-        self.content.extend(line);
-        if self.file.write_all(line).is_err()
-            && let Ok(file) = files::write_for_this_boot(&self.path, &self.content, 0o644)
-        {
-            self.file = file;
-        }
-    }
 }
 
 impl Recorder {
@@ -58,7 +33,7 @@ impl Recorder {
         let path = paths::record(&began.name);
         let line = to_line(&Event::Began(Box::new(began.clone())));
         records::remove_log_tail(&began.name);
-        let record = Record::create(path.clone(), [FORMAT_LINE, &line].concat())
+        let record = BootFile::create(path.clone(), [FORMAT_LINE, &line].concat(), 0o644)
             .with_code(STATE_UNUSABLE, || format!("cannot write {}", path.display()))?;
         let run = Arc::new(Mutex::new(Run::new(began)));
         let mut recorder =

@@ -1,13 +1,10 @@
 //! What the planner is asked, and what it answers.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 use bootpack_bundle::{Arch, BundleStage, Digest, OsFamily, Step};
-use bootpack_runners::kinds::UndoRecord;
 
 use crate::identity::BootId;
-use crate::purpose::Purpose;
 
 /// How often in a row one step may take the machine down.
 pub const MOST_REBOOTS: u32 = 3;
@@ -15,10 +12,7 @@ pub const MOST_REBOOTS: u32 = 3;
 /// What the run is for.
 pub struct Intent {
     pub stage: BundleStage,
-    pub purpose: Purpose,
     pub selection: Selection,
-    /// Whether the runners that are gone are undone.
-    pub prunes: bool,
 }
 
 /// A step that is named here runs even if it is finished.
@@ -27,8 +21,6 @@ pub enum Selection {
     All,
     Only(String),
     From(String),
-    /// For a repair: the steps that were found to differ from the machine.
-    Drifted(BTreeSet<String>),
 }
 
 pub struct MachineFacts {
@@ -37,32 +29,12 @@ pub struct MachineFacts {
     pub boot: BootId,
 }
 
-/// The undoing comes before the first step.
-pub struct Plan<'a> {
-    pub undo: Vec<Undo>,
-    /// The steps that are gone, and whose files are put back.
-    pub pruned: BTreeSet<String>,
-    /// The applied steps whose work the undoing takes back, in whole or in part.
-    pub taken_back: BTreeSet<String>,
-    pub steps: Vec<PlannedStep<'a>>,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum Undo {
-    /// No option of the bundle sets this file or unit any more.
-    Unset(UndoRecord),
-    /// The bundle no longer has this step. If it comes back, it runs again.
-    Removed { id: String, records: Vec<UndoRecord> },
-}
-
 pub struct PlannedStep<'a> {
     pub step: &'a Step,
     pub fingerprint: Digest,
     pub decision: Decision,
     /// Some version of the step counts as finished, and must stop counting before this one starts.
     pub replaces_finished: bool,
-    /// The positions of the finished steps that run again if this one finds that the machine differs.
-    pub watchers: Vec<usize>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,26 +54,29 @@ pub enum RunReason {
     /// This version was applied last, but not as a `once` step.
     Repeats,
     Named,
-    /// The machine differs from it.
-    Drifted,
-    /// It did not finish, or the last boot did not reach it.
+    /// The machine differs from it. This and the next reasons show only at the step's turn.
+    Differs,
+    /// Every boot runs it, and it has not succeeded in this one.
     Unfinished,
-    /// A step that it watches has changed, or one that writes the same file or its configuration.
+    /// It is owed, because of a change by another step or of a secret.
     Affected,
-    /// A handler, which itself knows whether a task has notified it.
+    /// A task has notified it.
     Handler,
 }
 
 impl Decision {
-    /// Whether the step is skipped because its work is there already.
+    /// Whether the step is skipped because it runs once, and has.
     pub fn is_finished(self) -> bool {
-        use SkipReason::{Baked, Done, Unchanged};
-        matches!(self, Self::Skip(Done { .. } | Baked { .. } | Unchanged))
+        matches!(self, Self::Skip(SkipReason::Done { .. } | SkipReason::Baked { .. }))
     }
 
-    /// Whether the step is known to have something to do.
     pub fn has_work(self) -> bool {
-        !matches!(self, Self::Skip(_) | Self::Run(RunReason::Handler))
+        !matches!(self, Self::Skip(_))
+    }
+
+    /// Whether the bundle has the step in a version that has not succeeded here.
+    pub fn is_news(self) -> bool {
+        matches!(self, Self::Run(RunReason::New | RunReason::Changed))
     }
 }
 
@@ -113,7 +88,7 @@ pub enum SkipReason {
     Baked {
         rebooted: bool,
     },
-    /// A boot would run it again, but it has succeeded and is the same as then.
+    /// The machine is as it wants it, or it is a script that nothing calls for.
     Unchanged,
     OtherSystem,
     NotInImages,

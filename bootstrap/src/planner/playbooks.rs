@@ -16,25 +16,22 @@ pub fn follow(steps: &mut [PlannedStep], state: &AppliedState) {
         }
         let Some((decision, step)) = playbook else { continue };
         planned.decision = match (decision, planned.decision) {
-            (Decision::Run(_), Decision::Skip(SkipReason::Unchanged))
-                if !step.watched.is_empty() =>
-            {
-                Decision::Run(RunReason::Changed)
-            }
-            (_, Decision::Skip(_))
-            | (_, Decision::Run(RunReason::Named | RunReason::Affected | RunReason::Handler)) => {
-                continue;
-            }
+            (_, Decision::Skip(_) | Decision::Run(RunReason::Named)) => continue,
+            (Decision::Skip(SkipReason::NotSelected), _) => continue,
             (Decision::Skip(SkipReason::Done { .. }), _) => {
                 Decision::Skip(SkipReason::Done { rebooted: false })
             }
             (Decision::Skip(SkipReason::Baked { .. }), _) => {
                 Decision::Skip(SkipReason::Baked { rebooted: false })
             }
-            // Ansible ran the same playbook, before it was compiled.
-            (Decision::Skip(SkipReason::Unchanged), _) if !state.knows(&planned.step.id) => {
-                decision
+            (Decision::Skip(_), _) => decision,
+            (_, Decision::Run(RunReason::Repeats))
+                if decision.is_news() && !step.watched.is_empty() =>
+            {
+                Decision::Run(RunReason::Changed)
             }
+            // Ansible ran the same playbook, before it was compiled.
+            (Decision::Run(RunReason::Repeats), _) if !state.knows(&planned.step.id) => decision,
             _ => continue,
         };
     }

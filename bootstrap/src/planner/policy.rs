@@ -1,31 +1,9 @@
 //! What follows from a step alone, whatever has been applied.
 
-use bootpack_bundle::task::Operation;
-use bootpack_bundle::{Action, Arg, Content, Destination, RunPolicy, Step, StepStage};
+use bootpack_bundle::{Action, Arg, Content, Destination, Step};
 use bootpack_runners::Workspace;
 
 use crate::source::is_cacheable;
-
-pub fn runs_once(step: &Step) -> bool {
-    let policy = &step.policy;
-    policy.run == RunPolicy::Once || policy.reboot || policy.stage == StepStage::Image
-}
-
-/// Whether the step runs the author's code, whose effects can be neither checked nor undone.
-pub fn is_script(step: &Step) -> bool {
-    let is_command = |operation: &Operation| matches!(operation, Operation::Command(_));
-    step.action.script().is_some() && !is_compiled_playbook(step)
-        || step.action.task().is_some_and(|task| task.operations.iter().any(is_command))
-}
-
-/// Whether this is the step that follows a playbook's tasks. It does nothing itself.
-pub fn is_compiled_playbook(step: &Step) -> bool {
-    step.is_compiled
-}
-
-pub fn is_handler(step: &Step) -> bool {
-    step.action.task().is_some_and(|task| task.handler.is_some())
-}
 
 /// Where the step writes a secret that stays after the run.
 pub fn lasting_secret(step: &Step) -> Option<&Destination> {
@@ -52,6 +30,6 @@ pub fn may_need(user: &Step, skipped: &Step) -> bool {
     let args = script.args.iter().map(|(Arg::Literal(word) | Arg::Expand { expand: word })| word);
     let is_named = || args.chain(script.env.values()).chain(text).any(|text| text.contains(name));
     let runs_alike =
-        user.policy.stage == skipped.policy.stage && (runs_once(user) || text.is_none());
+        user.policy.stage == skipped.policy.stage && (user.runs_once() || text.is_none());
     user.is_runner() && (is_cheap || runs_alike || is_named())
 }

@@ -1,6 +1,5 @@
 use bootpack_bundle::{Arch, OsFamily, RunPolicy};
 use bootpack_runners::RunName;
-use bootpack_runners::kinds::{self, UndoRecord};
 use serde_json::{Value, json};
 
 use super::Decision::{RebootLoop, Run, Skip};
@@ -8,9 +7,6 @@ use super::RunReason::{Changed, Named, New, Repeats};
 use super::*;
 use crate::applied::{AppliedState, AppliedStep, Baked, Receipt, Update};
 use crate::identity::{BootId, InstanceId};
-use crate::purpose::Purpose;
-
-mod live;
 
 const DONE: Decision = Skip(SkipReason::Done { rebooted: false });
 const BAKED: Decision = Skip(SkipReason::Baked { rebooted: false });
@@ -53,27 +49,21 @@ enum Before {
     Interrupted(&'static str),
     CutOffInBoot(&'static str),
     Settled,
-    InLedger(UndoRecord),
-    Noted(Update),
-    /// With `prune_removed`, these steps changed this path.
-    Wrote(&'static str, &'static [&'static str]),
 }
 
 fn planned<T>(
     before: &[Before],
     steps: &[Step],
     intent: Intent,
-    look: impl FnOnce(Plan) -> T,
+    look: impl FnOnce(Vec<PlannedStep>) -> T,
 ) -> T {
     let (this, name) =
         (InstanceId("this".to_owned()), |name: &str| RunName::inherited(name.to_owned()));
-    let (mut state, mut receipt, mut ledger) =
-        (AppliedState::new(this.clone()), Receipt::default(), Vec::new());
-    let mut written = Vec::new();
+    let mut state = AppliedState::new(this.clone());
+    let mut receipt = Receipt::default();
     let applied = |step: Step, rebooted| {
-        let (fingerprint, once, undo) =
-            (step.fingerprint(), rebooted || runs_once(&step), kinds::undo_records(&step.action));
-        Update::Applied(step.id, AppliedStep { fingerprint, once, rebooted, undo })
+        let applied = AppliedStep::new(step.fingerprint(), rebooted || step.runs_once(), rebooted);
+        Update::Applied(step.id, applied)
     };
     for event in before.iter().cloned() {
         match event {
@@ -91,20 +81,9 @@ fn planned<T>(
                 state.update(&this, Update::CutOff("runner:x".to_owned(), BootId(boot.to_owned())))
             }
             Before::Settled => state.update(&this, Update::Settled),
-            Before::InLedger(record) => ledger.push(record),
-            Before::Noted(update) => state.update(&this, update),
-            Before::Wrote(path, ids) => {
-                written.push((path.into(), ids.iter().map(|&id| id.to_owned()).collect()))
-            }
         }
     }
-    let past = Past {
-        run: &name("own"),
-        state: &state,
-        receipt: &receipt,
-        ledger: &ledger,
-        written: &written,
-    };
+    let past = Past { state: &state, receipt: &receipt };
     let machine = MachineFacts {
         os_family: Some(OsFamily::Debian),
         arch: Arch::Amd64,
@@ -114,16 +93,11 @@ fn planned<T>(
 }
 
 fn boot() -> Intent {
-    Intent {
-        stage: BundleStage::Boot,
-        purpose: Purpose::Boot,
-        selection: Selection::All,
-        prunes: false,
-    }
+    Intent { stage: BundleStage::Boot, selection: Selection::All }
 }
 
-fn decisions(plan: Plan) -> Vec<Decision> {
-    plan.steps.iter().map(|step| step.decision).collect()
+fn decisions(plan: Vec<PlannedStep>) -> Vec<Decision> {
+    plan.iter().map(|step| step.decision).collect()
 }
 
 #[test]
@@ -170,7 +144,7 @@ fn a_step_is_skipped_only_when_its_own_fingerprint_was_applied_last() {
     ];
     for (row, (before, step, decision, replaces)) in table.into_iter().enumerate() {
         let found = planned(&before, &[step], boot(), |plan| {
-            let step = &plan.steps[0];
+            let step = &plan[0];
             (step.decision, matches!(step.decision, Run(_)) && step.replaces_finished)
         });
         assert_eq!(found, (decision, replaces), "row {row}");
@@ -194,7 +168,7 @@ fn a_bake_and_another_system_leave_steps_out() {
 }
 
 #[test]
-fn a_rerun_runs_the_named_step_and_undoes_nothing() {
+fn a_rerun_runs_the_named_step() {
     let steps = [once("a", ""), once("b", ""), once("c", ""), always("d", "")];
     let before = [&steps[..], &[always("gone", "")]]
         .concat()
@@ -207,52 +181,7 @@ fn a_rerun_runs_the_named_step_and_undoes_nothing() {
         (Selection::From(b()), [left_out, Run(Named), DONE, Run(Repeats)]),
     ];
     for (selection, expected) in table {
-        let found = planned(&before, &steps, Intent { selection, ..boot() }, |plan| {
-            (plan.undo.len(), decisions(plan))
-        });
-        assert_eq!(found, (0, expected.to_vec()));
+        let found = planned(&before, &steps, Intent { selection, ..boot() }, decisions);
+        assert_eq!(found, expected);
     }
-}
-
-#[test]
-fn a_step_that_is_gone_is_forgotten_unless_it_is_finished_and_nothing_took_its_place() {
-    use Before::*;
-    let (v1, v2, kept) = (|| once("v1", ""), || once("v2", ""), || always("kept", ""));
-    let table: [(_, _, &[&str]); 8] = [
-        (vec![Ran(v1()), Ran(kept())], vec![kept()], &[]),
-        (vec![Ran(v1()), Ran(kept())], vec![kept(), v2()], &["runner:v1"]),
-        (vec![Ran(v1()), Ran(kept())], vec![always("kept", "changed")], &["runner:v1"]),
-        (vec![Ran(kept())], vec![], &["runner:kept"]),
-        (vec![RanAndRebooted(v1())], vec![v2()], &[]),
-        (vec![Baked(v1(), Some("own"))], vec![v2()], &["runner:v1"]),
-        (vec![Baked(v1(), Some("other"))], vec![v2()], &[]),
-        (vec![Baked(v1(), Some("own")), Interrupted("runner:v1")], vec![v2()], &[]),
-    ];
-    for (row, (before, steps, expected)) in table.into_iter().enumerate() {
-        let id = |undo| if let Undo::Removed { id, .. } = undo { id } else { panic!("{undo:?}") };
-        let removed = planned(&before, &steps, boot(), |plan| {
-            plan.undo.into_iter().map(id).collect::<Vec<_>>()
-        });
-        assert_eq!(removed, expected, "row {row}");
-    }
-}
-
-#[test]
-fn what_the_ledger_holds_is_undone_once_when_no_option_for_this_system_wants_it() {
-    let units = |id, name| step(id, json!({"units": {"names": [name]}}));
-    let record = |name: &str| UndoRecord::Units(name.to_owned());
-    let mut for_rocky = units("c.units", "c");
-    for_rocky.when.os_family = Some(OsFamily::Rhel);
-    let mut before = ["a", "b", "c"].map(|name| Before::InLedger(record(name))).to_vec();
-    before.extend([units("a.old-name", "a"), units("b.units", "b")].map(Before::Ran));
-    let removed = |id: &str| Undo::Removed { id: id.to_owned(), records: Vec::new() };
-    assert_eq!(
-        planned(&before, &[units("a.units", "a"), for_rocky], boot(), |plan| plan.undo),
-        [
-            Undo::Unset(record("b")),
-            Undo::Unset(record("c")),
-            removed("a.old-name"),
-            removed("b.units")
-        ]
-    );
 }

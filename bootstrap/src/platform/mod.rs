@@ -17,4 +17,4 @@ pub use detect::detect;
 pub use google_error::Cures;
 pub use interface::Platform;
 pub use reporter::Reporter;
-pub use secrets::access_secret;
+pub use secrets::{Accessed, access_secret};

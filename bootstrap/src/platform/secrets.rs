@@ -8,7 +8,6 @@ use serde::Deserialize;
 
 use super::google_error::Cures;
 use super::interface::Platform;
-use crate::deadline::Deadline;
 use crate::mask;
 use crate::net::{Effort, Endpoint, Fault, Kind, Retry, small_body};
 
@@ -19,8 +18,15 @@ const CURES: Cures = Cures {
     missing: "there is no such secret or version",
 };
 
+pub struct Accessed {
+    /// That of the very version, also where an alias was asked for.
+    pub name: String,
+    pub value: Vec<u8>,
+}
+
 #[derive(Deserialize)]
-struct Accessed {
+struct Reply {
+    name: Option<String>,
     payload: Payload,
 }
 
@@ -37,8 +43,8 @@ pub fn access_secret(
     platform: &dyn Platform,
     version: &str,
     proxy: Option<&Proxy>,
-    deadline: Deadline,
-) -> Result<Vec<u8>> {
+    effort: Effort,
+) -> Result<Accessed> {
     let parts: Vec<_> = version.split('/').map(layout::url_segment).collect();
     let host = match &parts[..] {
         [_, _, kind, region, ..] if kind == "locations" => {
@@ -48,10 +54,10 @@ pub fn access_secret(
     };
     let api = Endpoint::google("BOOTPACK_API_ENDPOINT", &host, proxy);
     let path = format!("/v1/{}:access", parts.join("/"));
-    let attempt = || decode(&small_body(platform.call_api(&api, &path, None, &CURES)?)?);
+    let attempt = || decode(version, &small_body(platform.call_api(&api, &path, None, &CURES)?)?);
     let what = format!("the secret {version}");
-    (Retry::new(&what, Effort::Until(deadline)).run(attempt))
-        .inspect(|value| mask::hide(value))
+    (Retry::new(&what, effort).run(attempt))
+        .inspect(|accessed| mask::hide(&accessed.value))
         .map_err(|fault| {
             SECRET_UNAVAILABLE
                 .error(format!("cannot fetch {what} as {}: {fault}", platform.account()))
@@ -59,12 +65,12 @@ pub fn access_secret(
 }
 
 /// A parser's own message could quote the value, so none is passed on.
-fn decode(reply: &[u8]) -> Result<Vec<u8>, Fault> {
+fn decode(version: &str, reply: &[u8]) -> Result<Accessed, Fault> {
     let unreadable = || Kind::Damaged.because("the reply cannot be read");
-    let Accessed { payload } = serde_json::from_slice(reply).map_err(|_| unreadable())?;
+    let Reply { name, payload } = serde_json::from_slice(reply).map_err(|_| unreadable())?;
     let value = BASE64_STANDARD.decode(payload.data).map_err(|_| unreadable())?;
     match payload.data_crc32c.is_none_or(|crc| crc.parse() == Ok(crc32c::crc32c(&value))) {
-        true => Ok(value),
+        true => Ok(Accessed { name: name.unwrap_or(version.to_owned()), value }),
         false => Err(Kind::Damaged.because("the value does not match its CRC32C")),
     }
 }

@@ -4,6 +4,7 @@
 //! a session of their own, as `su -c` does, so descendants and adopted orphans count too.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -26,8 +27,19 @@ pub fn adopt_orphans() {
 }
 
 pub fn is_ancestor(pid: u32) -> bool {
+    ancestors().any(|ancestor| ancestor == pid)
+}
+
+/// Whether a process has ended that was above this one at the first call.
+pub fn has_lost_a_caller() -> bool {
+    static CALLERS: LazyLock<Vec<ProcessId>> =
+        LazyLock::new(|| ancestors().filter_map(ProcessId::of).collect());
+    CALLERS.iter().any(|caller| !caller.is_alive())
+}
+
+fn ancestors() -> impl Iterator<Item = u32> {
     let parent = |pid: &i32| ProcessId::stat(*pid).map(|process| process.ppid);
-    std::iter::successors(Some(getppid().as_raw()), parent).any(|ancestor| ancestor as u32 == pid)
+    std::iter::successors(Some(getppid().as_raw()), parent).map(i32::cast_unsigned)
 }
 
 /// Ends the program `leader`, which started at the uptime `started_at`, and all that came from it.

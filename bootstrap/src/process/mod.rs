@@ -8,6 +8,6 @@ mod spawn;
 mod supervise;
 
 pub use environment::{Environment, STEP_VARIABLE};
-pub use family::{adopt_orphans, end_leftovers, is_ancestor};
+pub use family::{adopt_orphans, end_leftovers, has_lost_a_caller, is_ancestor};
 pub use log::{OUTSIDE_STEPS, StepOutput, log_path, older_log_path, trim_logs};
 pub use supervise::supervise;

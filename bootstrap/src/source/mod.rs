@@ -13,7 +13,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bootpack_bundle::{Location, Manifest, Proxy, layout};
-pub use cache::{cached_manifest, cached_manifests, is_cacheable, is_cached, remove_manifest};
+pub use cache::{
+    blob as cached_blob, cached_manifest, cached_manifests, is_cacheable, is_cached,
+    remove_manifest,
+};
 pub use interface::Source;
 pub use prefetch::{prefetch, prefetch_blobs};
 pub use verified::VerifiedSource;

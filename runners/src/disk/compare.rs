@@ -1,14 +1,20 @@
 //! Whether a file already holds what a step would write.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::num::NonZero;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::thread;
+use std::time::SystemTime;
 
-use bootpack_bundle::{Blob, Chunk, Hasher};
+use bootpack_bundle::{Blob, Chunk, Digest, Hasher};
 
 const BUFFER_BYTES: u64 = 256 << 10;
 const THREADS: usize = 16;
+
+/// A device, an inode and its time of change.
+type Stamp = (u64, u64, i64, i64);
 
 pub fn holds_bytes(file: &File, bytes: &[u8]) -> bool {
     let mut found = vec![0; bytes.len()];
@@ -22,6 +28,30 @@ pub fn holds_blob(file: &File, blob: &Blob) -> bool {
     if !has_size(file, blob.size) {
         return false;
     }
+    let stamp = settled_stamp(file);
+    if stamp.is_some_and(|stamp| known().get(&stamp) == Some(&blob.sha256)) {
+        return true;
+    }
+    let holds = holds_chunks(file, blob);
+    known().extend(stamp.filter(|_| holds).map(|stamp| (stamp, blob.sha256)));
+    holds
+}
+
+/// The digests that this process has found. An update looks before it acts, and need not read twice.
+fn known() -> MutexGuard<'static, HashMap<Stamp, Digest>> {
+    static KNOWN: LazyLock<Mutex<HashMap<Stamp, Digest>>> = LazyLock::new(Mutex::default);
+    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// `None` for a file that changed so lately that another change could get the same time.
+fn settled_stamp(file: &File) -> Option<Stamp> {
+    let status = file.metadata().ok()?;
+    let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs();
+    let is_settled = status.ctime() + 1 < now.cast_signed();
+    is_settled.then(|| (status.dev(), status.ino(), status.ctime(), status.ctime_nsec()))
+}
+
+fn holds_chunks(file: &File, blob: &Blob) -> bool {
     let chunks = blob.chunks();
     let all_hold = |share: &[Chunk]| share.iter().all(|chunk| holds_chunk(file, chunk));
     if chunks.len() == 1 {

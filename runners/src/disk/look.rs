@@ -1,19 +1,19 @@
 //! What is at a path, in enough detail to recognise it later and to put it back.
 
-use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::fs::{self, File};
+use std::io::{self, BufReader, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use bootpack_bundle::{Attributes, Digest, Hasher, Mode};
+use bootpack_bundle::{Digest, Hasher};
 use nix::fcntl::{OFlag, readlinkat};
 use serde::{Deserialize, Serialize};
 
 use super::folder::Folder;
 
 /// What a path holds, whatever its mode and owner.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Held {
     Absent,
@@ -22,19 +22,44 @@ pub enum Held {
     Folder,
     /// A device, pipe or socket.
     Other,
+    /// Something that was not looked into.
+    Unknown,
+    /// The state of a setting, which is no path.
+    Value(String),
 }
+
+/// A mode, an owner and a group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rights(pub u32, pub u32, pub u32);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Found {
     pub held: Held,
-    pub attributes: Attributes,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rights: Option<Rights>,
 }
 
-impl Found {
-    pub const ABSENT: Self = Self {
-        held: Held::Absent,
-        attributes: Attributes { mode: None, owner: None, group: None },
+impl Rights {
+    pub fn of(status: &fs::Metadata) -> Self {
+        Self(status.mode() & 0o7777, status.uid(), status.gid())
+    }
+}
+
+impl From<Held> for Found {
+    fn from(held: Held) -> Self {
+        Self { held, rights: None }
+    }
+}
+
+/// [`look`] without reading a file, whose content is then unknown.
+pub fn glance(path: &Path) -> Found {
+    let Ok(status) = path.symlink_metadata() else { return Held::Absent.into() };
+    let held = match status.file_type() {
+        kind if kind.is_dir() => Held::Folder,
+        kind if kind.is_file() => Held::Unknown,
+        _ => fs::read_link(path).map_or(Held::Other, Held::Link),
     };
+    Found { held, rights: Some(Rights::of(&status)) }
 }
 
 /// Does not follow a link at `path`. A regular file is returned open, since a user who owns its
@@ -45,7 +70,7 @@ pub fn look(path: &Path) -> Result<(Found, Option<File>)> {
     let parts = path.parent().zip(path.file_name());
     let Some((parent, name)) = parts.filter(|_| !path.symlink_metadata().is_err_and(is_missing))
     else {
-        return Ok((Found::ABSENT, None));
+        return Ok((Held::Absent.into(), None));
     };
     let folder = Folder::find(parent)?;
     let mut entry = folder.open(name, OFlag::O_PATH)?;
@@ -55,7 +80,7 @@ pub fn look(path: &Path) -> Result<(Found, Option<File>)> {
     let status = entry.metadata()?;
     let held = if status.is_file() {
         let mut hasher = Hasher::default();
-        io::copy(&mut entry, &mut hasher)?;
+        io::copy(&mut BufReader::with_capacity(256 << 10, &entry), &mut hasher)?;
         Held::File(hasher.finish())
     } else if status.is_symlink() {
         Held::Link(readlinkat(&entry, "")?.into())
@@ -64,10 +89,5 @@ pub fn look(path: &Path) -> Result<(Found, Option<File>)> {
     } else {
         Held::Other
     };
-    let attributes = Attributes {
-        mode: Some(Mode::new(status.mode())),
-        owner: Some(status.uid().to_string()),
-        group: Some(status.gid().to_string()),
-    };
-    Ok((Found { held, attributes }, status.is_file().then_some(entry)))
+    Ok((Found { held, rights: Some(Rights::of(&status)) }, status.is_file().then_some(entry)))
 }

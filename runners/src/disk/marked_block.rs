@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bootpack_bundle::Digest;
+use bootpack_bundle::{Digest, Scope};
 
 const BEGIN: &[u8] = b"# BEGIN bootpack";
 const END: &[u8] = b"# END bootpack";
@@ -16,7 +16,12 @@ pub struct Block<'a> {
     pub written: &'a BTreeSet<Digest>,
 }
 
-impl Block<'_> {
+impl<'a> Block<'a> {
+    pub fn new(scope: &'a Scope, written: &'a BTreeSet<Digest>) -> Self {
+        let section = if let Scope::Section(name) = scope { Some(name.as_bytes()) } else { None };
+        Self { section, written }
+    }
+
     pub fn insert(&self, file: &[u8], ours: &[u8]) -> Vec<u8> {
         let (mut kept, old_place) = self.others_lines(file);
         let end = match self.section {

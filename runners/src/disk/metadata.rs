@@ -14,6 +14,7 @@ use nix::unistd::{Gid, Uid, fchownat};
 use xattr::FileExt;
 
 use super::accounts;
+use super::look::Rights;
 use crate::Change;
 
 /// These vouch for the old bytes, so they must not pass to new ones.
@@ -29,6 +30,12 @@ pub struct Metadata {
     default_mode: Mode,
     pub owner: Option<u32>,
     pub group: Option<u32>,
+}
+
+impl From<Rights> for Metadata {
+    fn from(Rights(mode, owner, group): Rights) -> Self {
+        Self { mode: Some(Mode::new(mode)), owner: Some(owner), group: Some(group), ..Self::UNSET }
+    }
 }
 
 impl Metadata {
@@ -59,9 +66,17 @@ impl Metadata {
     }
 
     pub fn matches(&self, status: &fs::Metadata) -> bool {
-        self.mode.is_none_or(|mode| mode == Mode::new(status.mode()))
-            && self.owner.is_none_or(|id| id == status.uid())
-            && self.group.is_none_or(|id| id == status.gid())
+        self.over(Rights::of(status)) == Rights::of(status)
+    }
+
+    /// The rights of something that had `before`, once these are applied.
+    pub fn over(&self, before: Rights) -> Rights {
+        let Rights(mode, owner, group) = before;
+        Rights(
+            self.mode.map_or(mode, Mode::bits),
+            self.owner.unwrap_or(owner),
+            self.group.unwrap_or(group),
+        )
     }
 
     pub fn apply_to_new(&self, file: &File) -> io::Result<Change> {
@@ -98,13 +113,22 @@ impl Metadata {
 
     /// Gives a draft all that is unset from the file that it replaces, and no other access.
     pub(super) fn apply_to_replacement(&self, draft: &File, old: &File) -> io::Result<()> {
+        self.apply_after(draft, old, &CONTENT_XATTRS)
+    }
+
+    /// The same for a draft that has the very bytes of `old`.
+    pub(super) fn apply_to_copy(&self, draft: &File, old: &File) -> io::Result<()> {
+        self.apply_after(draft, old, &[])
+    }
+
+    fn apply_after(&self, draft: &File, old: &File, left_out: &[&str]) -> io::Result<()> {
         let before = old.metadata()?;
         self.set_owner(draft, &before)?;
         if draft.get_xattr(ACL_XATTR).is_ok_and(|inherited| inherited.is_some()) {
             draft.remove_xattr(ACL_XATTR)?;
         }
         for name in old.list_xattr().into_iter().flatten() {
-            if !CONTENT_XATTRS.iter().any(|dropped| name == *dropped)
+            if !left_out.iter().any(|dropped| name == *dropped)
                 && let Ok(Some(value)) = old.get_xattr(&name)
                 && let Err(error) = draft.set_xattr(&name, &value)
                 // Without its ACL, the file's group would get what the ACL's mask allowed.

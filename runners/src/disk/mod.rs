@@ -16,18 +16,19 @@ pub mod selinux;
 mod staging;
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::{Attributes, Blob, Mode};
-use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
+use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::sys::stat::{UtimensatFlags, utimensat};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
 
 pub(crate) use folder::{Folder, MODE as FOLDER_MODE};
-pub use look::{Found, Held, look};
+pub use look::{Found, Held, Rights, glance, look};
 pub(crate) use metadata::Metadata;
 pub(crate) use place::{Batch, Source, file_difference, has_link, place_link};
 pub use read::{Opened, entries, is_at, read_if_present, read_text};
@@ -67,18 +68,10 @@ pub fn write_link(path: &Path, target: &Path) -> Result<Change> {
     })
 }
 
-/// [`write_link`], with the owner and group of `attributes`.
-pub fn write_owned_link(path: &Path, target: &Path, attributes: &Attributes) -> Result<Change> {
-    let metadata = Metadata::resolve(attributes, FILE_MODE)?;
-    in_parent(path, &Metadata::UNSET, |folder, name| place_link(folder, name, target, &metadata))
-}
-
-/// Changes the mode, owner and group of a file that exists, and follows no link at `path`.
-pub fn set_attributes(path: &Path, attributes: &Attributes) -> Result<Change> {
-    let metadata = Metadata::resolve(attributes, FILE_MODE)?;
-    in_parent(path, &Metadata::UNSET, |folder, name| {
-        Ok(metadata.apply(&folder.open(name, OFlag::O_RDONLY | OFlag::O_NONBLOCK)?)?)
-    })
+/// Makes `path` a copy of an open file, with these rights and the file's times and extended attributes.
+pub fn write_copy(path: &Path, file: &File, rights: Rights) -> Result<()> {
+    let copy = |folder: &Folder, name: &OsStr| place::place_copy(folder, name, file, rights.into());
+    in_parent(path, &Metadata::UNSET, copy).map(drop)
 }
 
 /// Returns whether it was removed. One that holds anything, or is a mount point, stays.

@@ -115,16 +115,44 @@ impl<'a> Batch<'a> {
             others.into_iter().try_for_each(|other| other.join().expect("a sync does not panic"))
         })?;
         for Waiting { draft, file, name, meta, .. } in self.waiting {
-            match draft.commit(name) {
-                Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
-                    overwrite_mount(self.folder, name, &file, &meta)
-                        .with_context(|| format!("{} is a mount point", name.display()))?;
-                }
-                result => result?,
-            }
+            put_in_place(self.folder, draft, name, &file, &meta)?;
         }
         Ok(())
     }
+}
+
+/// Gives a finished draft its name.
+fn put_in_place(
+    folder: &Folder,
+    draft: Draft,
+    name: &OsStr,
+    file: &File,
+    meta: &Metadata,
+) -> Result<()> {
+    match draft.commit(name) {
+        Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
+            overwrite_mount(folder, name, file, meta)
+                .with_context(|| format!("{} is a mount point", name.display()))
+        }
+        result => Ok(result?),
+    }
+}
+
+pub fn place_copy(
+    folder: &Folder,
+    name: &OsStr,
+    mut from: &File,
+    meta: Metadata,
+) -> Result<Change> {
+    let draft = Draft::new(folder);
+    let mut file =
+        folder.open(draft.name.as_ref(), OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL)?;
+    from.rewind()?;
+    io::copy(&mut from, &mut file)?;
+    meta.apply_to_copy(&file, from)?;
+    file.set_modified(from.metadata()?.modified()?)?;
+    file.sync_all()?;
+    put_in_place(folder, draft, name, &file, &meta).map(|()| Change::Changed)
 }
 
 /// What a new file takes its unset attributes from.

@@ -3,48 +3,41 @@
 use anyhow::Result;
 use bootpack_bundle::{Arg, Ensure, ensure_with};
 
-use super::{Applied, Check, StepKind, Undone, script, tree};
-use crate::StepContext;
+use super::{StepKind, script};
 use crate::codes::GOAL_NOT_REACHED;
+use crate::effects::{Effects, Reach};
 use crate::system::probe;
+use crate::{Machine, Pass};
 
 impl StepKind for Ensure {
-    type UndoRecord = ();
-
-    fn check(&self, step: &StepContext) -> Result<Check> {
-        Ok(match probe::holds(step, &self.goal)? {
-            true => Check::InPlace,
-            false => Check::Differs(format!("this does not hold: {}", self.goal)),
-        })
+    /// Runners may rely on what the script installed, and nothing records what that was.
+    fn effects(&self, _: &Machine) -> Effects {
+        Effects {
+            reach: Reach::System,
+            stays: vec!["what its installer did".to_owned()],
+            ..Effects::default()
+        }
     }
 
-    fn apply(&self, step: &StepContext) -> Result<Applied> {
+    fn converge(&self, pass: &Pass) -> Result<()> {
+        if probe::holds(pass.step, &self.goal)? {
+            return Ok(());
+        }
+        pass.needs(format_args!("this does not hold: {}", self.goal))?;
         let mut script = self.script.clone();
         if let Some(inputs) = &self.inputs {
-            inputs.apply(step)?;
-            let folder = tree::top_folder(inputs, step)?;
+            inputs.converge(pass)?;
+            let folder = pass.step.workspace.place_of(&inputs.destination)?;
             script.args.push(Arg::Literal(folder.to_string_lossy().into_owned()));
         }
-        script::run(&script, step)?;
+        script::run(&script, pass)?;
         ensure_with!(
-            probe::holds(step, &self.goal)?,
+            probe::holds(pass.step, &self.goal)?,
             GOAL_NOT_REACHED,
             "the script succeeded, but this still does not hold: {}",
             self.goal
         );
-        Ok(Applied::Changed)
-    }
-
-    fn undo_records(&self) -> Vec<()> {
-        vec![()]
-    }
-
-    /// Runners may rely on what the script installed, and nothing records what that was.
-    fn undo((): &(), step: &StepContext) -> Result<Undone> {
-        Ok(Undone::Kept(format!(
-            "what {} did stays, although its option is no longer set",
-            step.id
-        )))
+        Ok(())
     }
 }
 
@@ -54,6 +47,7 @@ mod tests {
 
     use super::*;
     use crate::testing::{TestMachine, parse};
+    use crate::{Applied, Check};
 
     fn ensure(machine: &TestMachine, script: &str) -> Ensure {
         parse(json!({
@@ -72,18 +66,17 @@ mod tests {
     #[test]
     fn the_script_gets_its_inputs_and_reaches_the_goal() {
         let machine = TestMachine::new();
-        let (ensure, step) = (ensure(&machine, r#"cp "$1/wheel" "$GOAL""#), machine.step());
-        assert!(matches!(ensure.check(&step).unwrap(), Check::Differs(_)));
-        assert_eq!(ensure.apply(&step).unwrap(), Applied::Changed);
-        assert_eq!(ensure.check(&step).unwrap(), Check::InPlace);
-        assert!(matches!(Ensure::undo(&(), &step).unwrap(), Undone::Kept(_)));
+        let ensure = ensure(&machine, r#"cp "$1/wheel" "$GOAL""#);
+        assert!(matches!(machine.check(&ensure).unwrap(), Check::Differs(_)));
+        assert_eq!(machine.apply(&ensure).unwrap(), Applied::Changed);
+        assert_eq!(machine.check(&ensure).unwrap(), Check::InPlace);
         assert_eq!(machine.read("/installed"), "x");
     }
 
     #[test]
     fn a_script_that_exits_0_without_reaching_the_goal_has_failed() {
         let machine = TestMachine::new();
-        let error = ensure(&machine, "true").apply(&machine.step()).unwrap_err();
+        let error = machine.apply(&ensure(&machine, "true")).unwrap_err();
         assert!(error.to_string().contains("still does not hold"), "{error}");
     }
 }

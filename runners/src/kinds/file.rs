@@ -6,91 +6,68 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Content, Destination, File, Mode};
+use bootpack_bundle::{Content, File, Mode};
 
-use super::{Applied, Check, StepKind, Undone};
+use super::StepKind;
+use crate::claims::Edit;
 use crate::codes::FILE_NOT_WRITTEN;
-use crate::disk::{self, Metadata, Source};
-use crate::originals::{self, Edit, Held};
-use crate::{Change, StepContext};
+use crate::disk::{self, Held, Metadata, Source};
+use crate::effects::{Effects, Named, Reach, Write};
+use crate::{Machine, Pass};
 
 const SECRET_MODE: Mode = Mode::new(0o600);
+pub(super) const TEMPORARY: &str = "each run writes its temporary files again";
 
 impl StepKind for File {
-    type UndoRecord = Destination;
-
-    fn check(&self, step: &StepContext) -> Result<Check> {
-        if self.destination.is_temporary() {
-            return Ok(Check::CannotTell("each run writes its temporary files again"));
-        }
-        let (path, metadata) =
-            (Path::new(self.destination.as_str()), metadata(self, disk::FILE_MODE)?);
-        let difference = with_source(step, &self.content, |source| {
-            Ok(disk::difference(path, source, &metadata))
-        })?;
-        Ok(difference
-            .map_or(Check::InPlace, |how| Check::Differs(format!("{} {how}", path.display()))))
+    fn effects(&self, _: &Machine) -> Effects {
+        let secret =
+            if let Content::Secret(version) = &self.content { Some(version.clone()) } else { None };
+        let named =
+            Named { mode: secret.is_some(), ..Named::default() }.or(Named::of(&self.attributes));
+        let write = Write::file(self.destination.as_str(), &self.content, named);
+        let writes = Vec::from_iter((!self.destination.is_temporary()).then_some(write));
+        Effects { secrets: Vec::from_iter(secret), ..Effects::of(Reach::Paths, writes) }
     }
 
-    fn apply(&self, step: &StepContext) -> Result<Applied> {
-        Ok(write(self, step, disk::FILE_MODE)?.1.into())
-    }
-
-    fn undo_records(&self) -> Vec<Destination> {
-        lasting(&self.destination)
-    }
-
-    fn undo(destination: &Destination, step: &StepContext) -> Result<Undone> {
-        undo(destination, step)
+    fn converge(&self, pass: &Pass) -> Result<()> {
+        write(self, pass, disk::FILE_MODE, |path, edit| pass.is_covered(path, edit)).map(drop)
     }
 }
 
-/// The destination, unless it goes away with the run.
-pub(super) fn lasting(destination: &Destination) -> Vec<Destination> {
-    (!destination.is_temporary()).then(|| destination.clone()).into_iter().collect()
-}
-
-/// What [`crate::originals`] knows of is put back from there. Any other file may have replaced one
-/// of the system's, or hold someone's work by now, so it stays.
-pub(super) fn undo(destination: &Destination, step: &StepContext) -> Result<Undone> {
-    let is_there = Path::new(destination.as_str()).symlink_metadata().is_ok();
-    Ok(if !is_there || step.originals.prunes() && step.originals.has_paths_of(step.id)? {
-        Undone::NothingToDo
-    } else if step.originals.prunes() {
-        Undone::Kept(format!(
-            "{destination} stays: its runner has written nothing since prune_removed was set"
-        ))
-    } else {
-        Undone::Kept(format!("{destination} stays, although its runner is gone"))
-    })
-}
-
-/// Returns the path that was written.
+/// Returns the file's path. `is_left_out` is asked before a change.
 pub(super) fn write(
     file: &File,
-    step: &StepContext,
+    pass: &Pass,
     default_mode: Mode,
-) -> Result<(PathBuf, Change)> {
-    let metadata = metadata(file, default_mode)?;
+    is_left_out: impl Fn(&Path, &Edit) -> bool,
+) -> Result<PathBuf> {
+    let step = pass.step;
     let name = file.destination.as_str();
-    if !file.destination.is_temporary() {
-        let write = |source: Source| {
-            if step.originals.prunes() {
-                originals::keep(step, Path::new(name), Edit::Replace(Held::File(source.digest())))?;
-            }
-            disk::write(Path::new(name), source, &metadata)
+    if file.destination.is_temporary() {
+        pass.always_needs(TEMPORARY)?;
+        let metadata = metadata(file, default_mode)?;
+        let path = match file.content {
+            Content::Secret(_) => step.workspace.secret_path(name)?,
+            Content::Text(_) | Content::Blob(_) => step.workspace.path(name)?,
         };
-        return Ok((name.into(), with_source(step, &file.content, write)?));
+        let write = |source: Source| {
+            write_temporary(&path, source, &metadata)
+                .with_code(FILE_NOT_WRITTEN, || format!("cannot write {}", path.display()))
+        };
+        return step.with_source(&file.content, write).map(|()| path);
     }
-    let path = match file.content {
-        Content::Secret(_) => step.workspace.secret_path(name)?,
-        Content::Text(_) | Content::Blob(_) => step.workspace.path(name)?,
-    };
-    with_source(step, &file.content, |source| {
-        write_temporary(&path, source, &metadata)
-            .with_code(FILE_NOT_WRITTEN, || format!("cannot write {}", path.display()))
+    let path = Path::new(name);
+    let metadata = metadata(file, default_mode)?;
+    step.with_source(&file.content, |source| {
+        let Some(difference) = disk::difference(path, source, &metadata) else { return Ok(()) };
+        let edit = Edit::whole(Held::File(source.digest())).with(metadata);
+        if !is_left_out(path, &edit) {
+            pass.will_change(path, difference, edit)?;
+            disk::write(path, source, &metadata)?;
+        }
+        Ok(())
     })?;
-    Ok((path, Change::Changed))
+    pass.confirm_claims().map(|()| path.to_owned())
 }
 
 fn metadata(file: &File, default_mode: Mode) -> Result<Metadata> {
@@ -100,18 +77,6 @@ fn metadata(file: &File, default_mode: Mode) -> Result<Metadata> {
         metadata.mode.get_or_insert(SECRET_MODE);
     }
     Ok(metadata)
-}
-
-pub(super) fn with_source<T>(
-    step: &StepContext,
-    content: &Content,
-    act: impl FnOnce(Source) -> Result<T>,
-) -> Result<T> {
-    match content {
-        Content::Text(text) => act(Source::Bytes(text.as_bytes())),
-        Content::Blob(blob) => act(Source::Blob(blob, &|file| step.downloads.blob(blob, file))),
-        Content::Secret(version) => act(Source::Bytes(&step.downloads.secret(version)?)),
-    }
 }
 
 /// The temporary folder goes away with the run, so nothing in it needs a sync or a rename.

@@ -2,54 +2,40 @@
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{BundleStage, Destination, LocalSsd};
+use bootpack_bundle::{BundleStage, LocalSsd};
 
-use super::{Applied, Check, StepKind, Undone};
-use crate::StepContext;
+use super::StepKind;
 use crate::codes::LOCAL_SSD_FAILED;
+use crate::effects::{Effects, Reach};
 use crate::system::local_ssd::{self, Goal};
+use crate::{Applied, Check, Machine, Pass};
 
-const IN_IMAGE_BUILD: &str = "an image build leaves disks alone";
+const NONE_HERE: &str = "this machine has no local SSD";
 
 impl StepKind for LocalSsd {
-    type UndoRecord = Destination;
-
-    fn check(&self, step: &StepContext) -> Result<Check> {
-        Ok(if step.stage == BundleStage::Image {
-            Check::CannotTell(IN_IMAGE_BUILD)
-        } else if local_ssd::is_set_up(self) {
-            Check::InPlace
-        } else {
-            Check::Differs(format!(
-                "{} is not the local SSDs' filesystem with mode {}",
-                self.mountpoint, self.permissions
-            ))
-        })
-    }
-
-    fn apply(&self, step: &StepContext) -> Result<Applied> {
-        if step.stage == BundleStage::Image {
-            return Ok(Applied::Skipped(IN_IMAGE_BUILD.to_owned()));
-        }
-        Ok(
-            match local_ssd::set_up(step.supervisor, self, Goal::Mounted)
-                .with_code(LOCAL_SSD_FAILED, || "the local SSDs are not ready")?
-            {
-                Some(change) => change.into(),
-                None => Applied::Skipped("this machine has no local SSD".to_owned()),
-            },
-        )
-    }
-
-    fn undo_records(&self) -> Vec<Destination> {
-        vec![self.mountpoint.clone()]
-    }
-
     /// Disks are never erased or unmounted, since jobs may have their data there.
-    fn undo(mountpoint: &Destination, _: &StepContext) -> Result<Undone> {
-        Ok(Undone::Kept(format!(
-            "the local SSDs of {mountpoint} keep their data, although the option is no longer set"
-        )))
+    fn effects(&self, _: &Machine) -> Effects {
+        let stays = vec![format!("the data on the local SSDs of {}", self.mountpoint)];
+        Effects { reach: Reach::System, stays, ..Effects::default() }
+    }
+
+    fn converge(&self, pass: &Pass) -> Result<()> {
+        let supervisor = pass.step.supervisor;
+        if pass.step.stage == BundleStage::Image {
+            return pass.skip("an image build leaves disks alone");
+        } else if local_ssd::is_set_up(self) {
+            return Ok(());
+        } else if pass.only_looks() && local_ssd::count_local_ssds(supervisor)? == 0 {
+            return pass.skip(NONE_HERE);
+        }
+        let Self { mountpoint, permissions, .. } = self;
+        pass.found(Check::Differs(format!(
+            "{mountpoint} is not the local SSDs' filesystem with mode {permissions}"
+        )))?;
+        let change = local_ssd::set_up(supervisor, self, Goal::Mounted)
+            .with_code(LOCAL_SSD_FAILED, || "the local SSDs are not ready")?;
+        pass.ends_as(change.map_or(Applied::Skipped(NONE_HERE.to_owned()), Applied::from));
+        Ok(())
     }
 }
 
@@ -59,6 +45,7 @@ mod tests {
 
     use super::*;
     use crate::testing::{TestMachine, parse};
+    use crate::{Applied, Check, StepContext};
 
     /// What happens to disks is decided in `local_ssd::decide`, which has tables of its own.
     #[test]
@@ -68,11 +55,10 @@ mod tests {
         let wanted: LocalSsd = parse(
             json!({"mountpoint": machine.path("/ssd"), "fs_type": "ext4", "permissions": "0755"}),
         );
-        assert!(matches!(wanted.check(&machine.step()).unwrap(), Check::Differs(_)));
+        assert_ne!(machine.check(&wanted).unwrap(), Check::InPlace);
         let bake = StepContext { stage: BundleStage::Image, ..machine.step() };
-        assert_eq!(wanted.check(&bake).unwrap(), Check::CannotTell(IN_IMAGE_BUILD));
-        assert_eq!(wanted.apply(&bake).unwrap(), Applied::Skipped(IN_IMAGE_BUILD.to_owned()));
-        assert!(matches!(LocalSsd::undo(&wanted.mountpoint, &bake).unwrap(), Undone::Kept(_)));
+        let applied = Pass::act(&bake, &|_| Ok(()), |pass| wanted.converge(pass));
+        assert!(matches!(applied.unwrap(), Applied::Skipped(_)));
         assert_eq!((machine.read("/ssd/file"), machine.commands()), ("data".to_owned(), vec![]));
     }
 }

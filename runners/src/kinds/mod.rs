@@ -1,77 +1,73 @@
 //! The kinds of step. Each is one file here, which implements [`StepKind`] for the manifest's type
-//! of the same name. The list of them is [`bootpack_bundle::with_step_kinds`].
+//! of the same name.
+
+mod absent;
+mod config;
+mod ensure;
+mod file;
+mod kind;
+mod local_ssd;
+mod packages;
+mod packed_tree;
+mod script;
+mod task;
+mod tree;
+mod units;
 
 use anyhow::Result;
-use bootpack_bundle::Action;
-use serde::{Deserialize, Serialize};
+use bootpack_bundle::{Action, Step};
+pub use kind::StepKind;
 
-use crate::step::context::StepContext;
-pub use crate::step::step_kind::{Applied, Check, StepKind};
-pub use crate::step::undone::Undone;
+use crate::effects::{Effects, Reach};
+use crate::step::pass::BeforeChange;
+use crate::{Applied, Look, Machine, Pass, StepContext};
 
-/// Declares each kind's module, and leads from each variant of [`Action`] to its [`StepKind`].
-macro_rules! declare_kinds {
-    ($($kind:ident in $file:ident,)*) => {
-        $(mod $file;)*
-
-        /// The applied state stores these, so a variant's name and form must stay as they are.
-        #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-        #[serde(rename_all = "snake_case")]
-        pub enum UndoRecord {
-            $($kind(<bootpack_bundle::$kind as StepKind>::UndoRecord)),*
-        }
-
-        pub fn check(action: &Action, step: &StepContext) -> Result<Check> {
-            match action {
-                $(Action::$kind(kind) => kind.check(step)),*
-            }
-        }
-
-        pub fn apply(action: &Action, step: &StepContext) -> Result<Applied> {
-            match action {
-                $(Action::$kind(kind) => kind.apply(step)),*
-            }
-        }
-
-        pub fn undo_records(action: &Action) -> Vec<UndoRecord> {
-            match action {
-                $(Action::$kind(kind) => kind.undo_records().into_iter().map(UndoRecord::$kind).collect()),*
-            }
-        }
-
-        pub fn undo(record: &UndoRecord, step: &StepContext) -> Result<Undone> {
-            match record {
-                $(UndoRecord::$kind(record) => bootpack_bundle::$kind::undo(record, step)),*
-            }
-        }
-    };
-}
-
-declare_kinds! {
-    File in file, Tree in tree, Script in script, Packages in packages, Config in config, Units in units,
-    Ensure in ensure, LocalSsd in local_ssd, PackedTree in packed_tree, Absent in absent, Task in task,
-}
-
-impl UndoRecord {
-    pub fn is_of_script(&self) -> bool {
-        matches!(self, Self::Script(_))
+fn kind(action: &Action) -> &dyn StepKind {
+    match action {
+        Action::File(kind) => kind,
+        Action::Tree(kind) => kind,
+        Action::PackedTree(kind) => kind,
+        Action::Absent(kind) => kind,
+        Action::Script(kind) => kind,
+        Action::Task(kind) => kind,
+        Action::Packages(kind) => kind,
+        Action::Config(kind) => kind,
+        Action::Units(kind) => kind,
+        Action::Ensure(kind) => kind,
+        Action::LocalSsd(kind) => kind,
     }
+}
+
+pub fn effects(step: &Step, machine: &Machine) -> Effects {
+    let effects = kind(&step.action).effects(machine);
+    // Of a compiled playbook, only the file is written.
+    if step.is_compiled {
+        Effects {
+            reach: Reach::Paths,
+            parts: effects.parts,
+            words: effects.words,
+            ..Effects::default()
+        }
+    } else {
+        effects
+    }
+}
+
+/// Compares the machine with the step, and changes nothing.
+pub fn look(step: &Step, context: &StepContext) -> Result<Look> {
+    Pass::look(context, |pass| converge(step, pass))
+}
+
+/// Makes the machine as the step wants it.
+pub fn apply(step: &Step, context: &StepContext, before_change: BeforeChange) -> Result<Applied> {
+    Pass::act(context, before_change, |pass| converge(step, pass))
 }
 
 /// Puts a runner's file or folder in place, and runs nothing.
-pub fn write_only(action: &Action, step: &StepContext) -> Result<()> {
-    if let Some(script) = action.script() {
-        return script::write(script, step).map(drop);
-    }
-    apply(action, step).map(drop)
+pub fn write_only(step: &Step, context: &StepContext) -> Result<()> {
+    Pass::act(context, &|_| Ok(()), |pass| kind(&step.action).write_only(pass)).map(drop)
 }
 
-/// What the ledger holds for this run, in the order in which it can be undone.
-pub fn recorded_in_ledger(step: &StepContext) -> Result<Vec<UndoRecord>> {
-    let entries = crate::ledger::Ledger::read_or_set_aside(step)?;
-    // A unit is disabled while its file is still there to say how.
-    let units = entries.units.into_iter().filter(|(_, holders)| holders.contains(step.run));
-    let files = entries.files.into_iter().rev().filter(|file| file.holders.contains(step.run));
-    let files = files.map(|file| UndoRecord::Config((file.path, file.scope)));
-    Ok(units.map(|(name, _)| UndoRecord::Units(name)).chain(files).collect())
+fn converge(step: &Step, pass: &Pass) -> Result<()> {
+    if step.is_compiled { Ok(()) } else { kind(&step.action).converge(pass) }
 }

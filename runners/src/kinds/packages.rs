@@ -6,57 +6,42 @@ use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::{BundleStage, Digest, PackageSet, Packages, bail_with};
 
-use super::{Applied, Check, StepKind, Undone};
+use super::StepKind;
 use crate::codes::{PACKAGES_FAILED, PACKAGES_UNSUITABLE};
-use crate::step::pending::{Pending, Task};
+use crate::effects::{Effects, Reach};
+use crate::owed::Debt;
 use crate::system::packages::{self, Presence, sources};
 use crate::system::probe;
 use crate::system::systemd::{self, Start};
-use crate::{Machine, StepContext, disk};
+use crate::{Machine, Pass, StepContext, disk};
 
 impl StepKind for Packages {
-    type UndoRecord = ();
-
-    fn check(&self, step: &StepContext) -> Result<Check> {
-        Ok(if unfinished_mark(step).exists() {
-            Check::Differs("an installation was cut off".to_owned())
-        } else if let Some(repair) = sources::next_repair(step.machine) {
-            Check::Differs(format!("bootpack has to {repair}"))
-        } else if is_needed(self, step)? {
-            Check::Differs("packages are missing".to_owned())
-        } else if awaits_reboot(self, step) {
-            Check::Differs("the machine has not rebooted since the installation".to_owned())
-        } else {
-            Check::InPlace
-        })
-    }
-
-    fn apply(&self, step: &StepContext) -> Result<Applied> {
-        // This covers other steps' repositories too, since a clash anywhere stops apt.
-        let repaired = sources::repair(step.machine, step.supervisor)
-            .with_code(PACKAGES_FAILED, || "cannot update the lists of repositories")?;
-        let installs = was_cut_off(self, step)? || is_needed(self, step)?;
-        if installs {
-            install(self, step)?;
-        }
-        disk::remove_file(&unfinished_mark(step))?;
-        Ok(match installs {
-            _ if awaits_reboot(self, step) => Applied::NeedsReboot,
-            true => Applied::Changed,
-            false => repaired.into(),
-        })
-    }
-
-    fn undo_records(&self) -> Vec<()> {
-        vec![()]
-    }
-
     /// Packages are never removed, since other software may have come to depend on them.
-    fn undo((): &(), step: &StepContext) -> Result<Undone> {
-        Ok(Undone::Kept(format!(
-            "the packages of {} stay, although its option is no longer set",
-            step.id
-        )))
+    fn effects(&self, _: &Machine) -> Effects {
+        Effects {
+            reach: Reach::System,
+            stays: vec!["what it installed".to_owned()],
+            ..Effects::default()
+        }
+    }
+
+    fn converge(&self, pass: &Pass) -> Result<()> {
+        let step = pass.step;
+        // This covers other steps' repositories too, since a clash anywhere stops apt.
+        if let Some(repair) = sources::next_repair(step.machine) {
+            pass.needs(format_args!("bootpack has to {repair}"))?;
+            sources::repair(step.machine, step.supervisor)
+                .with_code(PACKAGES_FAILED, || "cannot update the lists of repositories")?;
+        }
+        if was_cut_off(self, step)? {
+            pass.needs("an installation was cut off")?;
+        } else if is_needed(self, step)? {
+            pass.needs("packages are missing")?;
+        } else {
+            return Ok(());
+        }
+        install(self, step)?;
+        disk::remove_file(&unfinished_mark(step)).map(drop)
     }
 }
 
@@ -72,10 +57,6 @@ fn was_cut_off(wanted: &Packages, step: &StepContext) -> Result<bool> {
         }
         _ => Ok(false),
     }
-}
-
-fn awaits_reboot(wanted: &Packages, step: &StepContext) -> bool {
-    wanted.then_reboot && Pending::of(step).has(Task::Reboot)
 }
 
 fn is_needed(wanted: &Packages, step: &StepContext) -> Result<bool> {
@@ -117,14 +98,14 @@ fn install(wanted: &Packages, step: &StepContext) -> Result<()> {
         return Ok(());
     }
     if !wanted.then_start.is_empty() {
-        Pending::of(step).add(Task::Reload)?;
+        step.owed.add(&[Debt::Reload])?;
         let names: Vec<_> = wanted.then_start.iter().map(String::as_str).collect();
         if let Start::NotYet(reason) = systemd::start(step, &names)? {
             step.supervisor.log(&reason);
         }
     }
     if wanted.then_reboot {
-        Pending::of(step).add(Task::Reboot)?;
+        step.owed.add(&[Debt::Reboot(step.id.to_owned())])?;
     }
     Ok(())
 }

@@ -8,14 +8,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use bootpack_bundle::{Arg, Content, Destination, Interpreter, Mode, Script, Step, ensure_with};
+use bootpack_bundle::{Arg, Content, Interpreter, Mode, Script, Step, ensure_with};
 use nix::unistd::{AccessFlags, access};
 
-use super::{Applied, Check, StepKind, Undone, file};
+use super::{StepKind, file};
 use crate::codes::{NO_HOST_MATCHED, SCRIPT_FAILED, SECRET_UNAVAILABLE};
+use crate::effects::{Effects, Reach};
 use crate::process::program::UTF8_LOCALE;
 use crate::system::run_as::RunAs;
-use crate::{Finished, Program, StepContext, disk};
+use crate::{Finished, Machine, Pass, Program, StepContext, disk};
 
 const SCRIPT_MODE: Mode = Mode::new(0o744);
 const OTHER_USERS_SCRIPT_MODE: Mode = Mode::new(0o755);
@@ -25,43 +26,56 @@ const BASH: &str = "/bin/bash";
 const SEARCHED_BYTES: u64 = 16 << 20;
 
 impl StepKind for Script {
-    type UndoRecord = Destination;
-
-    fn check(&self, _: &StepContext) -> Result<Check> {
-        Ok(Check::CannotTell("only running a script shows what it does"))
+    fn effects(&self, machine: &Machine) -> Effects {
+        let text = if let Content::Text(text) = &self.file.content { text.as_str() } else { "" };
+        let args = self.args.iter().map(|(Arg::Literal(word) | Arg::Expand { expand: word })| word);
+        let words = args.chain(self.env.values()).chain(&self.cwd).map(String::as_str);
+        let mut effects = Effects {
+            reach: Reach::Code,
+            words: Vec::from_iter(words.chain([text])).join("\n"),
+            stays: vec![format!("what the script {} did", self.file.destination)],
+            ..self.file.effects(machine)
+        };
+        effects.secrets.extend(self.secrets.values().cloned());
+        effects
     }
 
-    fn apply(&self, step: &StepContext) -> Result<Applied> {
-        run(self, step).map(|()| Applied::Changed)
+    fn converge(&self, pass: &Pass) -> Result<()> {
+        pass.always_needs("only running a script shows what it does")?;
+        run(self, pass)
     }
 
-    fn undo_records(&self) -> Vec<Destination> {
-        vec![self.file.destination.clone()]
-    }
-
-    fn undo(destination: &Destination, _: &StepContext) -> Result<Undone> {
-        Ok(Undone::Kept(format!(
-            "what the script {destination} did stays, although its runner is gone"
-        )))
+    fn write_only(&self, pass: &Pass) -> Result<()> {
+        write(self, pass).map(drop)
     }
 }
 
-pub(super) fn write(script: &Script, step: &StepContext) -> Result<PathBuf> {
-    write_with_mode(script, step, SCRIPT_MODE)
-}
-
-fn write_with_mode(script: &Script, step: &StepContext, shell_mode: Mode) -> Result<PathBuf> {
+/// The file is written even if a later step overrules it, since only the signed bytes may run.
+fn write(script: &Script, pass: &Pass) -> Result<PathBuf> {
     let mode = match script.interpreter {
-        Interpreter::Shell => shell_mode,
+        Interpreter::Shell => SCRIPT_MODE,
         Interpreter::Ansible => disk::FILE_MODE,
     };
-    Ok(file::write(&script.file, step, mode)?.0)
+    if !script.file.destination.is_temporary() {
+        let mode = if script.user.is_some() && mode == SCRIPT_MODE {
+            OTHER_USERS_SCRIPT_MODE
+        } else {
+            mode
+        };
+        return file::write(&script.file, pass, mode, |_, _| false);
+    }
+    // Other users can enter the temporary folder, so a script there is for its own user alone.
+    let mut file = script.file.clone();
+    let private = if mode == SCRIPT_MODE { 0o700 } else { 0o600 };
+    file.attributes.mode.get_or_insert(Mode::new(private));
+    file.attributes.owner = file.attributes.owner.or(script.user.clone());
+    file::write(&file, pass, mode, |_, _| false)
 }
 
-pub(super) fn run(script: &Script, step: &StepContext) -> Result<()> {
+pub(super) fn run(script: &Script, pass: &Pass) -> Result<()> {
+    let step = pass.step;
     let run_as = RunAs::find(script.user.as_deref(), script.cwd.as_deref())?;
-    let mode = if run_as.changes_user() { OTHER_USERS_SCRIPT_MODE } else { SCRIPT_MODE };
-    let path = write_with_mode(script, step, mode)?;
+    let path = write(script, pass)?;
     if run_as.changes_user() && script.file.destination.is_temporary() {
         step.workspace.working_folder()?;
     }
@@ -103,6 +117,7 @@ pub(super) fn run(script: &Script, step: &StepContext) -> Result<()> {
     if is_runner {
         crate::system::packages::refresh::before_program(step, text)?;
     }
+    run_as.may_ask_for_reboot(step);
     let finished = step.supervisor.run(&run_as.wrap(program))?;
     let finished = finished.require_success(who).map_err(|error| SCRIPT_FAILED.error(error))?;
     ensure_with!(

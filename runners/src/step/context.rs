@@ -1,21 +1,28 @@
 //! All that one step may use.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use bootpack_bundle::{Blob, BundleStage, Content, Manifest};
+use bootpack_bundle::{Blob, BundleStage, Content};
 
-use crate::replaced::Originals;
+use crate::claims::{Claims, Turn};
+use crate::disk::Source;
+use crate::owed::Owed;
 use crate::{Machine, RunName, Supervisor, Workspace};
 
 pub struct StepContext<'a> {
     pub id: &'a str,
+    pub turn: Turn,
+    /// Whether something calls for the step's work, so that later steps' work does not stand for it.
+    pub is_called_for: bool,
     pub run: &'a RunName,
     pub stage: BundleStage,
     pub machine: &'a Machine,
     pub workspace: &'a Workspace,
-    pub originals: &'a Originals,
+    pub claims: &'a RefCell<Claims>,
+    pub owed: &'a dyn Owed,
     pub supervisor: &'a dyn Supervisor,
     pub downloads: &'a dyn Downloads,
 }
@@ -36,9 +43,6 @@ pub trait Downloads {
 
     /// A small file from outside the bundle, through its proxy and with retries. Not verified.
     fn url(&self, url: &str) -> Result<Vec<u8>>;
-
-    /// The manifests that this machine has fetched before and still has.
-    fn earlier_manifests(&self) -> Vec<Manifest>;
 }
 
 impl StepContext<'_> {
@@ -48,6 +52,19 @@ impl StepContext<'_> {
             Content::Text(text) => Ok(text.clone().into_bytes()),
             Content::Blob(blob) => self.downloads.small_blob(blob),
             Content::Secret(version) => self.downloads.secret(version),
+        }
+    }
+
+    /// Gives `act` the content in a form that is fetched only if it has to be written.
+    pub(crate) fn with_source<T>(
+        &self,
+        content: &Content,
+        act: impl FnOnce(Source) -> Result<T>,
+    ) -> Result<T> {
+        match content {
+            Content::Text(text) => act(Source::Bytes(text.as_bytes())),
+            Content::Blob(blob) => act(Source::Blob(blob, &|file| self.downloads.blob(blob, file))),
+            Content::Secret(version) => act(Source::Bytes(&self.downloads.secret(version)?)),
         }
     }
 

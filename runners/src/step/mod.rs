@@ -1,7 +1,6 @@
 //! What a step is given, and what it answers.
 
 pub mod context;
-pub mod pending;
-pub mod step_kind;
-pub mod undone;
+pub mod note;
+pub mod pass;
 pub mod workspace;

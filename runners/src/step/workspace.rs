@@ -1,6 +1,6 @@
 //! The run's temporary folder, which holds the files that have bare names.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, DirBuilder, File};
 use std::os::fd::AsRawFd;
@@ -18,6 +18,8 @@ const PARENTS: [&str; 3] =
     ["/var/lib/bootpack/tmp", "/usr/local/lib/bootpack/tmp", "/run/bootpack/tmp"];
 /// This is in memory. The temporary folder holds links to the files here.
 const SECRETS: &str = "/run/bootpack/secrets";
+/// It has a folder for each run, which belongs to the user whose script is running.
+const REQUESTS: &str = "/run/bootpack/requests";
 /// What follows the run's name when something of a script's has taken the folder's usual path.
 const SPARE_MARK: char = '#';
 /// The characters besides letters and digits that a word of a script can have.
@@ -28,6 +30,9 @@ pub struct Workspace {
     run: RunName,
     parents: [PathBuf; 3],
     secrets: PathBuf,
+    requests: PathBuf,
+    /// Who owns that folder, once it has been made.
+    requester: Cell<Option<Option<u32>>>,
     bare_names: HashSet<String>,
     /// The bare names that are not one plain word.
     unusual_names: Vec<String>,
@@ -49,6 +54,8 @@ impl Workspace {
         let workspace = Self {
             run: run.clone(),
             parents: PARENTS.map(|parent| machine.path(parent)),
+            requests: machine.path(REQUESTS).join(run.as_str()),
+            requester: Cell::default(),
             secrets: machine.path(SECRETS).join(run.as_str()),
             unusual_names: bare_names.iter().filter(is_unusual).cloned().collect(),
             bare_names,
@@ -69,13 +76,32 @@ impl Workspace {
 
     /// The name that a runner's file or folder has in the temporary folder.
     pub fn bare_name(step: &Step) -> Option<&str> {
-        destination(step).filter(|path| path.is_temporary()).map(Destination::as_str)
+        step.action.destination().filter(|path| path.is_temporary()).map(Destination::as_str)
     }
 
     /// Where an update puts the files that it fetches before its first step. A later run removes
     /// the folder if this one is killed.
     pub fn fetched_ahead(&self) -> PathBuf {
         self.parents[0].join(format!("{}{SPARE_MARK}fetched", self.run))
+    }
+
+    /// A script creates this file to ask for a reboot.
+    pub fn reboot_file(&self) -> PathBuf {
+        self.requests.join("reboot")
+    }
+
+    /// Lets this user, and no other but root, create [`Self::reboot_file`].
+    pub(crate) fn take_requests_of(&self, user: Option<u32>) -> std::io::Result<()> {
+        if self.requester.replace(Some(user)) == Some(user) && self.requests.exists() {
+            return Ok(());
+        }
+        fs::create_dir_all(self.requests.parent().unwrap_or(Path::new("/")))?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.requests)?;
+        std::os::unix::fs::chown(
+            &self.requests,
+            user.or(Some(nix::unistd::geteuid().as_raw())),
+            None,
+        )
     }
 
     /// Whether every script starts in the temporary folder, because a data runner writes there.
@@ -139,6 +165,12 @@ impl Workspace {
         Ok(self.folder()?.join(name))
     }
 
+    /// Where to write a file or folder, whether or not it has a bare name.
+    pub fn place_of(&self, destination: &Destination) -> Result<PathBuf> {
+        let name = destination.as_str();
+        if destination.is_temporary() { self.path(name) } else { Ok(name.into()) }
+    }
+
     /// Where to write a secret with a bare name, so that it stays off the disk.
     pub fn secret_path(&self, name: &str) -> Result<PathBuf> {
         let link = self.path(name)?;
@@ -156,6 +188,7 @@ impl Workspace {
     /// Removes the folder, and returns warnings about what scripts left in it.
     pub fn remove(&self) -> Vec<String> {
         let _ = disk::remove_tree(&self.secrets);
+        let _ = disk::remove_tree(&self.requests);
         let mut warnings = Vec::new();
         for (path, folder) in self.folders.take().into_iter().rev() {
             // This reaches our own folder even when something is mounted over it.
@@ -193,11 +226,6 @@ impl Workspace {
         }
         warnings
     }
-}
-
-/// Where a runner's file or folder goes. `None` for a built-in step.
-pub fn destination(step: &Step) -> Option<&Destination> {
-    step.action.destination()
 }
 
 fn is_in_word(byte: u8) -> bool {

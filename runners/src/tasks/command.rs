@@ -10,33 +10,38 @@ use bootpack_bundle::task::Command;
 use bootpack_bundle::{Destination, Task};
 use regex_lite::{Captures, Regex};
 
-use crate::disk::accounts;
-use crate::kinds::{Applied, Check};
+use crate::disk::accounts::{Entry, HOME};
+use crate::effects::{Effects, Reach};
 use crate::process::program::UTF8_LOCALE;
 use crate::system::packages::refresh;
 use crate::system::run_as::RunAs;
-use crate::{Program, StepContext};
+use crate::{Pass, Program, StepContext};
 
-pub fn check(command: &Command, task: &Task, step: &StepContext) -> Result<Check> {
-    if command.creates.is_none() && command.removes.is_none() {
-        return Ok(Check::CannotTell("only running a command shows what it does"));
+pub fn add_effects(command: &Command, task: &Task, effects: &mut Effects) {
+    effects.reach = Reach::Code;
+    for word in command.argv.iter().chain(&command.chdir).chain(task.environment.values()) {
+        effects.words.extend([word, " "]);
     }
-    let call = Call::new(command, task, step);
-    Ok(call.reason_to_run()?.map_or(Check::InPlace, Check::Differs))
+    effects.stays.push(format!("what the task {:?} did", task.name));
 }
 
-pub fn apply(command: &Command, task: &Task, step: &StepContext) -> Result<Applied> {
+pub fn converge(command: &Command, task: &Task, pass: &Pass) -> Result<()> {
+    let step = pass.step;
     let call = Call::new(command, task, step);
-    if call.reason_to_run()?.is_none() {
-        return Ok(Applied::Unchanged);
+    if command.creates.is_none() && command.removes.is_none() {
+        pass.always_needs("only running a command shows what it does")?;
+    }
+    match call.reason_to_run()? {
+        None => return Ok(()),
+        Some(reason) if reason.is_empty() => {}
+        Some(reason) => pass.needs(reason)?,
     }
     let word = |word: &String| if command.expands { call.expand(word) } else { Ok(word.clone()) };
     let words: Vec<_> = command.argv.iter().map(word).collect::<Result<_>>()?;
     let (name, args) = words.split_first().context("the command is empty")?;
     refresh::before_program(step, words.join(" ").as_bytes())?;
     let program = call.prepare(Program::new(name).args(args), &call.folder()?)?;
-    step.supervisor.run(&program)?.require_success("the command")?;
-    Ok(Applied::Changed)
+    step.supervisor.run(&program)?.require_success("the command").map(drop)
 }
 
 /// Where Ansible starts a task's programs.
@@ -59,7 +64,7 @@ impl<'a> Call<'a> {
         Self { command, task, step, variables: OnceCell::new() }
     }
 
-    /// Nothing if `creates` or `removes` shows that the work is done.
+    /// Nothing if `creates` or `removes` shows that the work is done. Without either, it is empty.
     fn reason_to_run(&self) -> Result<Option<String>> {
         let Command { chdir, creates, removes, user, .. } = self.command;
         if chdir.is_some() && user.is_none() {
@@ -127,9 +132,9 @@ impl<'a> Call<'a> {
         let (first, rest) = word.split_at(word.find('/').unwrap_or(word.len()));
         let home = match first.strip_prefix('~') {
             Some("") => variables.get("HOME").cloned(),
-            Some(user) => {
-                accounts::account(user).ok().filter(|it| it.name == user).map(|it| it.home)
-            }
+            Some(user) => Entry::find("passwd", user)
+                .filter(|it| it.name() == user)
+                .map(|it| it.get(HOME).to_owned()),
             None => None,
         };
         Ok(match home.map(|home| format!("{}{rest}", home.trim_end_matches('/'))) {

@@ -31,7 +31,7 @@ fn drift_names_what_differs_and_a_repair_runs_only_handlers_and_watchers() {
     site.author.write("tree/file", "ours");
     let spec = json!({"compile_playbooks": true, "install_ansible": false, "set_ofi_cloud_rdma_tunables": true, "runners": [
         tracer("script"),
-        once(data("/srv/content", "ours")),
+        data("/srv/content", "ours"),
         with(data("/srv/mode", "ours"), json!({"mode": "0600"})),
         with(data("/srv/owner", "ours"), json!({"owner": "4000"})),
         data("/srv/intact", "ours"),

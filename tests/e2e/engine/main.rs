@@ -17,6 +17,7 @@ mod pruning;
 mod reboots;
 mod reports;
 mod routes;
+mod rules;
 mod scripts;
 mod secrets;
 mod sequences;

@@ -106,15 +106,12 @@ fn a_unit_is_disabled_before_its_file_goes() {
 }
 
 #[test]
-fn what_was_written_without_the_setting_stays() {
+fn of_what_was_written_without_the_setting_only_a_file_whose_original_is_lost_stays() {
     let site = Site::new();
-    site.boot(&[data("/srv/same", "1"), data("/srv/changed", "1")]).success();
-    assert!(!site.machine.exists("/var/lib/bootpack/originals"));
-    site.update(&publish(&site, &[data("/srv/same", "1"), data("/srv/changed", "2")]), "")
-        .success();
-    site.update(&publish(&site, &[]), "")
-        .success()
-        .says("/srv/same stays")
-        .says("/srv/changed stays");
-    assert_eq!(site.machine.sh("cat /srv/{same,changed}").stdout, "12");
+    site.machine.write("/srv/theirs", "0");
+    let runners = [data("/srv/new", "1"), data("/srv/theirs", "1")];
+    site.boot(&runners).success();
+    site.update(&publish(&site, &runners), "").success();
+    site.update(&publish(&site, &[]), "").success().says("/srv/theirs stays");
+    assert_eq!(site.machine.sh("cat /srv/{new,theirs}").stdout, "1");
 }

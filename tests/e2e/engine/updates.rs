@@ -65,7 +65,7 @@ fn an_update_runs_only_what_differs_and_a_rollback_needs_no_network() {
     // As under Slurm, no start-up script runs after this reboot.
     site.machine.reboot();
     site.vm("rollback").success();
-    assert_eq!(site.trace(), "restart b only-b");
+    assert_eq!(site.trace(), "mount restart b only-b");
     site.machine.sh("pgrep -a 'bootpack|^exe$'").failure();
 }
 
@@ -208,7 +208,7 @@ fn it_reboots_only_when_told_to_and_later_steps_wait() {
     assert_eq!(finish(update).json()["state"], "rebooting");
     site.machine.reboot();
     assert_eq!(site.update(&with_driver, "--json").success().json()["reboot_owed"], Value::Null);
-    assert_eq!(site.trace(), "driver");
+    assert_eq!(site.trace(), "same driver");
 }
 
 #[test]
@@ -243,7 +243,7 @@ fn a_file_goes_back_to_its_folder_s_content_when_the_runner_that_overrode_it_is_
     let tree = || json!({"type": "data", "destination": "/srv/app", "source": "tree"});
     site.boot(&[tree()]).success();
     site.update(&site.publish(&[tree(), data("/srv/app/conf", "override")]), "").success();
-    assert_eq!(steps(&site.vm("rollback --json").success().json()), "/srv/app:affected");
+    assert_eq!(steps(&site.vm("rollback --json").success().json()), "/srv/app:differs");
     assert_eq!(site.machine.read("/srv/app/conf"), "from the folder");
 }
 

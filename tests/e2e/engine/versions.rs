@@ -7,13 +7,12 @@ use crate::site::*;
 const JOURNAL: &str = "/var/lib/bootpack/journals/default+default.jsonl";
 const APPLIED: &str = "/var/lib/bootpack/journals/default+default.applied";
 
-fn version(name: &str) -> [Value; 4] {
+fn version(name: &str) -> [Value; 3] {
     let install = format!("echo {name} >>/var/trace; echo {name} >/srv/installed");
     [
         once(tracer("common")),
         once(data("/srv/config", &format!("{name}\n"))),
         once(shell("install", &install)),
-        once(shell(&format!("only-in-{name}"), &format!("echo {name} >/srv/renamed"))),
     ]
 }
 
@@ -29,8 +28,8 @@ fn going_back_to_a_bundle_restores_its_files_and_runs_its_once_steps_again() {
         for (name, trace) in [("a", ""), ("b", "b"), ("a", "a"), ("a", "")] {
             site.machine.reboot();
             site.boot(&version(name)).success();
-            let files = site.machine.sh("cat /srv/{config,installed,renamed}").stdout;
-            assert_eq!((site.trace().as_str(), files), (trace, format!("{name}\n").repeat(3)));
+            let files = site.machine.sh("cat /srv/{config,installed}").stdout;
+            assert_eq!((site.trace().as_str(), files), (trace, format!("{name}\n").repeat(2)));
         }
     }
 }
@@ -57,7 +56,7 @@ fn an_image_baked_over_another_holds_only_the_later_version() {
     }
     site.boot(&version("a")).success();
     assert_eq!(site.trace(), "common a b a");
-    assert_eq!(site.machine.sh("cat /srv/{config,installed,renamed}").stdout, "a\na\na\n");
+    assert_eq!(site.machine.sh("cat /srv/{config,installed}").stdout, "a\na\n");
 }
 
 #[test]
@@ -82,13 +81,13 @@ fn a_damaged_journal_or_state_warns_once_and_repeats_only_what_neither_knows() {
 }
 
 #[test]
-fn a_damaged_ledger_warns_and_the_options_still_apply() {
+fn damaged_claims_are_passed_over_and_the_options_still_apply() {
     let site = Site::new();
     let stub = site.publish_spec(&json!({"http_proxy": "http://127.0.0.1:9"}), &[]);
     site.machine.sh("printf '# caf\\351\\n' >/etc/pip.conf").success();
     site.machine.boot(&stub).success();
-    site.machine.sh(": >/var/lib/bootpack/ledger/ledger.json").success();
-    site.machine.boot(&stub).success().says("warning").says("ledger.json is damaged");
+    site.machine.sh("echo damage >/var/lib/bootpack/claims/claims.jsonl").success();
+    site.machine.boot(&stub).success();
     site.boot(&[]).success().never_says("warning");
     assert_eq!(site.machine.read_bytes("/etc/pip.conf"), b"# caf\xe9\n[global]\n");
 }

@@ -1,21 +1,19 @@
 //! `bootpack-vm drift`.
 
-mod survey;
+mod findings;
 
-use std::collections::{BTreeSet, HashSet};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use bootpack_bundle::Digest;
 use bootpack_bundle::report::{Outcome, StepReport};
+use findings::{Finding, State, findings};
 use serde::Serialize;
-use survey::{Finding, State, survey};
 
-use super::installed::{Fetched, Installed};
+use super::installed::Installed;
 use super::{WhichBundle, emit, emit_json, plain, require_root};
 use crate::console;
-use crate::engine::{Exit, LiveBundle, Session, Summary};
-use crate::planner::{self, Selection};
+use crate::engine::{Exit, Goal, LiveBundle, Session, Summary};
 use crate::purpose::Purpose;
 
 #[derive(clap::Args)]
@@ -49,48 +47,46 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let installed = Installed::find(&args.which)?;
     let fetched = installed.fetch(&installed.current)?;
     let open = || {
-        let live = fetched.open(Purpose::Repair, false)?;
+        let live = LiveBundle::open(
+            &fetched.bundle,
+            fetched.request(Purpose::Repair),
+            fetched.connections.clone(),
+        )?;
         installed.require_unchanged(&live).map(|()| live)
     };
-    let mut live = open()?;
-    let (mut steps, mut repaired, mut has_failed) = (survey(&live)?, Vec::new(), false);
-    let drifted = repairable(&steps, &live, &fetched);
-    if args.repair && !drifted.is_empty() {
-        match repair(live, drifted, &mut repaired)? {
+    let live = open()?;
+    let mut survey = live.survey(Goal::Compare)?;
+    let mut repaired = Vec::new();
+    let mut has_failed = false;
+    if args.repair && survey.has_work() {
+        match repair(live, &mut repaired)? {
             Exit::Code(code) => has_failed = code != ExitCode::SUCCESS,
             shutdown => return Ok(session.end(shutdown)),
         }
-        live = open()?;
-        steps = survey(&live)?;
+        survey = open()?.survey(Goal::Compare)?;
     }
+    let steps = findings(&survey);
     let report = Report {
         bundle: fetched.bundle.manifest().bundle.to_string(),
         digest: fetched.bundle.digest(),
         drifted: steps.iter().any(|step| !step.state.is_fine()),
         steps,
         repaired,
-        reboot_owed: live.reboot_owed(),
+        reboot_owed: survey.reboot_owed,
     };
     if args.json { emit_json(&report) } else { emit(render(&report, args.repair)) }?;
     Ok(if report.drifted || has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-/// A command task can tell that its result is missing, but only running it would help.
-fn repairable(findings: &[Finding], live: &LiveBundle, fetched: &Fetched) -> BTreeSet<String> {
-    let differing = findings.iter().filter(|finding| finding.state == State::Differs);
-    let differing: HashSet<_> = differing.map(|finding| &finding.id).collect();
-    let steps = fetched.bundle.manifest().steps.iter().filter(|step| differing.contains(&step.id));
-    let allowed = steps.filter(|step| {
-        !planner::is_script(step) || planner::is_handler(step) || live.state().is_due(&step.id)
-    });
-    allowed.map(|step| step.id.clone()).collect()
-}
-
-fn repair(mut live: LiveBundle, ids: BTreeSet<String>, repaired: &mut Vec<String>) -> Result<Exit> {
-    live.select(Selection::Drifted(ids));
-    let plan = live.plan()?;
-    live.run(&plan, &mut |Summary { report, .. }| {
-        let has_changed = |step: &StepReport| step.outcome == Outcome::Succeeded;
+fn repair(live: LiveBundle, repaired: &mut Vec<String>) -> Result<Exit> {
+    let survey = live.survey(Goal::Prepare)?;
+    live.run(survey, &mut |Summary { report, decisions, .. }, survey| {
+        let steps = survey.into_iter().flat_map(|survey| survey.steps).zip(decisions);
+        let ran = Vec::from_iter(
+            steps.filter(|(_, decision)| decision.has_work()).map(|(step, _)| step.id),
+        );
+        let has_changed =
+            |step: &StepReport| step.outcome == Outcome::Succeeded && ran.contains(&step.id);
         repaired.extend(report.steps.into_iter().filter(has_changed).map(|step| step.id));
     })
 }

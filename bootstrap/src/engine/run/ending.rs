@@ -5,34 +5,29 @@ use std::process::ExitCode;
 use bootpack_bundle::report::State;
 use bootpack_runners::codes::{REBOOT_FAILED, REBOOT_OWED};
 
-use super::BundleRun;
+use super::{BundleRun, OnEnd};
 use crate::applied::Update;
 use crate::engine::lineage::Lineage;
-use crate::engine::notice;
 use crate::engine::progress::{self, Progress};
-use crate::engine::reboot::{PendingReboot, Reboot};
+use crate::engine::reboot::Reboot;
+use crate::engine::services::Attempt;
 use crate::engine::session::Exit;
 use crate::engine::summary::{Summary, unfinished};
+use crate::engine::{notice, walk};
 use crate::failure::Failure;
 use crate::identity::BootId;
 use crate::journal::Ended;
 use crate::platform::Reporter;
+use crate::process::OUTSIDE_STEPS;
 use crate::purpose::Purpose;
 use crate::{clock, console, signals};
 
 impl BundleRun<'_> {
-    pub(super) fn reboot(
-        mut self,
-        reboot: &Reboot,
-        reporter: Reporter,
-        on_end: &mut dyn FnMut(Summary),
-    ) -> Exit {
+    pub(super) fn reboot(mut self, reboot: &Reboot, reporter: Reporter, on_end: OnEnd) -> Exit {
         let failure = |error| Failure::of(&error, REBOOT_FAILED).at_step(reboot.step(), "failed");
-        if let Err(error) = reboot.check_allowed(
-            &*self.services.connections.platform,
-            self.applied.state(),
-            self.request.purpose,
-        ) {
+        let platform = &*self.services.connections.platform;
+        let allowed = reboot.check_allowed(platform, &self.state.applied(), self.request.purpose);
+        if let Err(error) = allowed {
             self.failures.push(failure(error));
             return self.conclude(reporter, on_end);
         }
@@ -43,13 +38,14 @@ impl BundleRun<'_> {
             on_end,
         );
         let outermost = self.recorder.run().outermost().clone();
-        match self.outside_steps(|context| reboot.carry_out(&outermost, context)) {
+        let tools = self.services.tools(Attempt::unlimited(OUTSIDE_STEPS), &mut self.output);
+        match reboot.carry_out(&outermost, &tools, &self.state) {
             Ok(signal) => signal.map_or(Exit::Code(ExitCode::SUCCESS), Exit::Shutdown),
             Err(error) => {
                 self.failures.push(failure(error));
                 // The report of the reboot closed the reporter, so start a new one for the failure.
                 let reporter = self.start_reporter();
-                self.conclude(reporter, &mut |_| {})
+                self.conclude(reporter, &mut |_, _| {})
             }
         }
     }
@@ -72,7 +68,7 @@ impl BundleRun<'_> {
         None
     }
 
-    pub(super) fn conclude(mut self, reporter: Reporter, on_end: &mut dyn FnMut(Summary)) -> Exit {
+    pub(super) fn conclude(mut self, reporter: Reporter, on_end: OnEnd) -> Exit {
         let (failures, duration_ms) =
             (std::mem::take(&mut self.failures), self.recorder.elapsed_ms());
         // The last failure is the one that stopped the run, if any did.
@@ -96,23 +92,23 @@ impl BundleRun<'_> {
         Exit::Code(ExitCode::FAILURE)
     }
 
-    fn end(&mut self, mut ended: Ended, reporter: Reporter, on_end: &mut dyn FnMut(Summary)) {
+    fn end(&mut self, mut ended: Ended, reporter: Reporter, on_end: OnEnd) {
         ended.stopped = signals::stop_signal().is_some();
         let update =
             Update::at_end(ended.state, ended.step.clone(), ended.stopped, &BootId::current());
-        if update != Update::Settled || !self.applied.state().is_settled() {
-            let written = self.applied.write(update).and_then(|()| self.applied.sync());
+        if update != Update::Settled || !self.state.applied().is_settled() {
+            let written = self.state.write(update).and_then(|()| self.state.sync());
             self.recorder.tolerate(written);
         }
         let has_failed = ended.state == State::Failed;
         self.recorder.end(ended);
         let purpose = self.request.purpose;
         if purpose == Purpose::Rollback && !has_failed {
-            let noted = progress::record_version(self.request, Progress::Ended, &mut self.applied);
+            let noted = progress::record_version(self.request, Progress::Ended, &self.state);
             self.recorder.tolerate(noted);
         }
         if purpose.is_live() {
-            let synced = self.applied.sync();
+            let synced = self.state.sync();
             self.recorder.tolerate(synced);
         }
         if self.request.lineage.announces() {
@@ -120,12 +116,13 @@ impl BundleRun<'_> {
         }
         reporter.finish();
         if purpose.is_live() {
-            on_end(Summary {
-                report: self.recorder.run().clone().into_report(),
+            let summary = Summary {
+                report: self.recorder.run().report().clone(),
+                decisions: std::mem::take(&mut self.decisions),
                 undone: std::mem::take(&mut self.undone),
-                reboot_owed: PendingReboot::read(&self.services.name)
-                    .step_among(&self.manifest.steps),
-            });
+                reboot_owed: walk::reboot_owed(&self.manifest.steps, &self.state),
+            };
+            on_end(summary, self.survey.take());
         }
     }
 }

@@ -6,91 +6,105 @@ use std::time::Instant;
 
 use anyhow::Result;
 use bootpack_bundle::report::attribute_name;
-use bootpack_bundle::{BundleStage, Manifest, Verified};
-use bootpack_runners::originals::Pass;
-use bootpack_runners::{StepContext, Undone};
+use bootpack_bundle::{BundleStage, Manifest, Verified, ensure_with};
+use bootpack_runners::codes::CALLER_GONE;
+use bootpack_runners::undo::Undone;
 
 use super::progress::{self, Progress};
 use super::reboot::{Reboot, RebootRequest};
 use super::request::RunRequest;
 use super::services::{Attempt, Services};
 use super::session::Exit;
-use super::steps::Steps;
 use super::summary::{Summary, unfinished};
-use super::{bake, install, notice, planning, preflight, recovery, undo};
-use crate::applied::StateFile;
+use super::walk::{Acting, Nested, Outset, Survey, Walk};
+use super::{bake, install, notice, preflight, recovery};
+use crate::applied::{Note, RunState};
 use crate::deadline::{Deadline, Task};
 use crate::failure::Failure;
 use crate::journal::{Began, Parent, Recorder, Run, records};
+use crate::migrations::Migration;
 use crate::planner::{Decision, Selection};
 use crate::platform::Reporter;
 use crate::process::{self, OUTSIDE_STEPS, StepOutput};
+use crate::purpose::Purpose;
 use crate::{console, panic, signals, source};
+
+/// Is called once the end of a run on a machine in use is recorded, and before any reboot. It gets
+/// back the survey that the run began with.
+type OnEnd<'a> = &'a mut dyn FnMut(Summary, Option<Survey>);
 
 pub struct BundleRun<'a> {
     manifest: &'a Manifest,
+    earlier: Option<Manifest>,
     request: &'a RunRequest,
     services: Services,
     recorder: Recorder,
-    applied: StateFile,
+    state: RunState,
+    migration: Option<Migration>,
+    survey: Option<Survey>,
     /// The output of what happens outside any step.
     output: StepOutput,
     /// The last run of this name in this boot.
     previous: Option<Run>,
     failures: Vec<Failure>,
+    decisions: Vec<Decision>,
     undone: Vec<Undone>,
 }
 
 impl<'a> BundleRun<'a> {
-    /// The caller holds the lock of `began.name`. The steps in `due` are noted as that first of all.
+    /// The caller holds the lock of `began.name`.
     pub fn begin(
         bundle: &'a Verified,
         request: &'a RunRequest,
         services: impl FnOnce() -> Services,
-        due: &[String],
         began: Began,
         start: Instant,
     ) -> Result<Self> {
-        let (manifest, name) = (bundle.manifest(), began.name.clone());
+        let manifest = bundle.manifest();
+        let name = began.name.clone();
         let previous = recovery::end_killed_run(&name)?;
-        let (mut applied, journal) = recovery::open_state(&began, manifest)?;
-        progress::record_due(due.iter().map(String::as_str), &mut applied)?;
+        let (state, migration, journal) = recovery::open_state(&began, manifest)?;
+        let earlier = recovery::earlier_manifest(&state.applied(), bundle.digest());
         if began.report.stage == BundleStage::Boot {
-            let noted = progress::record_version(request, Progress::Begun, &mut applied);
+            let noted = progress::record_version(request, Progress::Begun, &state);
             // A boot goes on without it, since the step that frees the disk may be yet to come.
             if request.purpose.is_live() {
-                noted.and_then(|()| applied.sync())?;
+                noted.and_then(|()| state.sync())?;
             }
         }
-        let services = services();
-        let (recorder, output) = (
-            Recorder::begin(began, start, Some(journal))?,
-            StepOutput::begin(&name, OUTSIDE_STEPS),
-        );
         Ok(Self {
             manifest,
+            earlier,
             request,
-            services,
-            recorder,
-            applied,
-            output,
+            services: services(),
+            recorder: Recorder::begin(began, start, Some(journal))?,
+            state,
+            migration,
+            survey: None,
+            output: StepOutput::begin(&name, OUTSIDE_STEPS),
             previous,
             failures: Vec::new(),
+            decisions: Vec::new(),
             undone: Vec::new(),
         })
     }
 
-    /// `on_end` is called once the end is recorded, and before any reboot.
-    pub fn finish(mut self, on_end: &mut dyn FnMut(Summary)) -> Exit {
+    /// A run on a machine that is in use has looked at it first, and has that `survey`.
+    pub fn finish(mut self, survey: Option<Survey>, on_end: OnEnd) -> Exit {
         let digest = self.request.pins.manifest;
+        self.survey = survey;
         console::say(format!("running {} (bundle {})", self.manifest.bundle, digest.short()));
         self.forget_superseded_runs();
         let reporter = self.start_reporter();
         let housekeeping = self.start_housekeeping();
-        let reboot = panic::catch(|| self.take_steps()).unwrap_or_else(|error| {
-            self.failures.push(error.into());
-            None
-        });
+        let reboot = match panic::catch(|| self.take_steps()) {
+            Ok((reboot, is_waiting)) => self.unless_put_off(reboot, is_waiting),
+            Err(error) => {
+                self.failures.push(error.into());
+                None
+            }
+        };
+        self.failures.extend(self.require_caller().err().map(Failure::from));
         if let Err(error) = housekeeping.and_then(|task| task.finish(Deadline::NONE))
             && signals::stop_signal().is_none()
         {
@@ -103,6 +117,26 @@ impl<'a> BundleRun<'a> {
             Some(reboot) => self.reboot(&reboot, reporter, on_end),
             None => self.conclude(reporter, on_end),
         }
+    }
+
+    /// At its timeout, Slurm kills only the shell that it started, and fails the node.
+    fn require_caller(&self) -> Result<()> {
+        let is_under_slurm = || {
+            let role =
+                self.services.connections.platform.attribute("slurm_instance_role", Deadline::NONE);
+            role.is_ok_and(|role| role.is_some())
+        };
+        let is_awaited =
+            self.request.purpose == Purpose::Boot && self.request.selection == Selection::All;
+        ensure_with!(
+            !(is_awaited
+                && self.failures.is_empty()
+                && process::has_lost_a_caller()
+                && is_under_slurm()),
+            CALLER_GONE,
+            "Slurm stopped waiting for the start-up script before that had finished, and so has failed the node"
+        );
+        Ok(())
     }
 
     /// A run stands in for earlier ones that failed before they knew their bundle, and for those
@@ -151,64 +185,73 @@ impl<'a> BundleRun<'a> {
         })
     }
 
-    fn outside_steps<T>(&mut self, work: impl FnOnce(&StepContext) -> T) -> T {
-        self.services.with_context(Attempt::unlimited(OUTSIDE_STEPS), &mut self.output, work)
-    }
-
-    fn take_steps(&mut self) -> Result<Option<Reboot>> {
-        let (manifest, stage) = (self.manifest, self.services.stage);
-        let is_outermost = self.request.lineage.parent.is_none();
+    /// Returns the reboot that a step needs, and whether later steps wait for it.
+    fn take_steps(&mut self) -> Result<(Option<Reboot>, bool)> {
+        let Self { manifest, request, .. } = *self;
+        let services = &self.services;
+        let is_outermost = request.lineage.parent.is_none();
         if is_outermost {
             RebootRequest::withdraw_if_abandoned();
         }
-        self.outside_steps(|context| preflight::check(manifest, context))?;
-        let plan = planning::plan(manifest, self.request, &self.services, self.applied.state())?;
+        let tools = services.tools(Attempt::unlimited(OUTSIDE_STEPS), &mut self.output);
+        preflight::check(manifest, services.stage, &services.machine, &tools)?;
+        let outset = Outset {
+            manifest,
+            earlier: self.earlier.as_ref(),
+            request,
+            services,
+            migration: self.migration.as_ref(),
+        };
+        let none = Nested::new();
+        let nested = self.survey.as_ref().map_or(&none, |survey| &survey.nested);
+        let walk = Walk::new(outset, &self.state, nested, self.survey.as_ref(), false)?;
         panic::if_asked("plan");
-        let to_run =
-            plan.steps.iter().filter(|planned| matches!(planned.decision, Decision::Run(_)));
-        source::prefetch(&self.services.connections.source, to_run.map(|planned| planned.step));
-        match stage {
+        if request.purpose != Purpose::Repair {
+            self.state.note(Note::Begun);
+        }
+        if request.purpose == Purpose::Boot && request.selection == Selection::All {
+            self.state.note(Note::Booting);
+        }
+        if request.purpose == Purpose::Boot {
+            let to_run = walk.plan.iter().filter(|planned| planned.decision.has_work());
+            source::prefetch(&services.connections.source, to_run.map(|planned| planned.step));
+        }
+        match services.stage {
             BundleStage::Image => bake::mark_baking()?,
             BundleStage::Boot if is_outermost => bake::unmark_baking()?,
             BundleStage::Boot => {}
         }
-        planning::prepare(&plan, &self.services, &mut self.applied)?;
-        if self.request.selection == Selection::All {
-            let (applied, recorder) = (&mut self.applied, &mut self.recorder);
-            self.undone =
-                undo::carry_out(&plan, &self.services, applied, recorder, &mut self.output)?;
-        }
 
         let same_bundle =
-            self.previous.take().filter(|run| run.report().digest == self.request.pins.manifest);
+            self.previous.take().filter(|run| run.report().digest == request.pins.manifest);
         let earlier = same_bundle.map(|run| run.began.report.steps).unwrap_or_default();
-        let mut steps = Steps::new(
-            &self.services,
-            &mut self.recorder,
-            &mut self.applied,
-            &mut self.failures,
-            earlier,
-        );
-        let reboot = steps.take_all(&plan.steps);
-        let (baked, held, is_waiting) = (steps.baked, steps.held, steps.waits_for_reboot);
-        self.outside_steps(bootpack_runners::keep_notes);
-        let reboot = self.unless_put_off(reboot, is_waiting);
+        let report = self.recorder.watch();
+        let mut acting = Acting::new(&walk, &mut self.recorder, &mut self.output, earlier);
+        let mut result = acting.take_all();
         let has_succeeded =
-            self.failures.is_empty() && unfinished(self.recorder.run().report()).is_none();
-        if has_succeeded && !plan.pruned.is_empty() {
-            let late = self.outside_steps(|it| undo::put_back(&plan, Pass::AfterSteps, it))?;
-            self.undone.extend(late);
+            result.is_ok() && acting.failures.is_empty() && unfinished(&report()).is_none();
+        let is_image = services.stage == BundleStage::Image && acting.reboot.is_none();
+        if has_succeeded {
+            result = acting.conclude();
         }
-        if has_succeeded && stage == BundleStage::Boot {
-            let noted =
-                progress::record_version(self.request, Progress::Succeeded, &mut self.applied);
-            self.recorder.tolerate(noted);
+        if has_succeeded && is_image && result.is_ok() {
+            result = bake::seal(&walk, &mut acting);
         }
-        if stage == BundleStage::Image && reboot.is_none() && has_succeeded {
-            let image =
-                bake::Image { manifest, digest: self.request.pins.manifest, baked, is_outermost };
-            image.seal(&self.services, &self.applied, &held, &mut self.output)?;
+        let Acting { failures, decisions, undone, held, reboot, waits_for_reboot, .. } = acting;
+        self.failures = failures;
+        self.decisions = decisions;
+        self.undone = undone;
+        let mut claims = walk.claims.borrow_mut();
+        if has_succeeded && result.is_ok() && services.stage == BundleStage::Boot {
+            self.recorder.tolerate(progress::record_version(
+                request,
+                Progress::Succeeded,
+                &self.state,
+            ));
+            claims.discard_copies(&self.state.applied().history().superseded());
         }
-        Ok(reboot)
+        self.recorder
+            .tolerate(claims.close().and_then(|()| held.copy_below_mounts(&claims.file())));
+        result.map(|()| (reboot, waits_for_reboot))
     }
 }

@@ -2,18 +2,19 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::RunName;
-use crate::kinds::recorded_in_ledger;
+use crate::owed::Owed;
 use crate::testing::{TestMachine, parse};
+use crate::{Applied, Check, undo::Undone};
 
-const LEDGER: &str = "/var/lib/bootpack/ledger/ledger.json";
+fn machine() -> TestMachine {
+    let mut machine = TestMachine::new();
+    machine.id = "option";
+    machine
+}
 
 fn config(machine: &TestMachine, scope: Value, text: &str) -> Config {
     let file = json!({"destination": machine.path("/etc/x"), "content": {"text": text}});
     parse(json!({"scope": scope, "file": file, "restarts": ["x.service"]}))
-}
-
-fn undo(config: &Config, step: &StepContext) -> Undone {
-    Config::undo(&config.undo_records()[0], step).unwrap()
 }
 
 #[test]
@@ -33,68 +34,61 @@ fn each_scope_is_applied_found_in_place_and_undone_to_the_byte() {
         ),
     ];
     for (scope, before, after) in table {
-        let machine = TestMachine::new();
+        let machine = machine();
         before.into_iter().for_each(|bytes| machine.write("/etc/x", bytes));
-        let (config, step) = (config(&machine, scope, "k=new\n"), machine.step());
-        assert!(matches!(config.check(&step).unwrap(), Check::Differs(_)));
+        let config = config(&machine, scope, "k=new\n");
+        assert!(matches!(machine.check(&config).unwrap(), Check::Differs(_)));
         assert!(!machine.path("/var").exists(), "check wrote something");
-        assert_eq!(config.apply(&step).unwrap(), Applied::Changed);
-        assert_eq!(read(&machine.path("/etc/x")).unwrap(), Some(after));
-        assert_eq!(Pending::of(&step).restarts(), ["x.service"]);
-        assert_eq!(config.check(&step).unwrap(), Check::InPlace);
-        assert!(matches!(undo(&config, &step), Undone::Reverted(_)));
-        assert_eq!(read(&machine.path("/etc/x")).unwrap().as_deref(), before);
-        assert_eq!(undo(&config, &step), Undone::NothingToDo);
+        assert_eq!(machine.apply(&config).unwrap(), Applied::Changed);
+        assert_eq!(disk::read_if_present(&machine.path("/etc/x")).unwrap(), Some(after));
+        assert_eq!(machine.restarts(), ["x.service"]);
+        assert_eq!(machine.check(&config).unwrap(), Check::InPlace);
+        assert!(matches!(machine.undo_all()[..], [Undone::Reverted(_), ..]));
+        assert_eq!(disk::read_if_present(&machine.path("/etc/x")).unwrap().as_deref(), before);
+        assert_eq!(machine.undo_all(), []);
     }
 }
 
 #[test]
 fn a_file_is_undone_by_its_last_holder_and_not_after_someone_s_edit() {
-    let machine = TestMachine::new();
-    let (config, other) =
-        (config(&machine, json!("file"), "ours"), RunName::inherited("other".to_owned()));
-    let (first, second) = (machine.step(), StepContext { run: &other, ..machine.step() });
-    config.apply(&first).unwrap();
-    assert!(matches!(config.check(&second).unwrap(), Check::Differs(_)));
-    assert_eq!(config.apply(&second).unwrap(), Applied::Unchanged);
-    assert_eq!(
-        (undo(&config, &first), machine.read("/etc/x")),
-        (Undone::NothingToDo, "ours".to_owned())
-    );
+    let mut machine = machine();
+    let config = config(&machine, json!("file"), "ours");
+    let first = machine.rules.run.clone();
+    let second = RunName::inherited("other".to_owned());
+    machine.apply(&config).unwrap();
+    machine.rules.run = second.clone();
+    assert_eq!(machine.apply(&config).unwrap(), Applied::Unchanged);
+    machine.rules.run = first;
+    assert_eq!((machine.undo_all(), machine.read("/etc/x")), (vec![], "ours".to_owned()));
     machine.write("/etc/x", "edited");
-    assert!(matches!(undo(&config, &second), Undone::Kept(_)));
+    machine.rules.run = second;
+    assert!(matches!(machine.undo_all()[..], [Undone::Kept(_)]));
     assert_eq!(machine.read("/etc/x"), "edited");
 }
 
 #[test]
 fn a_file_that_its_checker_refuses_is_not_written() {
-    let machine = TestMachine::new();
+    let machine = machine();
     machine.write("/etc/x", "old");
     let checker = json!({"interpreter": "shell", "file": {"destination": "c", "content": {"text": "! grep -q bad \"$1\""}}});
     let with_checker = |text| Config {
         check: Some(parse(checker.clone())),
         ..config(&machine, json!("file"), text)
     };
-    with_checker("bad").apply(&machine.step()).unwrap_err();
+    machine.apply(&with_checker("bad")).unwrap_err();
     assert_eq!(machine.read("/etc/x"), "old");
-    with_checker("good").apply(&machine.step()).unwrap();
+    machine.apply(&with_checker("good")).unwrap();
     assert_eq!(machine.read("/etc/x"), "good");
 }
 
 #[test]
-fn a_damaged_ledger_undoes_nothing_and_loses_no_original() {
-    for kept_bytes in [0, 40] {
-        let machine = TestMachine::new();
-        machine.write("/etc/x", "original");
-        let (config, step) = (config(&machine, json!("file"), "ours"), machine.step());
-        config.apply(&step).unwrap();
-        machine.write(LEDGER, &machine.read(LEDGER)[..kept_bytes]);
-
-        assert_eq!(recorded_in_ledger(&step).unwrap(), []);
-        assert!(machine.logged.borrow().last().unwrap().starts_with("warning: "));
-        assert_eq!(machine.read("/etc/x"), "ours");
-        config.apply(&step).unwrap();
-        undo(&config, &step);
-        assert_eq!(machine.read("/etc/x"), "original");
-    }
+fn a_line_of_the_claims_that_a_crash_has_cut_loses_no_original() {
+    let machine = machine();
+    machine.write("/etc/x", "original");
+    machine.apply(&config(&machine, json!("file"), "ours")).unwrap();
+    let claims = format!("{}/claims.jsonl", crate::claims::FOLDER);
+    machine.write(&claims, machine.read(&claims) + r#"{"claim":[{"pa"#);
+    machine.apply(&config(&machine, json!("file"), "newer")).unwrap();
+    machine.undo_all();
+    assert_eq!(machine.read("/etc/x"), "original");
 }

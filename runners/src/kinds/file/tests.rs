@@ -5,6 +5,7 @@ use xattr::FileExt;
 
 use super::*;
 use crate::testing::{TestMachine, parse};
+use crate::{Applied, Check};
 
 fn file(machine: &TestMachine, attributes: Value, content: Value) -> File {
     parse(
@@ -31,13 +32,13 @@ fn check_says_how_a_file_differs_and_apply_mends_just_that() {
                 machine.chmod("/etc/x", mode);
             }
             let content = if is_blob { machine.blob(b"new") } else { json!({"text": "new"}) };
-            let (file, step) = (file(&machine, attributes.clone(), content), machine.step());
+            let file = file(&machine, attributes.clone(), content);
             let expected =
                 difference.map(|how| Check::Differs(format!("{} {how}", file.destination)));
-            assert_eq!(file.check(&step).unwrap(), expected.unwrap_or(Check::InPlace));
+            assert_eq!(machine.check(&file).unwrap(), expected.unwrap_or(Check::InPlace));
             assert_eq!(machine.path("/etc").exists(), before.is_some(), "check wrote something");
-            assert_eq!(file.apply(&step).unwrap() == Applied::Changed, difference.is_some());
-            assert_eq!(file.check(&step).unwrap(), Check::InPlace);
+            assert_eq!(machine.apply(&file).unwrap() == Applied::Changed, difference.is_some());
+            assert_eq!(machine.check(&file).unwrap(), Check::InPlace);
             assert_eq!((machine.read("/etc/x").as_str(), machine.mode("/etc/x")), ("new", mode));
         }
     }
@@ -49,7 +50,7 @@ fn a_failed_download_keeps_the_old_file_and_leaves_no_other() {
     machine.write("/etc/x", "old");
     let file = file(&machine, json!({}), machine.blob(b"new"));
     machine.downloads.take();
-    file.apply(&machine.step()).unwrap_err();
+    machine.apply(&file).unwrap_err();
     assert_eq!(
         (machine.read("/etc/x").as_str(), disk::entries(machine.path("/etc")).count()),
         ("old", 1)
@@ -61,7 +62,7 @@ fn a_secret_makes_a_readable_file_private() {
     let machine = TestMachine::new();
     machine.write("/etc/x", "old");
     machine.downloads.borrow_mut().insert("version".to_owned(), b"hush".to_vec());
-    file(&machine, json!({}), json!({"secret": "version"})).apply(&machine.step()).unwrap();
+    machine.apply(&file(&machine, json!({}), json!({"secret": "version"}))).unwrap();
     assert_eq!((machine.read("/etc/x").as_str(), machine.mode("/etc/x")), ("hush", 0o600));
 }
 
@@ -71,7 +72,7 @@ fn a_link_to_a_private_file_is_replaced_by_a_private_file() {
     machine.write("/etc/real", "old");
     machine.chmod("/etc/real", 0o4600);
     symlink("real", machine.path("/etc/x")).unwrap();
-    file(&machine, json!({}), json!({"text": "new"})).apply(&machine.step()).unwrap();
+    machine.apply(&file(&machine, json!({}), json!({"text": "new"}))).unwrap();
     assert_eq!((machine.read("/etc/real").as_str(), machine.mode("/etc/x")), ("old", 0o600));
 }
 
@@ -81,7 +82,7 @@ fn a_new_mode_does_not_reach_a_file_s_other_names() {
     machine.write("/etc/other", "new");
     machine.chmod("/etc/other", 0o600);
     fs::hard_link(machine.path("/etc/other"), machine.path("/etc/x")).unwrap();
-    file(&machine, json!({"mode": "0666"}), json!({"text": "new"})).apply(&machine.step()).unwrap();
+    machine.apply(&file(&machine, json!({"mode": "0666"}), json!({"text": "new"}))).unwrap();
     assert_eq!((machine.mode("/etc/other"), machine.mode("/etc/x")), (0o600, 0o666));
 }
 
@@ -98,7 +99,7 @@ fn a_replaced_file_does_not_gain_its_folder_s_default_acl() {
     });
     let acl = [vec![2, 0, 0, 0], entries.concat()].concat();
     xattr::set(machine.path("/etc"), "system.posix_acl_default", &acl).unwrap();
-    file(&machine, json!({}), json!({"text": "new"})).apply(&machine.step()).unwrap();
+    machine.apply(&file(&machine, json!({}), json!({"text": "new"}))).unwrap();
     let replaced = fs::File::open(machine.path("/etc/x")).unwrap();
     assert_eq!(
         (replaced.get_xattr("system.posix_acl_access").unwrap(), machine.mode("/etc/x")),
@@ -107,21 +108,24 @@ fn a_replaced_file_does_not_gain_its_folder_s_default_acl() {
 }
 
 #[test]
-fn a_bare_name_is_written_for_each_run_and_only_a_lasting_file_is_left_to_undo() {
+fn a_bare_name_is_written_for_each_run() {
     let machine = TestMachine::new();
-    let (bare, step): (File, _) =
-        (parse(json!({"destination": "x", "content": {"text": "new"}})), machine.step());
-    bare.apply(&step).unwrap();
-    assert!(
-        matches!(bare.check(&step).unwrap(), Check::CannotTell(_))
-            && bare.undo_records().is_empty()
-    );
+    let bare: File = parse(json!({"destination": "x", "content": {"text": "new"}}));
+    machine.apply(&bare).unwrap();
+    assert!(matches!(machine.check(&bare).unwrap(), Check::AlwaysActs(_)));
     assert_eq!(machine.read("/var/lib/bootpack/tmp/site+default/x"), "new");
+}
 
-    let lasting = file(&machine, json!({}), json!({"text": "new"}));
-    let record = &lasting.undo_records()[0];
-    assert_eq!(File::undo(record, &step).unwrap(), Undone::NothingToDo);
-    lasting.apply(&step).unwrap();
-    assert!(matches!(File::undo(record, &step).unwrap(), Undone::Kept(_)));
-    assert_eq!(machine.read("/etc/x"), "new");
+#[test]
+fn a_file_whose_step_is_gone_is_put_back_only_with_pruning() {
+    for (prunes, expected) in [(false, "new"), (true, "old")] {
+        let mut machine = TestMachine::new();
+        machine.rules.prunes = prunes;
+        machine.write("/etc/x", "old");
+        for text in ["first", "new"] {
+            machine.apply(&file(&machine, json!({}), json!({"text": text}))).unwrap();
+        }
+        machine.undo_all();
+        assert_eq!(machine.read("/etc/x"), expected);
+    }
 }

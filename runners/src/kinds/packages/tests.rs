@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::testing::{TestMachine, parse};
+use crate::{Applied, Check};
 
 const STATUS: &str = "/var/lib/dpkg/status";
 const INSTALLED: &str = "Package: tool\nStatus: install ok installed\n";
@@ -30,21 +31,18 @@ fn apt_runs_only_when_something_is_missing() {
         (UNPACKED, json!({}), Some(Applied::Changed)),
         (INSTALLED, json!({}), None),
         ("", json!({"unless": {"program": "apt-get"}}), None),
-        ("", json!({"then_reboot": true}), Some(Applied::NeedsReboot)),
+        ("", json!({"then_reboot": true}), Some(Applied::Changed)),
         (INSTALLED, json!({"then_reboot": true}), None),
     ];
     for (status, more, expected) in table {
         let machine = machine(status);
-        let (packages, step) = (packages(more), machine.step());
-        assert_eq!(packages.check(&step).unwrap() == Check::InPlace, expected.is_none());
+        let packages = packages(more);
+        assert_eq!(machine.check(&packages).unwrap() == Check::InPlace, expected.is_none());
         assert_eq!(machine.commands(), [""; 0]);
         if let Some(expected) = expected {
-            assert_eq!(packages.apply(&step).unwrap(), expected);
-            assert_eq!(
-                packages.check(&step).unwrap() == Check::InPlace,
-                expected == Applied::Changed
-            );
-            assert!(matches!(Packages::undo(&(), &step).unwrap(), Undone::Kept(_)));
+            assert_eq!(machine.apply(&packages).unwrap(), expected);
+            assert_eq!(machine.check(&packages).unwrap(), Check::InPlace);
+            assert_eq!(machine.debts.borrow().len(), usize::from(packages.then_reboot));
             assert_eq!(machine.read(STATUS).trim(), INSTALLED.trim());
         }
     }
@@ -62,7 +60,7 @@ fn a_refusal_an_unknown_system_and_an_install_of_nothing_are_errors() {
         (idle, packages(json!({})), "succeeded without installing tool"),
     ];
     for (machine, packages, expected) in table {
-        let error = format!("{:#}", packages.apply(&machine.step()).unwrap_err());
+        let error = format!("{:#}", machine.apply(&packages).unwrap_err());
         assert!(error.contains(expected), "{error}");
     }
 }
@@ -70,23 +68,23 @@ fn a_refusal_an_unknown_system_and_an_install_of_nothing_are_errors() {
 #[test]
 fn an_installation_that_was_cut_off_is_finished_whatever_unless_says() {
     let machine = machine(UNPACKED);
-    let (packages, step) = (packages(json!({"unless": {"program": "apt-get"}})), machine.step());
-    disk::write_bytes(&unfinished_mark(&step), b"", &Default::default()).unwrap();
-    assert!(matches!(packages.check(&step).unwrap(), Check::Differs(_)));
-    assert_eq!(packages.apply(&step).unwrap(), Applied::Changed);
-    assert_eq!(packages.check(&step).unwrap(), Check::InPlace);
+    let packages = packages(json!({"unless": {"program": "apt-get"}}));
+    disk::write_bytes(&unfinished_mark(&machine.step()), b"", &Default::default()).unwrap();
+    assert!(matches!(machine.check(&packages).unwrap(), Check::Differs(_)));
+    assert_eq!(machine.apply(&packages).unwrap(), Applied::Changed);
+    assert_eq!(machine.check(&packages).unwrap(), Check::InPlace);
 }
 
 #[test]
 fn our_entry_yields_to_anothers_even_when_everything_is_installed() {
     let machine = machine(INSTALLED);
-    let (packages, step) = (packages(json!({})), machine.step());
+    let packages = packages(json!({}));
     let ours = "/etc/apt/sources.list.d/tool.list";
     machine.write(ours, sources::apt::our_line("/ours.asc", "https://v", "a", "main"));
-    assert_eq!(packages.check(&step).unwrap(), Check::InPlace);
+    assert_eq!(machine.check(&packages).unwrap(), Check::InPlace);
     machine.write("/etc/apt/sources.list", "deb https://v a main");
-    assert!(matches!(packages.check(&step).unwrap(), Check::Differs(_)));
-    assert_eq!(packages.apply(&step).unwrap(), Applied::Changed);
+    assert!(matches!(machine.check(&packages).unwrap(), Check::Differs(_)));
+    assert_eq!(machine.apply(&packages).unwrap(), Applied::Changed);
     assert_eq!((machine.path(ours).exists(), machine.commands()), (false, vec![]));
 }
 
@@ -112,7 +110,7 @@ fn a_repository_gets_the_vendors_file_names_unless_they_are_taken() {
             "key": {"url": "https://v/key"},
         }});
         let set = json!({"os_family": "debian", "names": ["tool"], "repositories": [repository]});
-        parse::<Packages>(json!({"sets": [set]})).apply(&machine.step()).unwrap();
+        machine.apply(&parse::<Packages>(json!({"sets": [set]}))).unwrap();
         let line = sources::apt::our_line(expected_keyring, "https://v", "bookworm", "main");
         assert_eq!(
             (machine.read(expected_list), machine.read(expected_keyring)),

@@ -7,6 +7,7 @@ use flate2::{Compression, write::GzEncoder};
 use super::*;
 use crate::disk;
 use crate::testing::{TestMachine, parse};
+use crate::{Applied, Check};
 
 const FILES: usize = 40;
 const TIME: (i64, u32) = (1_600_000_000, 0);
@@ -26,7 +27,13 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 fn tree(machine: &TestMachine) -> PackedTree {
     let file = |path: &str, mode| {
         let (size, sha256) = (path.len() as u64, Digest::of(path));
-        IndexLine::File { path: path.into(), mode: Mode::new(mode), size, sha256, modified: Some(TIME) }
+        IndexLine::File {
+            path: path.into(),
+            mode: Mode::new(mode),
+            size,
+            sha256,
+            modified: Some(TIME),
+        }
     };
     let folder = |path: &str, mode| IndexLine::Folder { path: path.into(), mode: Mode::new(mode) };
     let link = IndexLine::Link { path: "link".into(), target: "a/0".into() };
@@ -81,8 +88,8 @@ fn the_result_is_the_same_whatever_was_there_and_then_needs_no_pack() {
         let machine = TestMachine::new();
         let tree = tree(&machine);
         prepare(&machine);
-        assert!(matches!(tree.check(&machine.step()).unwrap(), Check::Differs(_)));
-        assert_eq!(tree.apply(&machine.step()).unwrap(), Applied::Changed);
+        assert!(matches!(machine.check(&tree).unwrap(), Check::Differs(_)));
+        assert_eq!(machine.apply(&tree).unwrap(), Applied::Changed);
         assert_eq!(
             (names(&machine, "/opt"), names(&machine, "/opt/app")),
             ("app".into(), "a b empty large link".into())
@@ -97,8 +104,8 @@ fn the_result_is_the_same_whatever_was_there_and_then_needs_no_pack() {
         assert_eq!(modes, [0o755, 0o750, 0o700, 0o666]);
 
         tree.packs.iter().chain(&tree.large_files).for_each(|blob| remove_blob(&machine, blob));
-        assert_eq!(tree.check(&machine.step()).unwrap(), Check::InPlace);
-        assert_eq!(tree.apply(&machine.step()).unwrap(), Applied::Unchanged);
+        assert_eq!(machine.check(&tree).unwrap(), Check::InPlace);
+        assert_eq!(machine.apply(&tree).unwrap(), Applied::Unchanged);
     }
 }
 
@@ -113,9 +120,9 @@ fn the_top_mode_is_for_a_folder_that_the_step_makes_without_a_mode_of_its_own() 
         if is_there {
             machine.write("/opt/app/theirs", "");
         }
-        tree.apply(&machine.step()).unwrap();
+        machine.apply(&tree).unwrap();
         assert_eq!(machine.mode("/opt/app"), expected);
-        assert_eq!(tree.check(&machine.step()).unwrap(), Check::InPlace);
+        assert_eq!(machine.check(&tree).unwrap(), Check::InPlace);
     }
 }
 
@@ -123,11 +130,11 @@ fn the_top_mode_is_for_a_folder_that_the_step_makes_without_a_mode_of_its_own() 
 fn a_repair_reads_only_the_pack_of_the_changed_file() {
     let machine = TestMachine::new();
     let tree = tree(&machine);
-    tree.apply(&machine.step()).unwrap();
+    machine.apply(&tree).unwrap();
     assert_eq!(machine.mode("/opt/app/large"), 0o4755);
     machine.write("/opt/app/b/5", "B/5");
     remove_blob(&machine, &tree.packs[0]);
-    assert_eq!(tree.apply(&machine.step()).unwrap(), Applied::Changed);
+    assert_eq!(machine.apply(&tree).unwrap(), Applied::Changed);
     assert_eq!(machine.read("/opt/app/b/5"), "b/5");
 }
 
@@ -140,7 +147,7 @@ fn a_pack_that_is_missing_or_disagrees_with_the_index_leaves_nothing() {
             true => remove_blob(&machine, &tree.packs[1]),
             false => tree.packs[1] = stored(&machine, &gzip(&[b'x'; 500])),
         }
-        let error = format!("{:#}", tree.apply(&machine.step()).unwrap_err());
+        let error = format!("{:#}", machine.apply(&tree).unwrap_err());
         assert!(
             error.contains(if is_missing { "there is no" } else { "its index lists" }),
             "{error}"

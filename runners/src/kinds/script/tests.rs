@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::testing::{TestMachine, parse};
+use crate::{Applied, Check};
 
 fn script(name: &str, text: &str) -> Script {
     parse(json!({"interpreter": "shell", "file": {"destination": name, "content": {"text": text}}}))
@@ -54,7 +55,7 @@ fn a_script_starts_in_the_temporary_folder_only_when_it_may_need_a_file_there() 
             "",
             &[runner("other", other), runner("own.sh", Action::Script(own.clone()))],
         );
-        assert_eq!(own.apply(&machine.step()).unwrap(), Applied::Changed);
+        assert_eq!(machine.apply(&own).unwrap(), Applied::Changed);
         let temporary = "/var/lib/bootpack/tmp/site+default";
         let expected = if is_temporary { machine.path(temporary) } else { "/".into() };
         assert_eq!(Path::new(machine.read("/folder").trim()), expected, "{comment}");
@@ -66,7 +67,7 @@ fn a_script_starts_in_the_temporary_folder_only_when_it_may_need_a_file_there() 
 fn what_a_script_leaves_in_the_temporary_folder_is_named() {
     let own = script("own.sh", "touch result # lib.sh");
     let machine = TestMachine::with("", &[runner("lib.sh", Action::Script(script("lib.sh", "")))]);
-    own.apply(&machine.step()).unwrap();
+    machine.apply(&own).unwrap();
     let warnings = machine.workspace.remove();
     assert!(
         matches!(&warnings[..], [only] if only.starts_with("scripts left result in")),
@@ -84,15 +85,13 @@ fn arguments_variables_and_secrets_arrive_and_a_status_is_a_failure() {
         vec![Arg::Literal("a '$b'".to_owned()), Arg::Expand { expand: "$WORDS".to_owned() }];
     script.env.insert("WORDS".to_owned(), "c d".to_owned());
     script.secrets.insert("TOKEN".to_owned(), "version".to_owned());
-    let step = machine.step();
-    assert!(matches!(script.check(&step).unwrap(), Check::CannotTell(_)));
-    let error = script.apply(&step).unwrap_err();
+    assert!(matches!(machine.check(&script).unwrap(), Check::AlwaysActs(_)));
+    let error = machine.apply(&script).unwrap_err();
     assert_eq!(
         (error.to_string().as_str(), ErrorCode::of(&error)),
         ("the script exited with code 3", Some(SCRIPT_FAILED))
     );
     assert_eq!(machine.read("/seen"), "[a '$b'][c][d][hush]");
-    assert!(matches!(Script::undo(&script.undo_records()[0], &step).unwrap(), Undone::Kept(_)));
 }
 
 #[test]
@@ -110,7 +109,7 @@ fn a_playbook_fails_when_none_of_its_plays_is_for_this_machine() {
         machine.program("ansible-playbook", &format!("echo '{output}'"));
         let playbook = Script { interpreter: Interpreter::Ansible, ..script("p.yml", "") };
         assert_eq!(
-            playbook.apply(&machine.step()).err().and_then(|error| ErrorCode::of(&error)),
+            machine.apply(&playbook).err().and_then(|error| ErrorCode::of(&error)),
             expected
         );
     }
@@ -123,7 +122,7 @@ fn ansible_gets_a_utf_8_locale_that_is_installed() {
         machine.program("ansible-playbook", r#"printf %s "$LC_ALL" >"$ROOT/seen""#);
         let mut playbook = Script { interpreter: Interpreter::Ansible, ..script("p.yml", "") };
         playbook.env.insert("LC_ALL".to_owned(), given.to_owned());
-        playbook.apply(&machine.step()).unwrap();
+        machine.apply(&playbook).unwrap();
         assert_eq!(machine.read("/seen"), expected);
     }
 }

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::*;
 use crate::testing::{TestMachine, parse};
+use crate::{Applied, Check, disk};
 
 /// Each entry is `PATH/ MODE`, `PATH MODE TEXT` or `PATH -> TARGET`.
 fn tree(machine: &TestMachine, entries: &[&str]) -> Tree {
@@ -25,11 +26,11 @@ fn tree(machine: &TestMachine, entries: &[&str]) -> Tree {
 
 #[track_caller]
 fn merge(machine: &TestMachine, entries: &[&str]) {
-    let (tree, step) = (tree(machine, entries), machine.step());
-    assert!(matches!(tree.check(&step).unwrap(), Check::Differs(_)));
-    tree.apply(&step).unwrap();
-    assert_eq!(tree.check(&step).unwrap(), Check::InPlace);
-    assert_eq!(tree.apply(&step).unwrap(), Applied::Unchanged);
+    let tree = tree(machine, entries);
+    assert!(matches!(machine.check(&tree).unwrap(), Check::Differs(_)));
+    machine.apply(&tree).unwrap();
+    assert_eq!(machine.check(&tree).unwrap(), Check::InPlace);
+    assert_eq!(machine.apply(&tree).unwrap(), Applied::Unchanged);
 }
 
 #[test]
@@ -44,8 +45,6 @@ fn each_change_to_what_an_earlier_version_made_is_found_and_applied() {
         (machine.mode("/top/a"), machine.mode("/top/l"), machine.read("/top/l").as_str()),
         (0o755, 0o644, "two")
     );
-    let record = &tree(&machine, &[]).undo_records()[0];
-    assert!(matches!(Tree::undo(record, &machine.step()).unwrap(), Undone::Kept(_)));
 }
 
 #[test]
@@ -57,7 +56,7 @@ fn what_was_there_before_keeps_its_mode_and_gives_no_new_access() {
     }
     merge(&machine, &["tmp/ 755", "tmp/key 755 ours", "tmp/new/ 750"]);
     let with_mode = Tree { attributes: disk::with_mode(0o700), ..tree(&machine, &[]) };
-    with_mode.apply(&machine.step()).unwrap();
+    machine.apply(&with_mode).unwrap();
     let modes = ["/top", "/top/tmp", "/top/tmp/key", "/top/tmp/new"].map(|path| machine.mode(path));
     assert_eq!(modes, [0o1777, 0o1777, 0o700, 0o750]);
 }
@@ -66,9 +65,7 @@ fn what_was_there_before_keeps_its_mode_and_gives_no_new_access() {
 fn the_runner_s_mode_applies_to_an_ordinary_destination() {
     let machine = TestMachine::new();
     machine.write("/top/theirs", "");
-    Tree { attributes: disk::with_mode(0o710), ..tree(&machine, &[]) }
-        .apply(&machine.step())
-        .unwrap();
+    machine.apply(&Tree { attributes: disk::with_mode(0o710), ..tree(&machine, &[]) }).unwrap();
     assert_eq!(machine.mode("/top"), 0o710);
 }
 
@@ -86,11 +83,12 @@ fn our_link_becomes_a_folder_and_a_link_again_without_touching_its_target() {
         .map(|path| machine.mode(path));
     assert_eq!(modes, [0o755, 0o700, 0o644]);
 
+    machine.write("/top/testing/mine", "someone's work");
     merge(&machine, &linked);
     assert_eq!(machine.read("/top/testing/sub/f"), "stable");
     let aside = disk::entries(machine.path("/top"))
         .find(|path| path.to_string_lossy().contains(".replaced-"));
-    assert_eq!(fs::read_to_string(aside.unwrap().join("sub/f")).unwrap(), "testing");
+    assert_eq!(fs::read_to_string(aside.unwrap().join("mine")).unwrap(), "someone's work");
 }
 
 #[test]
@@ -111,6 +109,6 @@ fn the_administrator_s_link_to_a_folder_is_followed_and_their_folder_is_never_mo
     symlink("../disk", machine.path("/top/data")).unwrap();
     merge(&machine, &["data/ 700", "data/f 644 ours"]);
     assert_eq!(machine.read("/disk/f"), "ours");
-    tree(&machine, &["folder -> data"]).apply(&machine.step()).unwrap_err();
+    machine.apply(&tree(&machine, &["folder -> data"])).unwrap_err();
     assert!(machine.path("/top/folder/theirs").exists());
 }

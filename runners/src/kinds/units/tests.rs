@@ -1,5 +1,6 @@
 use super::*;
 use crate::testing::TestMachine;
+use crate::{Applied, Check};
 
 const UNIT: &str = "x.service";
 const SYSTEMCTL: &str = r#"
@@ -7,6 +8,7 @@ link=$ROOT/etc/systemd/system/multi-user.target.wants/x.service
 case $1 in
 enable) mkdir -p "${link%/*}" && ln -s ../x.service "$link" ;;
 disable) rm "$link" ;;
+is-enabled) [[ -L $link ]] && echo enabled || echo disabled ;;
 start | restart) touch "$ROOT/run/active" ;;
 show) for _ in "${@:4}"; do
   [[ -z $gap ]] || echo
@@ -16,7 +18,8 @@ done ;;
 esac"#;
 
 fn machine() -> TestMachine {
-    let machine = TestMachine::new();
+    let mut machine = TestMachine::new();
+    machine.id = "option";
     machine.program("systemctl", SYSTEMCTL);
     machine.write("/run/systemd/system/.keep", "");
     machine.write(
@@ -30,7 +33,10 @@ fn machine() -> TestMachine {
 fn verbs(machine: &TestMachine) -> String {
     let commands = machine.commands();
     let verbs = commands.iter().filter_map(|command| command.split(' ').nth(1));
-    verbs.filter(|verb| !["show", "reset-failed"].contains(verb)).collect::<Vec<_>>().join(" ")
+    verbs
+        .filter(|verb| !["show", "reset-failed", "is-enabled"].contains(verb))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
@@ -42,13 +48,13 @@ fn a_unit_is_enabled_started_and_restarted_only_as_needed() {
     ];
     for (start, at_first, after_change) in table {
         let machine = machine();
-        let (units, step) = (Units { names: vec![UNIT.to_owned()], start }, machine.step());
+        let units = Units { names: vec![UNIT.to_owned()], start };
         for expected in [at_first, after_change] {
-            assert!(matches!(units.check(&step).unwrap(), Check::Differs(_)));
-            units.apply(&step).unwrap();
-            assert_eq!(units.check(&step).unwrap(), Check::InPlace);
+            assert!(matches!(machine.check(&units).unwrap(), Check::Differs(_)));
+            machine.apply(&units).unwrap();
+            assert_eq!(machine.check(&units).unwrap(), Check::InPlace);
             assert_eq!(verbs(&machine), expected);
-            Pending::of(&step).add(Task::Restart(UNIT)).unwrap();
+            machine.debts.borrow_mut().insert(Debt::Restart(UNIT.to_owned()));
         }
     }
 }
@@ -57,13 +63,12 @@ fn a_unit_is_enabled_started_and_restarted_only_as_needed() {
 fn only_a_unit_that_we_enabled_is_disabled_and_none_is_stopped() {
     for (was_enabled, expected) in [(false, "disable"), (true, "")] {
         let machine = machine();
-        let step = machine.step();
         if was_enabled {
-            systemd::systemctl(&step, &["enable"], &[UNIT]).unwrap();
+            systemd::systemctl(&machine.step(), &["enable"], &[UNIT]).unwrap();
         }
-        Units { names: vec![UNIT.to_owned()], start: true }.apply(&step).unwrap();
+        machine.apply(&Units { names: vec![UNIT.to_owned()], start: true }).unwrap();
         machine.commands();
-        Units::undo(&UNIT.to_owned(), &step).unwrap();
+        machine.undo_all();
         assert_eq!(verbs(&machine), expected);
     }
 }
@@ -72,6 +77,6 @@ fn only_a_unit_that_we_enabled_is_disabled_and_none_is_stopped() {
 fn without_systemd_the_step_is_skipped() {
     let machine = TestMachine::new();
     let units = Units { names: vec![UNIT.to_owned()], start: true };
-    assert!(matches!(units.check(&machine.step()).unwrap(), Check::CannotTell(_)));
-    assert!(matches!(units.apply(&machine.step()).unwrap(), Applied::Skipped(_)));
+    assert!(matches!(machine.check(&units).unwrap(), Check::AlwaysActs(_)));
+    assert!(matches!(machine.apply(&units).unwrap(), Applied::Skipped(_)));
 }

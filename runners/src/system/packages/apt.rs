@@ -1,18 +1,16 @@
 //! Asking dpkg what is installed, and installing with apt.
 
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use anyhow::Result;
 
 use super::attempts::{FailedAttempt, error_lines, mentions, retry};
 use super::dpkg::Status;
-use super::locks;
 use super::presence::Presence;
+use super::{locks, refresh};
 use crate::{Finished, Machine, Program, StepContext, disk};
 
 /// Holds files only while dpkg runs, or after it was cut off.
 const JOURNAL_FOLDER: &str = "/var/lib/dpkg/updates";
+pub const ALLOW_DOWNGRADES: &str = "--allow-downgrades";
 const KEEP_EDITED_CONFIGS: [&str; 2] = ["--force-confdef", "--force-confold"];
 const TEMPORARY_ERRORS: [&str; 5] = [
     "Failed to fetch",
@@ -21,9 +19,6 @@ const TEMPORARY_ERRORS: [&str; 5] = [
     "lock was locked",
     "dpkg was interrupted",
 ];
-
-/// Whether this run has refreshed all of the machine's indexes.
-static REFRESHED: AtomicBool = AtomicBool::new(false);
 
 pub fn presence(machine: &Machine, names: &[String]) -> Result<Vec<Presence>> {
     let status = Status::read(machine)?;
@@ -34,11 +29,11 @@ pub fn presence(machine: &Machine, names: &[String]) -> Result<Vec<Presence>> {
     Ok(names.iter().map(find).collect())
 }
 
-pub fn install(step: &StepContext, names: &[String], own_lists: &[PathBuf]) -> Result<()> {
+pub fn install(step: &StepContext, options: &[&str], names: &[String]) -> Result<()> {
     retry(step, |is_retry| {
         let repairing = take_turn(step)?;
-        let failed_refresh = refresh(step, own_lists, is_retry)?;
-        let install = changing("install").arg("--no-remove");
+        let failed_refresh = refresh::unless_fresh(step, is_retry)?;
+        let install = changing("install").arg("--no-remove").args(options);
         let install = install.args(repairing.then_some("--fix-broken"));
         let installed = step.supervisor.run(&install.arg("--").args(names))?;
         Ok(failure(&installed, failed_refresh.as_ref()))
@@ -81,27 +76,6 @@ pub fn dpkg() -> Program {
 
 pub fn update() -> Program {
     apt_get("update").args(["--allow-releaseinfo-change", "-oAPT::Update::Error-Mode=any"])
-}
-
-/// Fetches each index once in a run, and returns the refresh that failed, if one did.
-fn refresh(step: &StepContext, own_lists: &[PathBuf], again: bool) -> Result<Option<Finished>> {
-    let update = update();
-    let only = |list: &PathBuf| {
-        let options = ["-oDir::Etc::SourceParts=-", "-oAPT::Get::List-Cleanup=0"];
-        update.clone().arg(format!("-oDir::Etc::SourceList={}", list.display())).args(options)
-    };
-    let updates = match REFRESHED.swap(true, Ordering::Relaxed) && !again {
-        true => own_lists.iter().map(only).collect(),
-        false => vec![update.clone()],
-    };
-    for update in updates {
-        let finished = step.supervisor.run(&update)?;
-        if !finished.succeeded() {
-            REFRESHED.store(false, Ordering::Relaxed);
-            return Ok(Some(finished));
-        }
-    }
-    Ok(None)
 }
 
 fn apt_get(command: &str) -> Program {

@@ -1,10 +1,10 @@
-//! Asking rpm what is installed, and installing with dnf.
+//! Asking dnf what is offered, and installing with it.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::attempts::{FailedAttempt, error_lines, mentions, retry};
 use super::locks;
-use super::presence::Presence;
+use super::rpm::{self, Package};
 use crate::{Program, StepContext};
 
 /// dnf's exit code when another process holds one of its locks.
@@ -15,26 +15,18 @@ const DOWNLOAD_ERRORS: [&str; 2] = ["Failed to download", "Curl error"];
 const TEMPORARY_ERRORS: [&str; 3] =
     ["Error downloading packages", "transaction lock", "already locked"];
 
-pub fn presence(step: &StepContext, names: &[String]) -> Result<Vec<Presence>> {
-    let query = Program::new("rpm").args(["--query", "--queryformat", "%{NAME}\\n", "--"]);
-    let answer = step.supervisor.run(&query.args(names).env("LC_ALL", "C").captured())?;
-    // A database that cannot be opened would otherwise look like an empty one.
-    let errors = String::from_utf8_lossy(&answer.stderr);
-    ensure!(answer.succeeded() || !errors.contains("error:"), "rpm said: {}", errors.trim());
-    let listed = answer.stdout_text();
-    let find = |name: &String| match listed.lines().any(|line| line == name) {
-        true => Presence::Installed,
-        false => Presence::Absent,
-    };
-    Ok(names.iter().map(find).collect())
-}
-
 /// Whether the machine's repositories offer all of these packages.
 pub fn are_available(step: &StepContext, names: &[&str]) -> Result<bool> {
+    let offers = offered(step, &dnf(), names).unwrap_or_default();
+    Ok(names.iter().all(|name| offers.iter().any(|offer| offer.name == *name)))
+}
+
+pub fn offered(step: &StepContext, dnf: &Program, names: &[&str]) -> Result<Vec<Package>> {
     locks::wait_for(step, &locks::DNF)?;
-    let query = dnf().args(["--quiet", "repoquery", "--queryformat", "%{name}\n"]).args(names);
-    let offered = step.supervisor.run(&query.captured())?.stdout_text();
-    Ok(names.iter().all(|name| offered.lines().any(|line| line == *name)))
+    let format = format!("{}\n", rpm::FORMAT);
+    let query = dnf.clone().args(["--quiet", "repoquery", "--queryformat", &format]).args(names);
+    let output = step.supervisor.run_checked(&query.captured())?.stdout_text();
+    Ok(output.lines().filter_map(Package::parse).collect())
 }
 
 /// The options that make an installation fail when one of these repositories is down.

@@ -2,15 +2,20 @@
 
 pub mod apt;
 pub mod attempts;
+pub mod deb;
 pub mod dnf;
 pub mod dpkg;
+pub mod holds;
+pub mod input_file;
 mod keys;
 pub mod locks;
+pub mod offers;
 pub mod openpgp;
 mod placeholders;
 mod presence;
 pub mod refresh;
 mod repository;
+pub mod rpm;
 pub mod sources;
 pub mod versions;
 
@@ -27,7 +32,7 @@ pub fn is_installed(step: &StepContext, name: &str) -> Result<bool> {
 pub fn presence(step: &StepContext, names: &[String]) -> Result<Vec<Presence>> {
     match step.machine.os_family() {
         Some(OsFamily::Debian) => apt::presence(step.machine, names),
-        Some(OsFamily::Rhel) => dnf::presence(step, names),
+        Some(OsFamily::Rhel) => rpm::presence(step, names),
         None => Ok(vec![Presence::Absent; names.len()]),
     }
 }
@@ -43,11 +48,34 @@ pub fn install(step: &StepContext, set: &PackageSet) -> Result<()> {
         added.add(step, repository, &missing(step, set)?)?;
     }
     match set.os_family {
-        OsFamily::Debian => apt::install(step, &set.names, added.files())?,
+        OsFamily::Debian => apt::install(step, &[], &set.names)?,
         OsFamily::Rhel => dnf::install(step, &dnf::requiring(added.dnf_ids()), &set.names)?,
     }
     let missing = missing(step, set)?.join(", ");
     ensure!(missing.is_empty(), "the package manager succeeded without installing {missing}");
     added.keep();
     Ok(())
+}
+
+/// `None` if the package is not installed.
+pub fn version(step: &StepContext, name: &str) -> Result<Option<String>> {
+    Ok(match step.machine.os_family() {
+        Some(OsFamily::Debian) => {
+            dpkg::Status::read(step.machine)?.installed(name).map(|it| it.version.clone())
+        }
+        Some(OsFamily::Rhel) => {
+            rpm::installed(step)?.into_iter().find(|it| it.name == name).map(|it| it.version)
+        }
+        None => None,
+    })
+}
+
+/// Moves an installed package up or down to this version.
+pub fn reach_version(step: &StepContext, name: &str, version: &str) -> Result<()> {
+    if step.machine.os_family() == Some(OsFamily::Rhel) {
+        return dnf::install(step, &[], &[format!("{name}-{version}")]);
+    }
+    holds::without_own(step, || {
+        apt::install(step, &[apt::ALLOW_DOWNGRADES], &[format!("{name}={version}")])
+    })
 }

@@ -91,6 +91,12 @@ pub fn before_program(step: &StepContext, text: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// Refreshes the lists, unless this run has just done so. Returns the refresh if it failed.
+pub fn unless_fresh(step: &StepContext, is_retry: bool) -> Result<Option<Finished>> {
+    let is_fresh = this_run().fresh_for == Some(sources(step.machine));
+    if is_fresh && !is_retry { Ok(None) } else { attempt(step) }
+}
+
 /// Refreshes the lists, and fails unless every source could be read.
 pub fn now(step: &StepContext) -> Result<()> {
     retry(step, |_| Ok(attempt(step)?.as_ref().and_then(failure)))

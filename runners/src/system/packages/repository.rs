@@ -64,10 +64,6 @@ impl Added {
         Ok(())
     }
 
-    pub fn files(&self) -> &[PathBuf] {
-        &self.files
-    }
-
     pub fn dnf_ids(&self) -> &[String] {
         &self.dnf_ids
     }

@@ -11,9 +11,10 @@ use bootpack_bundle::task::files::Access;
 use nix::unistd::{getegid, geteuid};
 
 use super::links;
-use super::pass::Pass;
+use crate::Pass;
+use crate::claims::Edit;
+use crate::disk::Held;
 use crate::disk::{self, Metadata, accounts};
-use crate::originals::{Edit, Held};
 
 const DIFFERENCE: &str = "has another mode or owner";
 
@@ -91,8 +92,10 @@ impl Wanted {
 
     /// A link is not followed.
     pub fn give(&self, path: &Path, pass: &Pass) -> Result<()> {
-        let Some(metadata) = self.missing_from(path)? else { return Ok(()) };
-        pass.will_change(path, DIFFERENCE, Edit::Attributes)?;
+        let Some(metadata) = self.missing_from(path)?.filter(|_| !pass.is_spared(path)) else {
+            return Ok(());
+        };
+        pass.will_change(path, DIFFERENCE, Edit::attributes().with(metadata))?;
         disk::set_metadata(path, &metadata)
     }
 
@@ -127,7 +130,7 @@ impl Wanted {
     pub fn make_folders(&self, path: &Path, pass: &Pass) -> Result<()> {
         let missing: Vec<_> = path.ancestors().take_while(|it| !it.exists()).collect();
         for folder in missing.into_iter().rev() {
-            pass.will_change(folder, "is missing", Edit::Replace(Held::Folder))?;
+            pass.will_change(folder, "is missing", Edit::whole(Held::Folder))?;
             disk::create_folder(folder, &Default::default())?;
             self.give(folder, pass)?;
         }

@@ -8,28 +8,20 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use bootpack_bundle::task::files::Safeguards;
-use bootpack_bundle::{Blob, BlobHasher, Content, Mode};
+use bootpack_bundle::{Blob, BlobHasher, Mode};
 
 use super::access::Wanted;
 use super::links;
-use super::pass::Pass;
+use crate::Pass;
+use crate::Program;
+use crate::claims::Edit;
+use crate::disk::Held;
 use crate::disk::{self, Metadata, Source};
-use crate::originals::{Edit, Held};
-use crate::{Program, StepContext};
+use crate::effects::How;
 
 /// A link is followed.
 pub fn holds(path: &Path, bytes: Source) -> bool {
     path.is_file() && File::open(path).is_ok_and(|file| bytes.is_in(&file))
-}
-
-pub fn with_content<T>(
-    content: &Content,
-    step: &StepContext,
-    act: impl FnOnce(Source) -> Result<T>,
-) -> Result<T> {
-    let Content::Blob(blob) = content else { return act(Source::Bytes(&step.read(content)?)) };
-    let fetch = |file: &File| step.downloads.blob(blob, file);
-    act(Source::Blob(blob, &fetch))
 }
 
 pub fn with_file<T>(path: &Path, act: impl FnOnce(Source) -> Result<T>) -> Result<T> {
@@ -64,8 +56,13 @@ pub fn replace(
     safeguards: &Safeguards,
     pass: &Pass,
 ) -> Result<()> {
+    if pass.is_spared(path) {
+        return Ok(());
+    }
+    let edit = Edit::whole(Held::File(bytes.digest())).with(*metadata);
+    pass.needs_edit(path, if path.exists() { "has other content" } else { "is missing" }, &edit)?;
     prepare(path, bytes, metadata, safeguards, pass)?;
-    pass.will_change(path, "differs", Edit::Replace(Held::File(bytes.digest())))?;
+    pass.enter([(path.to_owned(), edit)])?;
     disk::write(path, bytes, metadata).map(drop)
 }
 
@@ -84,9 +81,13 @@ pub fn amend(
 ) -> Result<()> {
     let (real, bytes) = (links::followed(path)?, Source::Bytes(text));
     let metadata = access.for_content(links::status(&real)?.as_ref())?;
-    pass.needs(format_args!("{} lacks the task's edit", path.display()))?;
+    if pass.is_spared(&real) {
+        return Ok(());
+    }
+    let edit = Edit::new(How::Edit, Held::File(bytes.digest())).with(metadata);
+    pass.needs_edit(path, "lacks the task's edit", &edit)?;
     prepare(path, bytes, &metadata, safeguards, pass)?;
-    pass.will_change(&real, "differs", Edit::Amend(bytes.digest()))?;
+    pass.enter([(real.clone(), edit)])?;
     disk::write(&real, bytes, &metadata).map(drop)
 }
 
@@ -97,8 +98,6 @@ fn prepare(
     safeguards: &Safeguards,
     pass: &Pass,
 ) -> Result<()> {
-    let difference = if path.exists() { "has other content" } else { "is missing" };
-    pass.needs(format_args!("{} {difference}", path.display()))?;
     links::require_parent(path)?;
     if let [program, arguments @ ..] = &safeguards.validate[..] {
         // Some programs go by the ending of a file's name.
@@ -107,7 +106,7 @@ fn prepare(
         disk::write(&candidate, bytes, metadata)?;
         let fill = |word: &String| word.replace("%s", &candidate.to_string_lossy());
         let mut check = Program::new(fill(program)).args(arguments.iter().map(fill));
-        check.folder = pass.playbook_folder()?;
+        check.folder = ".".into();
         let verdict = pass.step.supervisor.run_checked(&check);
         disk::remove_file(&candidate)?;
         verdict.context("`validate` refused the new content, so it was not written")?;

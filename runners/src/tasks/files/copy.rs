@@ -10,7 +10,7 @@ use bootpack_bundle::task::files::{CopyFile, CopyRules};
 use super::access::Wanted;
 use super::content;
 use super::links;
-use super::pass::Pass;
+use crate::Pass;
 use crate::disk::{self, Source};
 
 /// What is copied.
@@ -52,6 +52,9 @@ pub fn put(copy: &CopyFile, original: &Original, path: &Path, pass: &Pass) -> Re
     }
     if copy.follow && path.exists() {
         path = links::followed(&path)?;
+    }
+    if pass.is_spared(&path) {
+        return Ok(());
     }
     let access = Wanted::new(&copy.access)?.for_source(original.mode);
     let found = links::status(&path)?;

@@ -10,8 +10,8 @@ use bootpack_bundle::{Mode, TreeEntry, TreeNode};
 
 use super::access::Wanted;
 use super::copy::{self, Original};
-use super::pass::Pass;
 use super::{content, links, path};
+use crate::Pass;
 
 /// From the bundle. `copy.name` is the folder's own name, unless only what it holds is copied.
 pub fn from_bundle(copy: &CopyFile, entries: &[TreeEntry], pass: &Pass) -> Result<()> {
@@ -20,13 +20,11 @@ pub fn from_bundle(copy: &CopyFile, entries: &[TreeEntry], pass: &Pass) -> Resul
     for entry in entries {
         let path = top.join(&entry.path);
         match &entry.node {
-            TreeNode::File { mode, content } => {
-                content::with_content(content, pass.step, |bytes| {
-                    folders.make_folders(links::parent(&path), pass)?;
-                    let original = Original { bytes, name: None, mode: mode.bits(), on_node: None };
-                    copy::put(copy, &original, &path, pass)
-                })?
-            }
+            TreeNode::File { mode, content } => pass.step.with_source(content, |bytes| {
+                folders.make_folders(links::parent(&path), pass)?;
+                let original = Original { bytes, name: None, mode: mode.bits(), on_node: None };
+                copy::put(copy, &original, &path, pass)
+            })?,
             TreeNode::Folder { .. } => folder(&path, &folders, pass)?,
             TreeNode::Link { .. } => anyhow::bail!("{} is a link", entry.path),
         }

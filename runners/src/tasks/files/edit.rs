@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use bootpack_bundle::task::files::{Edit, IfMissing, TextChange};
 
 use super::access::Wanted;
-use super::pass::Pass;
 use super::{content, lines, links, replace};
+use crate::Pass;
 
 pub fn edit(edit: &Edit, pass: &Pass) -> Result<()> {
     let path = Path::new(&edit.path);

@@ -13,17 +13,27 @@ pub fn with_mount(text: &str, mount: &Mount) -> Option<String> {
     let (mut is_listed, mut differs) = (false, false);
     let mut edited = String::new();
     for line in text.lines() {
-        let fields: Vec<_> =
-            line.split('#').next().unwrap_or(line).split_ascii_whitespace().collect();
-        let is_ours = (4..=6).contains(&fields.len()) && describes(&fields, mount);
+        let fields = own_fields(line, mount);
+        let is_ours = fields.is_some();
         is_listed |= is_ours;
-        differs |= is_ours && fields != wanted;
+        differs |= fields.is_some_and(|fields| fields != wanted);
         edited.extend([if is_ours && differs { &ours } else { line }, "\n"]);
     }
     if !is_listed {
         edited.extend([&ours, "\n"]);
     }
     (differs || !is_listed).then_some(edited)
+}
+
+/// Whether the mount's line names its source. `None` if the text has no such line.
+pub fn has_source(text: &str, mount: &Mount) -> Option<bool> {
+    let fields = text.lines().rev().find_map(|line| own_fields(line, mount))?;
+    Some(fields[0] == escaped(mount.source.as_deref()?))
+}
+
+fn own_fields<'a>(line: &'a str, mount: &Mount) -> Option<Vec<&'a str>> {
+    let fields = Vec::from_iter(line.split('#').next()?.split_ascii_whitespace());
+    ((4..=6).contains(&fields.len()) && describes(&fields, mount)).then_some(fields)
 }
 
 /// `None` if the text has no such line. Ansible finds only a line that has all six fields.

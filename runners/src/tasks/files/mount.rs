@@ -1,14 +1,15 @@
 //! `mount`: a line in fstab, and the mount itself.
 
 use std::fs;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use bootpack_bundle::task::files::{Mount, MountState, Safeguards};
 
 use super::access::Wanted;
-use super::pass::Pass;
 use super::{content, fstab, lines, links};
+use crate::Pass;
 use crate::disk::mounts;
 use crate::{Program, disk};
 
@@ -26,10 +27,15 @@ pub fn reach(mount: &Mount, pass: &Pass) -> Result<()> {
     }
     match mount.state {
         MountState::Mounted => {
-            let result = bring_up(mount, edited.is_some(), pass);
+            let was_mounted = mounted(mount)?.is_some();
+            let listed_source = fstab::has_source(&text, mount);
+            let result = bring_up(mount, edited.is_some(), listed_source, pass);
             // A line that does not work could keep the machine from booting.
             if result.is_err() && edited.is_some() {
                 write_fstab(mount, &before, false, pass)?;
+                if was_mounted && mounted(mount)?.is_none() {
+                    pass.step.supervisor.run(&program(mount).arg(&mount.path))?;
+                }
             }
             result
         }
@@ -47,16 +53,28 @@ fn write_fstab(mount: &Mount, text: &[u8], backup: bool, pass: &Pass) -> Result<
     content::amend(Path::new(&mount.fstab), text, &Wanted::default(), &safeguards, pass)
 }
 
-fn bring_up(mount: &Mount, has_new_line: bool, pass: &Pass) -> Result<()> {
-    let supervisor = pass.step.supervisor;
-    let program = || match mount.fstab.as_str() {
+fn program(mount: &Mount) -> Program {
+    match mount.fstab.as_str() {
         "/etc/fstab" => Program::new("mount").captured(),
         other => Program::new("mount").args(["-T", other]).captured(),
-    };
-    if is_mounted(mount)? {
-        if !has_new_line
-            || supervisor.run(&program().args(["-o", "remount", &mount.path]))?.succeeded()
-        {
+    }
+}
+
+/// `listed_source` says whether the line that fstab had, if any, named the task's source.
+fn bring_up(
+    mount: &Mount,
+    has_new_line: bool,
+    listed_source: Option<bool>,
+    pass: &Pass,
+) -> Result<()> {
+    let supervisor = pass.step.supervisor;
+    if let Some(found) = mounted(mount)? {
+        // In an update, the earlier line may just have been taken back.
+        let is_unlisted_in_update = has_new_line && pass.step.claims.borrow().rules.is_live;
+        let remount = program(mount).args(["-o", "remount", &mount.path]);
+        if !has_source(mount, &found).or(listed_source).unwrap_or(!is_unlisted_in_update) {
+            pass.needs(format_args!("{} is mounted from {}", mount.path, found.source.display()))?;
+        } else if !has_new_line || supervisor.run(&remount)?.succeeded() {
             return Ok(());
         }
         take_down(mount, pass)?;
@@ -67,22 +85,46 @@ fn bring_up(mount: &Mount, has_new_line: bool, pass: &Pass) -> Result<()> {
     if !new_folders.is_empty() {
         disk::create_folder(path, &Default::default())?;
     }
-    supervisor.run_checked(&program().arg(path)).map(drop).inspect_err(|_| {
+    supervisor.run_checked(&program(mount).arg(path)).map(drop).inspect_err(|_| {
         new_folders.iter().for_each(|folder| drop(fs::remove_dir(folder)));
     })
 }
 
 fn take_down(mount: &Mount, pass: &Pass) -> Result<()> {
-    if is_mounted(mount)? {
+    if mounted(mount)?.is_some() {
         pass.needs(format_args!("{} is mounted", mount.path))?;
         pass.step.supervisor.run_checked(&Program::new("umount").arg(&mount.path).captured())?;
     }
     Ok(())
 }
 
-fn is_mounted(mount: &Mount) -> Result<bool> {
+/// The topmost mount at the task's path.
+fn mounted(mount: &Mount) -> Result<Option<mounts::Mount>> {
     let table = mounts::table()?;
-    let is_listed = |path: PathBuf| table.iter().any(|it| it.target == path);
+    let at = |path: PathBuf| table.iter().rfind(|it| it.target == path).cloned();
     // The table comes first, because a look at the path can wait long for a server.
-    Ok(is_listed(mount.path.clone().into()) || fs::canonicalize(&mount.path).is_ok_and(is_listed))
+    Ok(at(mount.path.clone().into()).or_else(|| at(fs::canonicalize(&mount.path).ok()?)))
+}
+
+/// `None` if that does not show, because the kernel has its own name for such a source.
+fn has_source(mount: &Mount, found: &mounts::Mount) -> Option<bool> {
+    let source = mount.source.as_deref()?;
+    let is_bind = mount.fields.get(1)?.split(',').any(|option| matches!(option, "bind" | "rbind"));
+    let status = |path: &Path| path.metadata().ok();
+    if is_bind {
+        let identity = |path: &str| status(Path::new(path)).map(|it| (it.dev(), it.ino()));
+        return Some(identity(source)? == identity(&mount.path)?);
+    } else if found.source == Path::new(source) {
+        return Some(true);
+    } else if found.fs_type == "tmpfs" {
+        return Some(false);
+    }
+    let device_path = match source.split_once('=') {
+        Some((tag, value)) => format!("/dev/disk/by-{}/{value}", tag.to_lowercase()),
+        None => source.to_owned(),
+    };
+    let device = |path: &Path| {
+        status(path).filter(|it| it.file_type().is_block_device()).map(|it| it.rdev())
+    };
+    Some(device(Path::new(&device_path))? == device(&found.source)?)
 }

@@ -12,9 +12,10 @@ use nix::sys::time::TimeSpec;
 use super::access::Wanted;
 use super::content;
 use super::links;
-use super::pass::Pass;
+use crate::Pass;
+use crate::claims::Edit;
+use crate::disk::Held;
 use crate::disk::{self, Folder, Source};
-use crate::originals::{Edit, Held};
 
 pub fn reach(state: &PathState, pass: &Pass) -> Result<()> {
     let path = Path::new(&state.path);
@@ -78,15 +79,17 @@ pub fn reach(state: &PathState, pass: &Pass) -> Result<()> {
 }
 
 fn remove(path: &Path, pass: &Pass) -> Result<()> {
-    let Some(found) = links::status(path)? else { return Ok(()) };
+    let Some(found) = links::status(path)?.filter(|_| !pass.is_spared(path)) else { return Ok(()) };
     if !found.is_dir() {
-        pass.will_change(path, "exists", Edit::Replace(Held::Absent))?;
+        pass.will_change(path, "exists", Edit::whole(Held::Absent))?;
         return disk::remove_file(path).map(drop);
     }
-    pass.needs(format_args!("{} exists", path.display()))?;
+    let edit = Edit::whole(Held::Absent);
+    pass.needs_edit(path, "exists", &edit)?;
     // A slash at the end of the path has made the kernel look through a link.
     ensure!(!PathBuf::from_iter(path.components()).is_symlink(), "{} is a link", path.display());
     Folder::find(links::parent(path))?;
+    pass.enter([(path.to_owned(), edit)])?;
     disk::remove_tree(path).with_context(|| format!("cannot remove all of {}", path.display()))
 }
 
@@ -97,7 +100,9 @@ pub fn link(path: &Path, target: &Path, force: bool, pass: &Pass) -> Result<()> 
         "the link's target {} does not exist, and `force` is not set",
         target.display()
     );
-    if fs::read_link(path).is_ok_and(|now| now.as_os_str() == target.as_os_str()) {
+    if fs::read_link(path).is_ok_and(|now| now.as_os_str() == target.as_os_str())
+        || pass.is_spared(path)
+    {
         return Ok(());
     }
     ensure!(
@@ -108,7 +113,7 @@ pub fn link(path: &Path, target: &Path, force: bool, pass: &Pass) -> Result<()> 
     let is_folder = found.is_some_and(|it| it.is_dir());
     ensure!(!is_folder || links::children(path)?.is_empty(), "{} is not empty", path.display());
     links::require_parent(path)?;
-    pass.will_change(path, "is not the link", Edit::Replace(Held::Link(target.into())))?;
+    pass.will_change(path, "is not the link", Edit::whole(Held::Link(target.into())))?;
     if is_folder {
         fs::remove_dir(path)?;
     }
@@ -137,7 +142,7 @@ fn hard_link(path: &Path, target: &Path, force: bool, pass: &Pass) -> Result<Pat
         Ok(leads_to) => Held::Link(leads_to),
         Err(_) => Held::File(content::measure(&file)?.sha256),
     };
-    pass.will_change(&path, "differs", Edit::Replace(held))?;
+    pass.will_change(&path, "differs", Edit::whole(held))?;
     disk::write_hard_link(&path, target)?;
     Ok(path)
 }

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use bootpack_bundle::task::files::{Safeguards, Sysctl};
 
 use super::access::Wanted;
-use super::pass::Pass;
 use super::{content, links};
+use crate::Pass;
 use crate::Program;
 use crate::disk::Source;
 

@@ -10,8 +10,7 @@ use anyhow::{Result, bail, ensure};
 use bootpack_bundle::task::files::{Origin, Unpack};
 
 use super::access::Wanted;
-use super::content;
-use super::pass::Pass;
+use crate::Pass;
 use crate::Program;
 use crate::disk::{self, Folder};
 
@@ -36,8 +35,7 @@ pub fn unpack(unpack: &Unpack, pass: &Pass) -> Result<()> {
             fs::File::options().read(true).write(true).create(true).truncate(true).open(&path)?;
         bytes.fill(&file)
     };
-    let result = content::with_content(file, pass.step, fetch)
-        .and_then(|()| unpack_file(unpack, &path, pass));
+    let result = pass.step.with_source(file, fetch).and_then(|()| unpack_file(unpack, &path, pass));
     disk::remove_file(&path).and(result)
 }
 

@@ -1,17 +1,21 @@
 //! What no comparison with Ansible shows: `check`, and undoing.
 
-use std::collections::BTreeSet;
 use std::process::Command;
 
-use bootpack_bundle::task::FileOperation;
+use bootpack_bundle::Task;
 use serde_json::{Value, json};
 
-use crate::kinds::{Applied, Check, Undone};
-use crate::originals::{self, Pass};
 use crate::testing::{TestMachine, parse};
+use crate::undo::Undone;
+use crate::{Applied, Check};
+
+fn task(operations: &[Value]) -> Task {
+    let operations = Vec::from_iter(operations.iter().map(|it| json!({"files": it})));
+    parse(json!({"playbook": "/site.yml", "name": "test", "line": 1, "operations": operations}))
+}
 
 /// One of each kind of change that can be undone, below `/t`.
-fn operations(machine: &TestMachine) -> Vec<FileOperation> {
+fn operations(machine: &TestMachine) -> Vec<Value> {
     for name in ["copied", "edited", "removed", "relinked", "private", "sysctl", "fstab", "from/a"]
     {
         machine.write(&format!("/t/{name}"), "old\n");
@@ -35,15 +39,7 @@ fn operations(machine: &TestMachine) -> Vec<FileOperation> {
         json!({"mount": {"path": "/a", "state": "in_fstab", "source": "b", "fstab": at("fstab"),
             "fields": ["nfs", "defaults", "0", "0"]}}),
     ];
-    operations.into_iter().map(parse).collect()
-}
-
-fn check(operation: &FileOperation, machine: &TestMachine) -> Check {
-    super::check(operation, &"/site.yml".parse().unwrap(), &machine.step()).unwrap()
-}
-
-fn apply(operation: &FileOperation, machine: &TestMachine) -> Applied {
-    super::apply(operation, &"/site.yml".parse().unwrap(), &machine.step()).unwrap()
+    operations.into()
 }
 
 fn snapshot(machine: &TestMachine) -> String {
@@ -52,37 +48,31 @@ fn snapshot(machine: &TestMachine) -> String {
     String::from_utf8(found.unwrap().stdout).unwrap()
 }
 
-fn undo_all(machine: &TestMachine) -> Vec<Undone> {
-    let gone = BTreeSet::from([machine.step().id.to_owned()]);
-    originals::put_back(&machine.step(), &gone, Pass::BeforeSteps).unwrap()
-}
-
 #[test]
 fn check_changes_nothing_and_undo_puts_everything_back() {
     let mut machine = TestMachine::new();
-    machine.prune_removed();
+    machine.rules.prunes = true;
     let operations = operations(&machine);
     let original = snapshot(&machine);
-    for operation in &operations {
+    for count in 1..=operations.len() {
+        let task = task(&operations[..count]);
         let before = snapshot(&machine);
-        assert!(matches!(check(operation, &machine), Check::Differs(_)), "{operation:?}");
+        assert!(matches!(machine.check(&task).unwrap(), Check::Differs(_)), "{count}");
         assert_eq!(snapshot(&machine), before);
-        assert_eq!(apply(operation, &machine), Applied::Changed);
-        assert_eq!(check(operation, &machine), Check::InPlace, "{operation:?}");
+        assert_eq!(machine.apply(&task).unwrap(), Applied::Changed);
+        assert_eq!(machine.check(&task).unwrap(), Check::InPlace, "{count}");
     }
-    undo_all(&machine);
+    machine.undo_all();
     assert_eq!(snapshot(&machine), original);
 }
 
 #[test]
 fn a_file_that_someone_has_changed_since_is_kept() {
     let mut machine = TestMachine::new();
-    machine.prune_removed();
-    for operation in operations(&machine) {
-        apply(&operation, &machine);
-    }
+    machine.rules.prunes = true;
+    machine.apply(&task(&operations(&machine))).unwrap();
     machine.write("/t/edited", "old\none\ntwo\nmine\n");
-    let kept = undo_all(&machine).into_iter().filter(|it| matches!(it, Undone::Kept(_)));
+    let kept = machine.undo_all().into_iter().filter(|it| matches!(it, Undone::Kept(_)));
     assert!(
         matches!(&Vec::from_iter(kept)[..], [Undone::Kept(what)] if what.contains("/t/edited"))
     );
@@ -95,12 +85,12 @@ fn check_reports_a_task_that_would_fail_and_one_that_always_changes() {
     machine.write("/there", "");
     let check = |path: &str, kind: Value| {
         let operation = json!({"path": {"path": machine.path(path), "kind": kind}});
-        check(&parse(operation), &machine)
+        machine.check(&task(&[operation])).unwrap()
     };
     let touched = json!({"touched": {"modified": true, "accessed": true}});
     assert!(
         matches!(check("/gone", "file".into()), Check::Differs(how) if how.ends_with("does not exist"))
     );
     assert!(matches!(check("/gone", touched.clone()), Check::Differs(_)));
-    assert!(matches!(check("/there", touched), Check::CannotTell(_)));
+    assert!(matches!(check("/there", touched), Check::AlwaysActs(_)));
 }

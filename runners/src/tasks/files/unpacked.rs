@@ -10,11 +10,12 @@ use bootpack_bundle::task::files::{Member, Members, Unpacked};
 use bootpack_bundle::{Mode, TreeEntry, TreeIndex, TreeNode};
 
 use super::access::Wanted;
-use super::pass::Pass;
 use super::{content, links};
+use crate::Pass;
+use crate::claims::Edit;
+use crate::disk::Held;
 use crate::disk::{self, Folder, Metadata, accounts};
-use crate::originals::{Edit, Held};
-use crate::packs::{self, MergeIndex};
+use crate::trees;
 
 const SET_ID_BITS: u32 = 0o6000;
 
@@ -31,15 +32,24 @@ struct Unpacking<'a> {
 pub fn place(unpacked: &Unpacked, pass: &Pass) -> Result<()> {
     let top = Path::new(unpacked.tree.destination.as_str());
     Folder::find(top)?;
-    let mut index = packs::read_index(&unpacked.tree, pass.step)?;
+    let mut index = trees::read_index(&unpacked.tree, pass.step)?;
     let unpacking = Unpacking::new(unpacked, top, pass)?;
     if let Some(difference) = unpacking.first_difference(&index.tree.entries, pass)? {
+        if pass.only_looks() {
+            // This lists the entries that differ, and the packs that hold them.
+            trees::merge_packed(&unpacked.tree, &index, pass)?;
+        }
         pass.needs(difference)?;
         unpacking.write(&mut index, pass)?;
     }
     let Members { listed, tops, .. } = &unpacking.members;
-    let mut paths = listed.keys().chain(tops.iter().filter(|top| !listed.contains_key(*top)));
-    paths.try_for_each(|path| unpacking.access.give_for_good(&top.join(path), pass))
+    let paths = listed.keys().chain(tops.iter().filter(|top| !listed.contains_key(*top)));
+    let mut own = paths.map(|path| top.join(path)).filter(|path| !is_left_out(path, pass));
+    own.try_for_each(|path| unpacking.access.give_for_good(&path, pass))
+}
+
+fn is_left_out(path: &Path, pass: &Pass) -> bool {
+    pass.step.claims.borrow().is_covered(path)
 }
 
 impl<'a> Unpacking<'a> {
@@ -77,7 +87,9 @@ impl<'a> Unpacking<'a> {
             .map(|mode| TreeEntry { path: String::new(), node: TreeNode::Folder { mode } });
         for entry in top.iter().chain(entries) {
             let path = self.top.join(&entry.path);
-            if let Some(how) = self.difference(entry, &path, pass)? {
+            if let Some(how) =
+                self.difference(entry, &path, pass)?.filter(|_| !pass.is_spared(&path))
+            {
                 return Ok(Some(format!("{} {how}", path.display())));
             }
         }
@@ -110,7 +122,7 @@ impl<'a> Unpacking<'a> {
                 found.is_file()
                     && has_mode(&found, *mode)
                     && member.map_or(Ok(true), has_details)?
-                    && content::with_content(content, pass.step, |it| Ok(content::holds(path, it)))?
+                    && pass.step.with_source(content, |it| Ok(content::holds(path, it)))?
             }
         };
         Ok((!is_same).then_some("is not as in the archive"))
@@ -131,7 +143,7 @@ impl<'a> Unpacking<'a> {
         if !is_in_the_way {
             return Ok(());
         }
-        pass.will_change(&path, "is in the way", Edit::Replace(Held::Absent))?;
+        pass.will_change(&path, "is in the way", Edit::whole(Held::Absent))?;
         if found.is_dir() {
             ensure!(disk::remove_empty_folder(&path), "cannot remove {}", path.display());
             return Ok(());
@@ -172,7 +184,8 @@ impl<'a> Unpacking<'a> {
         for entry in &index.tree.entries {
             self.clear_the_way(entry, pass)?;
         }
-        self.unpacked.tree.merge(index, pass.step)?;
+        trees::merge_packed(&self.unpacked.tree, index, pass)?;
+        finishing.retain(|(path, ..)| !is_left_out(path, pass));
         let identity = |path: &Path| path.symlink_metadata().map(|it| (it.dev(), it.ino()));
         for (path, member, ..) in &finishing {
             if let Some(file) = member.same_as.as_ref().map(|other| self.top.join(other))

@@ -4,18 +4,36 @@ use anyhow::Result;
 use bootpack_bundle::task::system::{Apt, InputFile, PackageState};
 
 use super::apt_wanted::{Wanted, expand, has_option};
-use super::deb;
-use super::input_file::NOT_READ_YET;
-use crate::kinds::Check;
+use super::unless_in_place;
+use crate::Check;
+use crate::effects::{Setting, Write};
 use crate::system::packages::attempts::{FailedAttempt, retry};
+use crate::system::packages::deb;
 use crate::system::packages::dpkg::Status;
-use crate::system::packages::{Presence, apt, refresh};
-use crate::{Change, Program, StepContext, disk};
+use crate::system::packages::input_file::NOT_READ_YET;
+use crate::system::packages::{Presence, apt, holds, refresh};
+use crate::{Change, Pass, Program, StepContext, disk};
 
 /// Says which packages were installed only because others need them.
 const AUTOMATIC_MARKS: &str = "/var/lib/apt/extended_states";
 
-pub fn check(task: &Apt, step: &StepContext) -> Result<Check> {
+/// The versions that the task names.
+pub fn writes(task: &Apt) -> Vec<Write> {
+    let write = |wanted: Wanted| {
+        Some(Write::setting(Setting::PackageVersion, wanted.name, wanted.named_version()?))
+    };
+    let names = task.names.iter().filter(|_| task.state != PackageState::Absent);
+    names.map(|name| Wanted::parse(name)).filter_map(write).collect()
+}
+
+pub fn converge(task: &Apt, pass: &Pass) -> Result<()> {
+    if !pass.only_looks() {
+        request_refresh(task, !task.refresh_may_fail, pass.step)?;
+    }
+    unless_in_place(check(task, pass.step), pass, || apply(task, pass))
+}
+
+fn check(task: &Apt, step: &StepContext) -> Result<Check> {
     let list = |names: Vec<String>, how| (!names.is_empty()).then(|| names.join(", ") + how);
     let difference = match (&task.deb, task.state) {
         (Some(file), _) => match deb::is_installed(file, step)? {
@@ -37,8 +55,8 @@ pub fn check(task: &Apt, step: &StepContext) -> Result<Check> {
     })
 }
 
-pub fn apply(task: &Apt, step: &StepContext) -> Result<Change> {
-    request_refresh(task, !task.refresh_may_fail, step)?;
+fn apply(task: &Apt, pass: &Pass) -> Result<Change> {
+    let step = pass.step;
     if let Some(command) = &task.command {
         let before = Status::read(step.machine)?;
         let program = apt::changing(command).args(&task.options);
@@ -49,8 +67,34 @@ pub fn apply(task: &Apt, step: &StepContext) -> Result<Change> {
     match (&task.deb, task.state) {
         (Some(file), _) => install_deb(file, task, step),
         (None, PackageState::Absent) => remove(task, step),
-        (None, _) => install(task, step),
+        (None, _) => reach_versions(task, pass),
     }
+}
+
+/// Where the bundle has moved to another version of a package, that is reached in either direction
+/// and through the bundle's own holds. A first boot does only what Ansible would.
+fn reach_versions(task: &Apt, pass: &Pass) -> Result<Change> {
+    let step = pass.step;
+    let status = Status::read(step.machine)?;
+    let mut has_moved = false;
+    for wanted in task.names.iter().map(|name| Wanted::parse(name)) {
+        let before = status.installed(wanted.name).map(|package| package.version.as_str());
+        let Some(version) =
+            wanted.named_version().filter(|_| !before.is_some_and(|it| wanted.accepts(it)))
+        else {
+            continue;
+        };
+        let is_heir =
+            step.claims.borrow().has_inherited(step.turn, Setting::PackageVersion, wanted.name);
+        has_moved |= before.is_some() && (is_heir || step.claims.borrow().rules.is_live);
+        pass.enter_setting((Setting::PackageVersion, wanted.name), before, version)?;
+    }
+    if !has_moved {
+        return install(task, step);
+    }
+    let mut task = task.clone();
+    task.options.push(apt::ALLOW_DOWNGRADES.to_owned());
+    holds::without_own(step, || install(&task, step))
 }
 
 fn request_refresh(task: &Apt, must_succeed: bool, step: &StepContext) -> Result<()> {
@@ -108,7 +152,8 @@ fn install_deb(file: &InputFile, task: &Apt, step: &StepContext) -> Result<Chang
     if deb.is_in(&status) {
         return Ok(Change::Unchanged);
     }
-    if deb.needs_packages(&status, has_option(task, "--allow-downgrades"))? {
+    let may_go_down = has_option(task, apt::ALLOW_DOWNGRADES) || step.claims.borrow().rules.is_live;
+    if deb.needs_packages(&status, may_go_down)? {
         with_lists(task, step, |_| {
             let needed = deb.choose_dependencies(&*Status::read(step.machine)?, step)?;
             let install = apt::changing("install").args(&task.options).arg("--");
@@ -173,7 +218,7 @@ fn to_remove(task: &Apt, step: &StepContext) -> Result<Vec<String>> {
     };
     let is_there = |wanted: &Wanted| {
         let mut packages = status.native().filter(|package| package.name == wanted.name);
-        packages.any(|it| it.presence == Presence::Installed && wanted.accepts(&it.version))
+        packages.any(|it| it.presence != Presence::Absent && wanted.accepts(&it.version))
             || has_option(task, "--purge") && has_files(wanted.name)
     };
     let names = expand(task, &status, step)?;

@@ -5,9 +5,9 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 use bootpack_bundle::task::system::{AptKey, InputFile};
 
-use super::input_file::{Header, LocalFile, NOT_READ_YET};
-use super::note::Note;
-use crate::kinds::Check;
+use crate::Check;
+use crate::step::note::Note;
+use crate::system::packages::input_file::{Header, LocalFile, NOT_READ_YET};
 use crate::system::packages::{apt, openpgp};
 use crate::{Change, Program, StepContext, disk};
 
@@ -26,9 +26,6 @@ pub fn check(wanted: &AptKey, step: &StepContext) -> Result<Check> {
 }
 
 pub fn apply(wanted: &AptKey, step: &StepContext) -> Result<Change> {
-    if check(wanted, step)? == Check::InPlace {
-        return Ok(Change::Unchanged);
-    }
     let file = || wanted.file.as_ref().context("the task names no key");
     let id = known_id(wanted, step).map_or_else(|| read_id(file()?, step), Ok)?;
     let (unconfirmed, mut change) = (unconfirmed(&id, step), Change::Unchanged);

@@ -7,11 +7,13 @@ use anyhow::{Context, Result};
 use bootpack_bundle::task::system::AptRepository;
 use bootpack_bundle::{Attributes, Digest};
 
-use super::note::Note;
-use crate::originals::{self, Edit, Held};
+use crate::claims::Edit;
+use crate::disk::Held;
+use crate::effects::How;
+use crate::step::note::Note;
 use crate::system::packages::refresh;
 use crate::system::packages::sources::apt::{FOLDER, MAIN_LIST};
-use crate::{Change, StepContext, disk};
+use crate::{Pass, StepContext, disk};
 
 /// Every one-line list of sources. Ansible writes them all back, each line in its own layout.
 #[derive(Clone, PartialEq)]
@@ -24,40 +26,38 @@ struct Line {
     comment: String,
 }
 
-pub fn difference(wanted: &AptRepository, step: &StepContext) -> Result<Option<String>> {
-    let lists = Lists::read(step)?;
-    Ok(if lists.with(wanted, wanted.absent, step) != lists {
-        Some(format!("{} is {}listed", wanted.line, if wanted.absent { "" } else { "not " }))
-    } else {
-        unfinished(wanted, step).read().map(|_| "the refresh after a change was cut off".to_owned())
-    })
-}
-
-pub fn apply(wanted: &AptRepository, step: &StepContext) -> Result<Change> {
+pub fn converge(wanted: &AptRepository, pass: &Pass) -> Result<()> {
+    let step = pass.step;
     let (mut before, unfinished) = (Lists::read(step)?, unfinished(wanted, step));
     let after = before.with(wanted, wanted.absent, step);
-    if after == before {
-        if unfinished.read().is_none() {
-            return Ok(Change::Unchanged);
-        }
+    if after != before {
+        pass.needs(format_args!(
+            "{} is {}listed",
+            wanted.line,
+            if wanted.absent { "" } else { "not " }
+        ))?;
+    } else if unfinished.read().is_some() {
+        pass.needs("the refresh after a change was cut off")?;
         before = after.with(wanted, true, step);
+    } else {
+        return Ok(());
     }
     if wanted.refresh {
         unfinished.write(&wanted.line)?;
     }
     let is_new_line = !wanted.absent && before.lines().all(|line| line.text != wanted.line);
     let own_file = step.machine.path(&wanted.path);
-    after.save(is_new_line.then_some((&own_file, &wanted.attributes)), step)?;
+    after.save(is_new_line.then_some((&own_file, &wanted.attributes)), pass)?;
     if wanted.refresh
         && let Err(error) = refresh::now(step)
     {
         if before.0.iter().all(|(path, _)| *path != own_file) {
             disk::remove_file(&own_file)?;
         }
-        before.save(None, step)?;
+        before.save(None, pass)?;
         return unfinished.remove().and(Err(error));
     }
-    unfinished.remove().map(|()| Change::Changed)
+    unfinished.remove()
 }
 
 /// This exists from a change until the end of the refresh that follows it.
@@ -106,10 +106,10 @@ impl Lists {
     }
 
     /// Removes the files that have no lines. One file may be given attributes.
-    fn save(&self, given: Option<(&PathBuf, &Attributes)>, step: &StepContext) -> Result<()> {
+    fn save(&self, given: Option<(&PathBuf, &Attributes)>, pass: &Pass) -> Result<()> {
         for (path, lines) in &self.0 {
             if lines.is_empty() {
-                originals::keep(step, path, Edit::Replace(Held::Absent))?;
+                pass.enter([(path.clone(), Edit::new(How::Edit, Held::Absent))])?;
                 disk::remove_file(path)?;
                 continue;
             }
@@ -117,7 +117,10 @@ impl Lists {
             let text: String = lines.iter().map(Line::written).collect();
             let target = path.canonicalize().unwrap_or(path.clone());
             if !fs::read(&target).is_ok_and(|present| present == text.as_bytes()) {
-                originals::keep(step, &target, Edit::Amend(Digest::of(&text)))?;
+                pass.enter([(
+                    target.clone(),
+                    Edit::new(How::Edit, Held::File(Digest::of(&text))),
+                )])?;
             }
             disk::write_bytes(&target, text.as_bytes(), &attributes.unwrap_or_default())?;
         }

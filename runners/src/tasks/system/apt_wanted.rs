@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail, ensure};
 use bootpack_bundle::task::system::{Apt, PackageState};
 
-use super::apt_offers::{Policy, listed};
 use crate::StepContext;
 use crate::system::packages::dpkg::{Package, Status};
+use crate::system::packages::offers::{Policy, listed};
 use crate::system::packages::versions::{compare_debian, has_wildcard, matches};
 
 #[derive(Clone, Copy)]
@@ -52,6 +52,10 @@ impl<'a> Wanted<'a> {
             (None, Some((name, version))) => Self { name, version: Version::Like(version) },
             (None, None) => Self { name: text, version: Version::Any },
         }
+    }
+
+    pub fn named_version(&self) -> Option<&'a str> {
+        if let Version::Like(version) = self.version { Some(version) } else { None }
     }
 
     pub fn accepts(&self, version: &str) -> bool {

@@ -3,15 +3,24 @@
 use anyhow::Result;
 use bootpack_bundle::task::system::{Dnf, PackageState};
 
-use super::input_file::NOT_READ_YET;
-use super::note::Note;
-use super::rpm::{self, Package};
-use crate::kinds::Check;
+use crate::Check;
+use crate::effects::Setting;
+use crate::step::note::Note;
+use crate::system::packages::input_file::NOT_READ_YET;
+use crate::system::packages::rpm::{self, Package};
 use crate::system::packages::versions::{compare_rpm, has_wildcard, matches};
-use crate::system::packages::{dnf, locks, sources};
-use crate::{Change, Program, StepContext, disk};
+use crate::system::packages::{dnf, sources};
+use crate::{Change, Pass, Program, StepContext, disk};
 
-pub fn check(task: &Dnf, step: &StepContext) -> Result<Check> {
+pub fn converge(task: &Dnf, pass: &Pass) -> Result<()> {
+    let step = pass.step;
+    // An update or a rollback reaches the version that it names, in either direction.
+    let has_moved = step.is_called_for && step.claims.borrow().rules.is_live;
+    let task = &Dnf { allow_downgrade: task.allow_downgrade || has_moved, ..task.clone() };
+    super::unless_in_place(check(task, step), pass, || apply(task, pass))
+}
+
+fn check(task: &Dnf, step: &StepContext) -> Result<Check> {
     if task.names.is_empty() && task.files.is_empty() {
         return Ok(Check::InPlace);
     }
@@ -38,10 +47,8 @@ pub fn check(task: &Dnf, step: &StepContext) -> Result<Check> {
     })
 }
 
-pub fn apply(task: &Dnf, step: &StepContext) -> Result<Change> {
-    if check(task, step)? == Check::InPlace {
-        return Ok(Change::Unchanged);
-    }
+fn apply(task: &Dnf, pass: &Pass) -> Result<Change> {
+    let step = pass.step;
     let before = rpm::installed(step)?;
     let names = open_names(task, &before, step);
     let dnf = program(task, step);
@@ -77,6 +84,17 @@ pub fn apply(task: &Dnf, step: &StepContext) -> Result<Change> {
     }
     let after = rpm::installed(step)?;
     for name in names {
+        for new in after.iter().filter(|it| it.is_named_by(name) && may_be_version(name, it)) {
+            if let Some(old) =
+                before.iter().find(|old| old.name == new.name && !after.contains(old))
+            {
+                pass.enter_setting(
+                    (Setting::PackageVersion, &new.name),
+                    Some(&old.version),
+                    &new.version,
+                )?;
+            }
+        }
         let is_new = |package| name.starts_with('@') && !before.contains(package);
         let related = after.iter().filter(|it| is_related(name, it, true) || is_new(it));
         let related: String = related.map(|package| package.name.clone() + "\n").collect();
@@ -161,7 +179,7 @@ fn is_satisfied_otherwise(
     if has_wildcard(name) || !installed.iter().any(|package| is_related(name, package, true)) {
         return Ok(false);
     }
-    let offers = offered(name, dnf, step)?;
+    let offers = dnf::offered(step, dnf, &[name])?;
     let has_release = |offer: &Package| {
         offer.version.split_once(':').is_some_and(|(_, rest)| name.contains(rest))
     };
@@ -183,20 +201,14 @@ fn to_remove(
     let mut removed = Vec::new();
     for name in names {
         let mut found: Vec<_> = installed.iter().filter(|it| it.is_named_by(name)).collect();
-        if found.is_empty() && !offered(name, dnf, step)?.iter().any(|it| it.is_named_by(name)) {
+        if found.is_empty()
+            && !dnf::offered(step, dnf, &[name])?.iter().any(|it| it.is_named_by(name))
+        {
             found.extend(installed.iter().filter(|package| package.provides(name)));
         }
         removed.extend(found.into_iter().map(Package::full_name));
     }
     Ok(removed)
-}
-
-fn offered(name: &str, dnf: &Program, step: &StepContext) -> Result<Vec<Package>> {
-    locks::wait_for(step, &locks::DNF)?;
-    let format = format!("{}\n", rpm::FORMAT);
-    let query = dnf.clone().args(["--quiet", "repoquery", "--queryformat", &format, name]);
-    let output = step.supervisor.run_checked(&query.captured())?.stdout_text();
-    Ok(output.lines().filter_map(Package::parse).collect())
 }
 
 /// dnf with the settings that Ansible gives it, whatever dnf.conf says.

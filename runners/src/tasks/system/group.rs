@@ -3,19 +3,18 @@
 use anyhow::Result;
 use bootpack_bundle::task::system::Group;
 
-use super::accounts::{Edit, Entry};
-use crate::{Change, StepContext};
+use super::account_edit::Edit;
+use crate::Pass;
+use crate::disk::accounts::Entry;
 
-pub fn difference(group: &Group, step: &StepContext) -> Result<Option<String>> {
-    Ok(edit(group, step)?.map(|edit| format!("the group {} needs {}", group.name, edit.program)))
+pub fn converge(group: &Group, pass: &Pass) -> Result<()> {
+    let Some(edit) = edit(group) else { return Ok(()) };
+    edit.announce("group", &group.name, pass)?;
+    edit.run(&group.name, pass)
 }
 
-pub fn apply(group: &Group, step: &StepContext) -> Result<Change> {
-    edit(group, step)?.map_or(Ok(Change::Unchanged), |edit| edit.run(&group.name, step))
-}
-
-fn edit(group: &Group, step: &StepContext) -> Result<Option<Edit>> {
-    Ok(match (Entry::find("group", &group.name, step)?, group.absent) {
+fn edit(group: &Group) -> Option<Edit> {
+    match (Entry::find("group", &group.name), group.absent) {
         (None, true) => None,
         (Some(_), true) => Some(Edit::new("groupdel")),
         (None, false) => {
@@ -29,5 +28,5 @@ fn edit(group: &Group, step: &StepContext) -> Result<Option<Edit>> {
             modify.number("--gid", group.gid, present.number(), group.non_unique);
             modify.unless_empty()
         }
-    })
+    }
 }

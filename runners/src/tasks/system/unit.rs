@@ -1,96 +1,108 @@
 //! The `systemd` and `service` modules.
 
 use anyhow::Result;
-use bootpack_bundle::ensure_with;
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::task::system::{Unit, UnitState};
+use bootpack_bundle::{bail_with, ensure_with};
 
-use super::{unit_files, unit_undo};
 use crate::codes::UNIT_FAILED;
-use crate::kinds::{Applied, Check};
-use crate::system::systemd::{self, State};
-use crate::{Change, Program, StepContext};
+use crate::effects::{Setting, Write};
+use crate::system::systemd::{self, DISABLED, ENABLED, MASKED, State, UNMASKED};
+use crate::{Applied, Check, Pass, Program, StepContext};
 
-const UNIT_TYPES: [&str; 11] = [
-    "service",
-    "socket",
-    "target",
-    "timer",
-    "mount",
-    "automount",
-    "path",
-    "swap",
-    "slice",
-    "scope",
-    "device",
-];
+const ALWAYS_ACTS: &str = "the task restarts or reloads something";
 
-pub fn check(unit: &Unit, step: &StepContext) -> Result<Check> {
-    let always_acts = matches!(unit.state, Some(UnitState::Restarted | UnitState::Reloaded));
-    if !systemd::is_running(step.machine) {
-        return Ok(Check::CannotTell("systemd is not running"));
-    }
-    let otherwise = match always_acts || unit.daemon_reexec || needs_reload(unit, step) {
-        true => Check::CannotTell("the task restarts or reloads something"),
-        false => Check::InPlace,
-    };
-    let Some(name) = &unit.name else { return Ok(otherwise) };
-    let state = State::of_one(step, name)?;
-    if let Err(error) = require_usable(unit, name, &state) {
-        return Ok(Check::Differs(error.to_string()));
-    }
-    let verb = mask_verb(unit, name, step)?.or(enable_verb(unit, name, step)?);
-    Ok(match verb.or(state_verb(unit, &state).filter(|_| !always_acts)) {
-        Some(verb) => Check::Differs(format!("systemd has to {verb} {name}")),
-        None => otherwise,
-    })
+pub fn writes(unit: &Unit) -> Vec<Write> {
+    let Some(name) = &unit.name else { return Vec::new() };
+    settings(unit)
+        .map(|(setting, value)| Write::setting(setting, &systemd::full_name(name), value))
+        .collect()
 }
 
-pub fn apply(unit: &Unit, step: &StepContext) -> Result<Applied> {
+/// Unmasking changes whether a unit counts as enabled, so it comes first.
+fn settings(unit: &Unit) -> impl Iterator<Item = (Setting, &'static str)> {
+    let mask =
+        unit.masked.map(|is_masked| (Setting::UnitMask, if is_masked { MASKED } else { UNMASKED }));
+    let start = unit
+        .enabled
+        .map(|is_enabled| (Setting::UnitStart, if is_enabled { ENABLED } else { DISABLED }));
+    mask.into_iter().chain(start)
+}
+
+pub fn converge(unit: &Unit, pass: &Pass) -> Result<()> {
+    let step = pass.step;
     let is_running = systemd::is_running(step.machine);
-    let reloads =
-        [("daemon-reload", needs_reload(unit, step)), ("daemon-reexec", unit.daemon_reexec)];
-    for (command, _) in reloads.into_iter().filter(|(_, is_needed)| *is_needed && is_running) {
+    let reloads = is_running && unit.daemon_reload && systemd::may_have_changed(step.machine);
+    let reexecutes = is_running && unit.daemon_reexec;
+    let commands = [("daemon-reload", reloads), ("daemon-reexec", reexecutes)];
+    for (command, _) in
+        commands.into_iter().filter(|(_, is_needed)| *is_needed && !pass.only_looks())
+    {
         let reload =
             step.supervisor.run_checked(&Program::new("systemctl").arg(command).captured());
         reload.with_code(UNIT_FAILED, || "cannot reload systemd")?;
     }
-    let Some(name) = &unit.name else { return Ok(Applied::Unchanged) };
-    let state = is_running.then(|| State::of_one(step, name)).transpose()?;
+    if let Some(name) = &unit.name {
+        converge_named(unit, name, pass)?;
+    }
+    pass.found(match (reloads, reexecutes) {
+        (true, false) => Check::CannotTell(ALWAYS_ACTS),
+        (_, true) => Check::AlwaysActs(ALWAYS_ACTS),
+        (false, false) => Check::InPlace,
+    })
+}
+
+fn converge_named(unit: &Unit, name: &str, pass: &Pass) -> Result<()> {
+    let step = pass.step;
+    let state = systemd::is_running(step.machine).then(|| State::of_one(step, name)).transpose()?;
     match &state {
         Some(state) => require_usable(unit, name, state)?,
         None if unit.enabled.is_some() || unit.state.is_some() => {
-            let exists = !enablement(name, step)?.1.trim_start_matches("not-found").is_empty();
+            let exists =
+                !systemd::enablement(step, name)?.1.trim_start_matches("not-found").is_empty();
             ensure_with!(exists, UNIT_FAILED, "there is no unit {name}");
         }
         None => {}
     }
-    let mut change = Change::Unchanged;
-    // Unmasking changes whether a unit counts as enabled, so that is asked only afterwards.
-    for find_verb in [mask_verb, enable_verb] {
-        if let Some(verb) = find_verb(unit, name, step)? {
-            unit_undo::note(name, verb, &enablement(name, step)?.1, step)?;
-            systemd::systemctl(step, &[verb], &[name])?;
-            change = Change::Changed;
+    let mut has_changed = false;
+    for (setting, value) in settings(unit) {
+        let name = &if value == DISABLED {
+            systemd::without_alias(step.machine, name)
+        } else {
+            name.to_owned()
+        };
+        if has_value(name, value, step)? {
+            continue;
         }
+        pass.needs(format_args!("systemd has to {} {name}", systemd::verb_for(value)))?;
+        pass.enter_setting(
+            (setting, &systemd::full_name(name)),
+            systemd::setting(step, setting, name)?,
+            value,
+        )?;
+        systemd::set(step, name, value)?;
+        has_changed = true;
     }
     match state {
-        Some(state) => change |= change_state(unit, name, &state, step)?,
+        Some(state) => return change_state(unit, name, &state, pass),
         None if unit.state.is_some() => {
+            pass.found(Check::CannotTell("systemd is not running"))?;
             let reason =
                 format!("systemd is not running, so {name} was neither started nor stopped");
-            if change == Change::Unchanged {
-                return Ok(Applied::Skipped(reason));
-            }
-            step.supervisor.warn(&reason);
+            if has_changed { pass.warn(&reason) } else { pass.ends_as(Applied::Skipped(reason)) }
         }
         None => {}
     }
-    Ok(change.into())
+    Ok(())
 }
 
-fn change_state(unit: &Unit, name: &str, state: &State, step: &StepContext) -> Result<Change> {
-    let Some(verb) = state_verb(unit, state) else { return Ok(Change::Unchanged) };
+fn change_state(unit: &Unit, name: &str, state: &State, pass: &Pass) -> Result<()> {
+    let step = pass.step;
+    let Some(verb) = state_verb(unit, state) else { return Ok(()) };
+    match unit.state {
+        Some(UnitState::Restarted | UnitState::Reloaded) => pass.always_needs(ALWAYS_ACTS)?,
+        _ => pass.needs(format_args!("systemd has to {verb} {name}"))?,
+    }
     // What a masked unit is ordered after shows only once it is unmasked.
     let unmasked = (unit.masked == Some(false)).then(|| State::of_one(step, name)).transpose()?;
     let blocker = match verb {
@@ -103,11 +115,7 @@ fn change_state(unit: &Unit, name: &str, state: &State, step: &StepContext) -> R
         step.supervisor
             .warn(&format!("{name} will {verb} after this script, being ordered after {end}"));
     }
-    Ok(Change::Changed)
-}
-
-fn needs_reload(unit: &Unit, step: &StepContext) -> bool {
-    unit.daemon_reload && unit_files::may_have_changed(step.machine)
+    Ok(())
 }
 
 /// A unit that does not exist can still be masked.
@@ -117,28 +125,22 @@ fn require_usable(unit: &Unit, name: &str, state: &State) -> Result<()> {
         "not-found" => {
             ensure_with!(only_masks, UNIT_FAILED, "there is no unit {name}");
         }
-        "masked" => {}
-        _ => {
-            let error = state.get("LoadError");
-            ensure_with!(error.is_empty(), UNIT_FAILED, "systemd cannot load {name}: {error}");
-        }
+        // `LoadError` cannot decide this, since systemd 239 prints one for every unit.
+        "masked" | "loaded" => {}
+        _ => bail_with!(UNIT_FAILED, "systemd cannot load {name}: {}", state.get("LoadError")),
     }
     Ok(())
 }
 
-fn mask_verb(unit: &Unit, name: &str, step: &StepContext) -> Result<Option<&'static str>> {
-    let Some(wanted) = unit.masked else { return Ok(None) };
-    let is_masked = enablement(name, step)?.1 == "masked";
-    Ok((is_masked != wanted).then_some(if wanted { "mask" } else { "unmask" }))
-}
-
-fn enable_verb(unit: &Unit, name: &str, step: &StepContext) -> Result<Option<&'static str>> {
-    let Some(wanted) = unit.enabled else { return Ok(None) };
+fn has_value(name: &str, value: &str, step: &StepContext) -> Result<bool> {
+    if matches!(value, MASKED | UNMASKED) {
+        return Ok(systemd::setting(step, Setting::UnitMask, name)? == Some(value));
+    }
     let is_enabled = has_its_links(name, step) || {
-        let (succeeded, word) = enablement(name, step)?;
+        let (succeeded, word) = systemd::enablement(step, name)?;
         succeeded && !matches!(&*word, "enabled-runtime" | "indirect" | "alias")
     };
-    Ok((is_enabled != wanted).then_some(if wanted { "enable" } else { "disable" }))
+    Ok(is_enabled == (value == ENABLED))
 }
 
 fn state_verb(unit: &Unit, state: &State) -> Option<&'static str> {
@@ -154,20 +156,12 @@ fn state_verb(unit: &Unit, state: &State) -> Option<&'static str> {
 
 /// The usual way to be enabled, which shows without starting systemctl.
 fn has_its_links(name: &str, step: &StepContext) -> bool {
-    let has_type = name.rsplit_once('.').is_some_and(|(_, end)| UNIT_TYPES.contains(&end));
-    let file = if has_type { name.to_owned() } else { format!("{name}.service") };
+    let file = systemd::full_name(name);
     let is_wanted =
         |line: &str| line.strip_prefix("WantedBy=").is_some_and(|it| !it.trim().is_empty());
     !step.machine.path("/run/systemd/system").join(&file).is_symlink()
         && systemd::unit_file(step.machine, &file).is_some_and(|text| text.lines().any(is_wanted))
         && systemd::is_enabled(step.machine, &file)
-}
-
-/// Whether `systemctl is-enabled` succeeds, and what it prints.
-fn enablement(name: &str, step: &StepContext) -> Result<(bool, String)> {
-    let asked =
-        step.supervisor.run(&Program::new("systemctl").args(["is-enabled", name]).captured())?;
-    Ok((asked.succeeded(), asked.stdout_text().trim().to_owned()))
 }
 
 #[cfg(test)]
@@ -182,10 +176,13 @@ mod tests {
         let machine = TestMachine::new();
         let systemctl = "case $1 in enable) touch $ROOT/on ;; *) [[ -e $ROOT/on ]] && echo enabled || ! echo disabled ;; esac";
         machine.program("systemctl", systemctl);
-        let unit = parse(json!({"name": "a", "enabled": true, "state": "started"}));
-        assert_eq!(apply(&unit, &machine.step()).unwrap(), Applied::Changed);
+        let unit = json!({"name": "a", "enabled": true, "state": "started"});
+        let operations = [json!({"system": {"unit": unit}})];
+        let task: bootpack_bundle::Task =
+            parse(json!({"playbook": "a.yml", "name": "a", "line": 1, "operations": operations}));
+        assert_eq!(machine.apply(&task).unwrap(), Applied::Changed);
         assert!(machine.logged.take()[0].contains("neither started nor stopped"));
-        assert!(matches!(apply(&unit, &machine.step()).unwrap(), Applied::Skipped(_)));
+        assert!(matches!(machine.apply(&task).unwrap(), Applied::Skipped(_)));
         assert!(machine.commands().iter().all(|command| !command.contains("start")));
     }
 }

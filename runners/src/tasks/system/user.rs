@@ -2,54 +2,39 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use bootpack_bundle::task::system::User;
 
-use super::accounts::{Edit, Entry};
-use crate::{Change, Program, StepContext, disk};
+use super::account_edit::Edit;
+use crate::disk::accounts::{COMMENT, Entry, GID, HOME, MEMBERS, PASSWORD, SHELL};
+use crate::{Pass, Program, StepContext, disk};
 
-/// The columns of `passwd`, and that of a group's members.
-const PASSWORD: usize = 1;
-const GID: usize = 3;
-const COMMENT: usize = 4;
-const HOME: usize = 5;
-const SHELL: usize = 6;
-const MEMBERS: usize = 3;
-
-pub fn difference(user: &User, step: &StepContext) -> Result<Option<String>> {
-    let (name, present) = (&user.name, Entry::find("passwd", &user.name, step)?);
-    Ok(match edit(user, present.as_ref(), step)? {
-        Some(edit) => Some(format!("the user {name} needs {}", edit.program)),
-        None => (present.and_then(|entry| missing_home(user, &entry, step)))
-            .map(|_| format!("the user {name} has no home folder")),
-    })
-}
-
-pub fn apply(user: &User, step: &StepContext) -> Result<Change> {
-    let present = Entry::find("passwd", &user.name, step)?;
-    let mut change = Change::Unchanged;
-    if let Some(edit) = edit(user, present.as_ref(), step)? {
+pub fn converge(user: &User, pass: &Pass) -> Result<()> {
+    let mut present = Entry::find("passwd", &user.name);
+    if let Some(edit) = edit(user, present.as_ref())? {
+        edit.announce("user", &user.name, pass)?;
         // An old useradd creates only the last part of the path.
         if let Some(home) =
             user.home.as_ref().filter(|_| edit.program == "useradd" && user.create_home)
         {
-            step.machine.path(home).parent().map_or(Ok(()), fs::create_dir_all)?;
+            Path::new(home).parent().map_or(Ok(()), fs::create_dir_all)?;
         }
-        change = edit.run(&user.name, step)?;
+        edit.run(&user.name, pass)?;
+        present = Entry::find("passwd", &user.name);
     }
-    if let Some(entry) = Entry::find("passwd", &user.name, step)?
-        && let Some(home) = missing_home(user, &entry, step)
-    {
-        create_home(&home, &entry, step)
-            .with_context(|| format!("cannot create {}", home.display()))?;
-        change = Change::Changed;
+    let Some(entry) = present.filter(|_| user.create_home && !user.absent) else { return Ok(()) };
+    let home = Path::new(entry.get(HOME));
+    if home.exists() {
+        return Ok(());
     }
-    Ok(change)
+    pass.needs(format_args!("the user {} has no home folder", user.name))?;
+    create_home(home, &entry, pass.step)
+        .with_context(|| format!("cannot create {}", home.display()))
 }
 
-fn edit(user: &User, present: Option<&Entry>, step: &StepContext) -> Result<Option<Edit>> {
+fn edit(user: &User, present: Option<&Entry>) -> Result<Option<Edit>> {
     match (present, user.absent) {
         (None, true) => Ok(None),
         (Some(_), true) => {
@@ -58,22 +43,19 @@ fn edit(user: &User, present: Option<&Entry>, step: &StepContext) -> Result<Opti
             remove.flag("--remove", user.remove_home);
             Ok(Some(remove))
         }
-        (None, false) => addition(user, step).map(Some),
-        (Some(present), false) => modification(user, present, step).map(Edit::unless_empty),
+        (None, false) => addition(user).map(Some),
+        (Some(present), false) => modification(user, present).map(Edit::unless_empty),
     }
 }
 
-fn addition(user: &User, step: &StepContext) -> Result<Edit> {
+fn addition(user: &User) -> Result<Edit> {
     let mut add = Edit::new("useradd");
     add.number("--uid", user.uid, "", user.non_unique);
-    let group = user.group.as_ref().map(|group| Entry::group(group, step)).transpose()?;
+    let group = user.group.as_ref().map(|group| Entry::group(group)).transpose()?;
     add.value("--gid", group.as_ref().map(Entry::number));
     // useradd would fail to make the user's own group if the name is taken.
-    add.flag(
-        "--no-user-group",
-        group.is_none() && Entry::find("group", &user.name, step)?.is_some(),
-    );
-    let groups: Vec<_> = wanted_groups(user, step)?.iter().map(|it| it.name().to_owned()).collect();
+    add.flag("--no-user-group", group.is_none() && Entry::find("group", &user.name).is_some());
+    let groups: Vec<_> = wanted_groups(user)?.iter().map(|it| it.name().to_owned()).collect();
     add.value("--groups", (!groups.is_empty()).then(|| groups.join(",")));
     add.value("--comment", user.comment.as_ref());
     add.value("--home-dir", user.home.as_ref());
@@ -84,13 +66,13 @@ fn addition(user: &User, step: &StepContext) -> Result<Edit> {
     Ok(add)
 }
 
-fn modification(user: &User, present: &Entry, step: &StepContext) -> Result<Edit> {
+fn modification(user: &User, present: &Entry) -> Result<Edit> {
     let mut modify = Edit::new("usermod");
     modify.number("--uid", user.uid, present.number(), user.non_unique);
-    let group = user.group.as_ref().map(|group| Entry::group(group, step)).transpose()?;
+    let group = user.group.as_ref().map(|group| Entry::group(group)).transpose()?;
     modify.value("--gid", group.as_ref().map(Entry::number).filter(|gid| *gid != present.get(GID)));
     if user.groups.is_some() {
-        let (wanted, local) = (wanted_groups(user, step)?, Entry::local("group", step));
+        let (wanted, local) = (wanted_groups(user)?, Entry::local("group"));
         let is_member = |group: &&Entry| group.get(MEMBERS).split(',').any(|it| it == user.name);
         let now: BTreeSet<_> =
             local.iter().chain(&wanted).filter(is_member).map(Entry::name).collect();
@@ -107,7 +89,7 @@ fn modification(user: &User, present: &Entry, step: &StepContext) -> Result<Edit
     modify.flag("--move-home", user.move_home && other(&user.home, HOME).is_some());
     modify.value("--shell", other(&user.shell, SHELL));
     if user.password.is_some() || user.password_lock.is_some() {
-        let shadow = Entry::find("shadow", &user.name, step)?;
+        let shadow = Entry::find("shadow", &user.name);
         let hash = shadow.as_ref().unwrap_or(present).get(PASSWORD);
         let is_other = |new: &String| new.trim_start_matches('!') != hash.trim_start_matches('!');
         match password(user).filter(|new| !user.keep_password && is_other(new)) {
@@ -121,18 +103,13 @@ fn modification(user: &User, present: &Entry, step: &StepContext) -> Result<Edit
     Ok(modify)
 }
 
-fn wanted_groups(user: &User, step: &StepContext) -> Result<Vec<Entry>> {
-    user.groups.iter().flatten().map(|group| Entry::group(group, step)).collect()
+fn wanted_groups(user: &User) -> Result<Vec<Entry>> {
+    user.groups.iter().flatten().map(|group| Entry::group(group)).collect()
 }
 
 fn password(user: &User) -> Option<String> {
     let lock = if user.password_lock == Some(true) { "!" } else { "" };
     user.password.as_ref().map(|hash| format!("{lock}{hash}"))
-}
-
-fn missing_home(user: &User, entry: &Entry, step: &StepContext) -> Option<PathBuf> {
-    let home = step.machine.path(entry.get(HOME));
-    (user.create_home && !user.absent && !home.exists()).then_some(home)
 }
 
 /// The folder is filled under another name, so that a cut-off run leaves no home that root owns.

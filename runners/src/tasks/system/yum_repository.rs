@@ -8,9 +8,11 @@ use anyhow::{Context, Result, ensure};
 use bootpack_bundle::Digest;
 use bootpack_bundle::task::system::YumRepository;
 
+use crate::claims::Edit;
+use crate::disk::Held;
 use crate::disk::{self, Metadata, Source};
-use crate::originals::{self, Edit, Held};
-use crate::{Change, StepContext};
+use crate::effects::How;
+use crate::{Pass, StepContext};
 
 /// A name and its settings, in the order of the file.
 type Section = (String, Vec<(String, String)>);
@@ -24,31 +26,26 @@ struct Planned {
     settings_differ: bool,
 }
 
-pub fn difference(wanted: &YumRepository, step: &StepContext) -> Result<Option<String>> {
-    let planned = plan(wanted, step)?;
+pub fn converge(wanted: &YumRepository, pass: &Pass) -> Result<()> {
+    let planned = plan(wanted, pass.step)?;
     if planned.settings_differ {
-        return Ok(Some(format!("{} has other settings for {}", wanted.path, wanted.id)));
+        pass.needs(format_args!("{} has other settings for {}", wanted.path, wanted.id))?;
     }
-    let Some(bytes) = &planned.bytes else { return Ok(None) };
-    let metadata = Metadata::resolve(&wanted.attributes, disk::FILE_MODE)?;
-    let how = disk::difference(&planned.path, Source::Bytes(bytes), &metadata);
-    Ok(how.map(|how| format!("{} {how}", wanted.path)))
-}
-
-pub fn apply(wanted: &YumRepository, step: &StepContext) -> Result<Change> {
-    let planned = plan(wanted, step)?;
-    let change = match &planned.bytes {
-        Some(bytes) => {
-            originals::keep(step, &planned.path, Edit::Amend(Digest::of(bytes)))?;
-            disk::write_bytes(&planned.path, bytes, &wanted.attributes)?
+    let Some(bytes) = &planned.bytes else {
+        let path = pass.step.machine.path(&wanted.path);
+        if planned.settings_differ {
+            pass.enter([(path.clone(), Edit::new(How::Edit, Held::Absent))])?;
+            disk::remove_file(&path)?;
         }
-        None => {
-            let path = step.machine.path(&wanted.path);
-            originals::keep(step, &path, Edit::Replace(Held::Absent))?;
-            disk::remove_file(&path)?
-        }
+        return Ok(());
     };
-    Ok(if planned.settings_differ { Change::Changed } else { change })
+    let metadata = Metadata::resolve(&wanted.attributes, disk::FILE_MODE)?;
+    if let Some(how) = disk::difference(&planned.path, Source::Bytes(bytes), &metadata) {
+        let edit = Edit::new(How::Edit, Held::File(Digest::of(bytes))).with(metadata);
+        pass.will_change(&planned.path, how, edit)?;
+        disk::write(&planned.path, Source::Bytes(bytes), &metadata)?;
+    }
+    Ok(())
 }
 
 fn plan(wanted: &YumRepository, step: &StepContext) -> Result<Planned> {

@@ -1,0 +1,131 @@
+//! Applies a step, within its `timeout` and as often as its `retries` allow.
+
+use std::fs;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bootpack_bundle::{Step, ensure_with};
+use bootpack_runners::codes::INTERRUPTED;
+use bootpack_runners::process::backoff;
+use bootpack_runners::{Applied, RunName, StepContext, Supervisor, Workspace, kinds};
+
+use super::setting_out::Walk;
+use crate::deadline::Deadline;
+use crate::engine::reboot::RebootRequest;
+use crate::engine::services::Attempt;
+use crate::process::StepOutput;
+use crate::{clock, panic, planner, signals};
+
+pub struct Attempts<'a> {
+    walk: &'a Walk<'a>,
+    outermost_run: RunName,
+    /// The steps so far that have a bare name, and whether their file is in the temporary folder.
+    bare_names: Vec<(&'a Step, bool)>,
+    /// The position of the compiled playbook whose file was written last.
+    written_playbook: Option<usize>,
+}
+
+impl<'a> Attempts<'a> {
+    pub fn new(walk: &'a Walk<'a>, outermost_run: RunName) -> Self {
+        Self { walk, outermost_run, bare_names: Vec::new(), written_playbook: None }
+    }
+
+    pub fn note_bare_name(&mut self, step: &'a Step, is_there: bool) {
+        self.bare_names.extend(Workspace::bare_name(step).map(|_| (step, is_there)));
+    }
+
+    /// `owner` is the position of a task's playbook, and that of the step itself otherwise.
+    pub fn make(
+        &mut self,
+        at: usize,
+        owner: usize,
+        output: &mut StepOutput,
+        before_change: &dyn Fn(bool) -> Result<()>,
+    ) -> Result<Applied> {
+        let step = self.walk.plan[at].step;
+        let retries = step.policy.retries;
+        let pauses = backoff::pauses(Duration::from_secs(1), Duration::from_secs(60));
+        for (retry, pause) in (1..=retries).zip(pauses) {
+            match self.attempt(at, owner, output, before_change) {
+                Err(error)
+                    if signals::stop_signal().is_none() && RebootRequest::under_way().is_none() =>
+                {
+                    let after = clock::readable(clock::millis(pause));
+                    let tools =
+                        self.walk.outset.services.tools(Attempt::unlimited(&step.id), output);
+                    tools.log(&format!(
+                        "{}: {error:#}; retry {retry} of {retries} in {after}",
+                        step.id
+                    ));
+                    tools.sleep(pause)?;
+                }
+                result => return result,
+            }
+        }
+        self.attempt(at, owner, output, before_change)
+    }
+
+    fn attempt(
+        &mut self,
+        at: usize,
+        owner: usize,
+        output: &mut StepOutput,
+        before_change: &dyn Fn(bool) -> Result<()>,
+    ) -> Result<Applied> {
+        let walk = self.walk;
+        let step = walk.plan[at].step;
+        Deadline::NONE.check()?;
+        let _ = fs::remove_file(&walk.outset.services.reboot_file);
+        let mut attempt = Attempt::unlimited(&step.id);
+        if let Some(seconds) = step.policy.timeout_seconds {
+            attempt.deadline = Deadline::after(Duration::from_secs(seconds));
+        }
+        attempt.secret_variables.extend(
+            step.action
+                .script()
+                .into_iter()
+                .flat_map(|script| script.secrets.keys().map(String::as_str)),
+        );
+        // A nested bundle that is the same, and runs because of what it watches, runs all its scripts.
+        attempt.runs_all = walk.outset.request.runs_all
+            || walk.nested_in_place.contains(&step.id) && !step.watched.is_empty();
+        let result = walk.with_context(Some(at), attempt, output, |context| {
+            panic::if_asked(&step.id);
+            if !step.is_compiled {
+                restore_bare_names(&mut self.bare_names, walk.plan[owner].step, context)?;
+            }
+            if owner != at && self.written_playbook != Some(owner) {
+                kinds::write_only(
+                    walk.plan[owner].step,
+                    &StepContext { turn: (owner, 0), ..*context },
+                )?;
+                self.written_playbook = Some(owner);
+            }
+            kinds::apply(step, context, before_change)
+        });
+        // Whatever the step's status, a stub nested in it has steps left for after the reboot.
+        let is_ours = RebootRequest::under_way()
+            .is_some_and(|request| request.outermost_run == self.outermost_run);
+        ensure_with!(!is_ours, INTERRUPTED, "the machine is rebooting");
+        result
+    }
+}
+
+/// Writes the files of earlier steps that `user` may need, where those steps were skipped or a
+/// script has made their folder unreachable.
+fn restore_bare_names(
+    earlier: &mut [(&Step, bool)],
+    user: &Step,
+    context: &StepContext,
+) -> Result<()> {
+    let is_lost = context.workspace.is_lost();
+    for (step, is_there) in earlier {
+        *is_there &= !is_lost;
+        if !*is_there && planner::may_need(user, step) {
+            kinds::write_only(step, context)
+                .with_context(|| format!("cannot restore the file of {}", step.id))?;
+            *is_there = true;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,205 @@
+//! The walk that changes nothing. It works out what the real one would do, in a copy of the state.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use bootpack_bundle::Blob;
+use bootpack_runners::effects::Reach;
+use bootpack_runners::owed::{Debt, Owed};
+use bootpack_runners::undo::Undone;
+use bootpack_runners::{Check, Look, Workspace};
+
+use super::deciding::{Verdict, Walker};
+use super::setting_out::{Outset, Walk};
+use super::survey::{Goal, Nested, StepSurvey, Survey};
+use super::{diffs, fetch_ahead};
+use crate::applied::RunState;
+use crate::engine::services::Attempt;
+use crate::mask;
+use crate::planner::{Decision, RunReason, SkipReason};
+use crate::process::{OUTSIDE_STEPS, StepOutput};
+
+struct Looking<'a> {
+    walk: &'a Walk<'a>,
+    goal: Goal,
+    steps: Vec<StepSurvey>,
+    undone: Vec<Undone>,
+    /// The paths that the run would have changed by now.
+    touched: HashSet<PathBuf>,
+    /// For each step that has looked into a packed tree and trusts the result, the blobs that it needs.
+    tree_blobs: Vec<Option<Vec<Blob>>>,
+}
+
+/// `copy_of_state` gives a state that changes only in memory.
+pub fn look(
+    outset: Outset,
+    copy_of_state: &dyn Fn() -> Result<RunState>,
+    nested: Nested,
+    goal: Goal,
+) -> Result<Survey> {
+    let mut last = None;
+    loop {
+        let state = copy_of_state()?;
+        let from = state.applied().history().current().map(|version| version.manifest);
+        let walk = Walk::new(outset, &state, &nested, last.as_ref(), true)?;
+        let mut looking = Looking {
+            walk: &walk,
+            goal,
+            steps: Vec::new(),
+            undone: Vec::new(),
+            touched: HashSet::new(),
+            tree_blobs: Vec::new(),
+        };
+        walk.take_all(&mut looking)?;
+        let Looking { steps, undone, tree_blobs, .. } = looking;
+        let rebooting = walk
+            .plan
+            .iter()
+            .zip(&steps)
+            .find(|(planned, step)| planned.step.policy.reboot && step.decision.has_work());
+        let mut survey = Survey {
+            run: outset.services.name.clone(),
+            bundle: outset.manifest.bundle.to_string(),
+            from,
+            to: outset.request.pins.manifest,
+            reboot_owed: walk.reboot_owed().or(rebooting.map(|(_, step)| step.id.clone())),
+            paths: (0..steps.len()).flat_map(|at| walk.top_paths(at)).collect(),
+            steps,
+            undone,
+            nested: Nested::new(),
+            _fetched: None,
+        };
+        // A script that turns out to run may need a path that was left to a later step.
+        let claims = walk.claims.borrow();
+        let is_surprise = claims
+            .roster
+            .members
+            .iter()
+            .zip(&survey.steps)
+            .any(|(member, step)| step.will_run && !member.will_run);
+        if is_surprise && claims.has_covered() && goal != Goal::Compare {
+            last = Some(survey);
+            continue;
+        }
+        drop(claims);
+        match goal {
+            Goal::Compare => {}
+            Goal::Preview => diffs::add(&walk, &mut survey.steps)?,
+            Goal::Prepare => {
+                survey._fetched = Some(fetch_ahead::fetch(&walk, &survey.steps, &tree_blobs)?)
+            }
+        }
+        return Ok(Survey { nested, ..survey });
+    }
+}
+
+impl Walker for Looking<'_> {
+    fn undo(&mut self, _: bool) -> Result<()> {
+        let walk = self.walk;
+        if !walk.undoes() {
+            return Ok(());
+        }
+        self.undone = walk.what_stays();
+        let mut on_loss = |path: &Path| _ = self.touched.insert(path.to_owned());
+        let attempt = Attempt::unlimited(OUTSIDE_STEPS);
+        let undone = walk.with_context(None, attempt, &mut StepOutput::unlogged(), |context| {
+            walk.take_back(context, &mut on_loss)
+        })?;
+        self.undone.extend(undone);
+        let restarts = walk.restarts_after_undo().into_iter();
+        self.undone.extend(
+            restarts.map(|unit| Undone::Reverted(format!("restart {unit}, if it is running"))),
+        );
+        Ok(())
+    }
+
+    fn take(&mut self, at: usize, verdict: Verdict) -> Result<bool> {
+        let walk = self.walk;
+        let step = walk.plan[at].step;
+        let Verdict { mut decision, mut look } = verdict;
+        let runs_code = walk.effects(at).reach == Reach::Code;
+        let leaves_nothing = step.is_compiled || Workspace::bare_name(step).is_some() && !runs_code;
+        let wants_a_look = decision.has_work()
+            || self.goal == Goal::Compare && decision != Decision::Skip(SkipReason::OtherSystem);
+        if look.is_none() && wants_a_look {
+            look = Some(walk.look_at(at)?);
+        }
+        let is_overtaken = self.is_overtaken(at);
+        if is_overtaken
+            && decision == Decision::Skip(SkipReason::Unchanged)
+            && !runs_code
+            && walk.effects(at).awaits.is_none()
+        {
+            decision = Decision::Run(RunReason::Affected);
+        }
+        let (check, entries, blobs) = match look {
+            Some(Ok(Look { check, entries, blobs })) => (Some(Ok(check)), entries, Some(blobs)),
+            Some(Err(error)) => (Some(Err(mask::text(&format!("{error:#}")))), Vec::new(), None),
+            None => (None, Vec::new(), None),
+        };
+        let is_in_place = check == Some(Ok(Check::InPlace));
+        let will_run = decision.has_work() && (is_overtaken || !is_in_place);
+        if will_run && self.goal != Goal::Compare {
+            self.predict(at, matches!(check, Some(Ok(Check::AlwaysActs(_)))), &entries)?;
+        }
+        if step.is_compiled {
+            walk.state.pay(&Debt::Commands(step.id.clone()))?;
+        }
+        let is_nested_in_place = walk.nested_in_place.contains(&step.id) && !decision.has_work();
+        let check = if is_nested_in_place {
+            Some(Ok(Check::InPlace))
+        } else {
+            check.filter(|_| !leaves_nothing)
+        };
+        self.tree_blobs
+            .push(blobs.filter(|_| !is_overtaken && Workspace::bare_name(step).is_none()));
+        self.steps.push(StepSurvey {
+            id: step.id.clone(),
+            decision,
+            check,
+            runs_code,
+            will_run,
+            entries,
+            diff: String::new(),
+        });
+        Ok(true)
+    }
+}
+
+impl Looking<'_> {
+    /// Whether the run would have changed one of the step's paths by its turn.
+    fn is_overtaken(&self, at: usize) -> bool {
+        let effects = self.walk.effects(at);
+        let is_touched = |path: &Path| path.ancestors().any(|above| self.touched.contains(above));
+        let trees = effects.parts.iter().filter_map(|part| part.packed.as_ref());
+        let mut tops = trees.map(|tree| Path::new(tree.destination.as_str()));
+        !self.touched.is_empty()
+            && (effects.written_paths().any(is_touched)
+                || tops.any(|top| self.touched.iter().any(|path| path.starts_with(top))))
+    }
+
+    /// Owes, in the copy of the state, what the step's change would.
+    fn predict(&mut self, at: usize, always_acts: bool, entries: &[PathBuf]) -> Result<()> {
+        let walk = self.walk;
+        if always_acts { walk.owe_for_action(at) } else { walk.owe_for_change(at, true) }?;
+        let effects = walk.effects(at);
+        let mut debts = Vec::from_iter(effects.parts.iter().flat_map(|part| part.owes.clone()));
+        let paths = if entries.is_empty() {
+            Vec::from_iter(effects.written_paths())
+        } else {
+            entries.iter().map(PathBuf::as_path).collect()
+        };
+        // A folder that is there already passes no change on to what it holds.
+        let is_kept = |path: &&Path| {
+            path.is_dir()
+                && effects.writes().all(|write| write.held != bootpack_runners::disk::Held::Absent)
+        };
+        let paths =
+            Vec::from_iter(paths.into_iter().filter(|path| !is_kept(path)).map(Path::to_owned));
+        drop(effects);
+        debts.extend(walk.claims.borrow_mut().scripts_that_changed(at, &paths));
+        self.touched.extend(paths);
+        walk.state.add(&debts)
+    }
+}

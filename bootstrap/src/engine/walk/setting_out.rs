@@ -1,0 +1,276 @@
+//! What a walk knows before its first step.
+
+use std::cell::{Ref, RefCell};
+use std::collections::HashSet;
+
+use anyhow::Result;
+use bootpack_bundle::report::State;
+use bootpack_bundle::{BundleStage, Manifest, Step};
+use bootpack_runners::claims::{Claims, Member, Rules};
+use bootpack_runners::effects::{Effects, Reach};
+use bootpack_runners::owed::{Debt, Owed};
+use bootpack_runners::{StepContext, kinds};
+
+use super::survey::{Nested, Survey};
+use crate::applied::{Receipt, RunState};
+use crate::engine::request::RunRequest;
+use crate::engine::services::{Attempt, Services};
+use crate::identity::BootId;
+use crate::journal::records;
+use crate::migrations::Migration;
+use crate::planner::{
+    self, Decision, Intent, MachineFacts, Past, PlannedStep, RunReason, SkipReason,
+};
+use crate::process::StepOutput;
+use crate::purpose::Purpose;
+use crate::source;
+
+/// A larger script is an installer with a payload, whose text is not searched for paths.
+const MOST_SCRIPT_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Outset<'a> {
+    pub manifest: &'a Manifest,
+    /// The manifest that the machine ran last, if that is another one and the cache has it.
+    pub earlier: Option<&'a Manifest>,
+    pub request: &'a RunRequest,
+    pub services: &'a Services,
+    pub migration: Option<&'a Migration>,
+}
+
+pub struct Walk<'a> {
+    pub outset: Outset<'a>,
+    pub state: &'a RunState,
+    pub plan: Vec<PlannedStep<'a>>,
+    pub claims: RefCell<Claims>,
+    /// The steps whose nested bundles differ from the machine.
+    pub(super) nested_with_work: HashSet<String>,
+    /// The steps whose nested bundles are known not to.
+    pub(super) nested_in_place: HashSet<String>,
+}
+
+impl<'a> Walk<'a> {
+    /// `looked` is what an earlier walk over the same machine has found.
+    pub fn new(
+        outset: Outset<'a>,
+        state: &'a RunState,
+        nested: &Nested,
+        looked: Option<&Survey>,
+        only_looks: bool,
+    ) -> Result<Self> {
+        let Outset { manifest, request, services, .. } = outset;
+        let machine = &services.machine;
+        let facts = MachineFacts {
+            os_family: machine.os_family(),
+            arch: machine.arch,
+            boot: BootId::current(),
+        };
+        let intent = Intent { stage: services.stage, selection: request.selection.clone() };
+        let past = Past { state: &state.applied(), receipt: &Receipt::read()? };
+        let plan = planner::plan(&manifest.steps, &past, &facts, &intent)?;
+        let members = plan
+            .iter()
+            .map(|planned| member(planned, outset, nested.get(&planned.step.id)))
+            .collect();
+        let claims = Claims::open(machine, rules(outset, state, only_looks), members)?;
+        let those = |has_work: bool| {
+            nested
+                .iter()
+                .filter(move |(_, survey)| survey.has_work() == has_work)
+                .map(|(id, _)| id.clone())
+        };
+        let failed =
+            if request.purpose.is_live() { failed_nested_runs(services)? } else { Vec::new() };
+        let walk = Self {
+            outset,
+            state,
+            plan,
+            claims: claims.into(),
+            nested_with_work: those(true).chain(failed).collect(),
+            nested_in_place: those(false).collect(),
+        };
+        walk.migrate()?;
+        for at in 0..walk.plan.len() {
+            let was_seen_to_run = looked.is_some_and(|survey| survey.steps[at].will_run);
+            let will_run = was_seen_to_run || walk.is_sure_to_run(at);
+            let is_owed = walk.is_owed(at) && walk.plan[at].decision.is_finished();
+            let member = &mut walk.claims.borrow_mut().roster.members[at];
+            member.will_run = will_run || is_owed;
+            member.is_finished &= !is_owed;
+        }
+        Ok(walk)
+    }
+
+    pub fn purpose(&self) -> Purpose {
+        self.outset.request.purpose
+    }
+
+    pub fn effects(&self, at: usize) -> Ref<'_, Effects> {
+        Ref::map(self.claims.borrow(), |claims| &claims.roster.members[at].effects)
+    }
+
+    pub fn is_owed(&self, at: usize) -> bool {
+        self.state.has(&Debt::Step(self.plan[at].step.id.clone()))
+    }
+
+    /// Whether this version of the step has succeeded since the machine last started.
+    pub(super) fn has_run(&self, at: usize) -> bool {
+        let PlannedStep { step, fingerprint, .. } = self.plan[at];
+        let ran = &self.state.boot.borrow().ran;
+        // Ansible may have run the task's playbook, before that was compiled.
+        let ran_uncompiled =
+            || !self.state.applied().knows(&step.id) && ran.contains_key(&step.owner());
+        ran.get(&step.id).map_or_else(ran_uncompiled, |ran| ran.fingerprint == fingerprint)
+    }
+
+    /// Gives `work` the context of the step at a position, or of the work outside the steps.
+    pub fn with_context<T>(
+        &self,
+        at: Option<usize>,
+        attempt: Attempt,
+        output: &mut StepOutput,
+        work: impl FnOnce(&StepContext) -> T,
+    ) -> T {
+        let services = self.outset.services;
+        let id = attempt.id;
+        let is_called_for = at.is_some_and(|at| {
+            self.is_owed(at) || self.plan[at].decision != Decision::Run(RunReason::Repeats)
+        });
+        let tools = services.tools(attempt, output);
+        work(&StepContext {
+            id,
+            turn: (at.unwrap_or_default(), 0),
+            is_called_for,
+            run: &services.name,
+            stage: services.stage,
+            machine: &services.machine,
+            workspace: &services.workspace,
+            claims: &self.claims,
+            owed: self.state,
+            supervisor: &tools,
+            downloads: &tools,
+        })
+    }
+
+    /// For work that changes nothing, and so leaves no log.
+    pub fn quietly<T>(&self, at: usize, work: impl FnOnce(&StepContext) -> T) -> T {
+        self.with_context(
+            Some(at),
+            Attempt::unlimited(&self.plan[at].step.id),
+            &mut StepOutput::unlogged(),
+            work,
+        )
+    }
+
+    /// Call this before anything is printed that a step, or a file on the machine, has a say in.
+    pub(super) fn mask_secrets(&self) {
+        self.outset.services.secrets.mask_earlier(|| {
+            let earlier = (0..self.plan.len()).filter(|at| !self.plan[*at].decision.is_news());
+            earlier.flat_map(|at| self.effects(at).secrets.clone()).collect()
+        });
+    }
+
+    /// The step whose reboot has not happened, if the bundle still has it.
+    pub fn reboot_owed(&self) -> Option<String> {
+        reboot_owed(&self.outset.manifest.steps, self.state)
+    }
+
+    fn is_sure_to_run(&self, at: usize) -> bool {
+        let effects = self.effects(at);
+        let is_repeated = || {
+            let runs_scripts = self.purpose() != Purpose::Repair && effects.reach == Reach::Code;
+            runs_scripts && (self.outset.request.runs_all || !self.has_run(at))
+        };
+        match self.plan[at].decision {
+            Decision::Skip(_) => false,
+            _ if effects.awaits.is_some() => effects.awaits.iter().any(|debt| self.state.has(debt)),
+            Decision::Run(RunReason::Repeats) if self.purpose().is_live() => {
+                self.is_owed(at) || is_repeated()
+            }
+            _ => self.purpose() != Purpose::Repair,
+        }
+    }
+
+    fn migrate(&self) -> Result<()> {
+        let Outset { manifest, services, migration: Some(migration), .. } = self.outset else {
+            return Ok(());
+        };
+        let unchanged = self.plan.iter().filter(|planned| !planned.decision.is_news());
+        let unchanged: HashSet<_> = unchanged.map(|planned| planned.step.id.as_str()).collect();
+        let is_unchanged = |id: &str| unchanged.contains(id);
+        migration.carry_out(
+            &services.name,
+            &manifest.steps,
+            &is_unchanged,
+            self.state,
+            &mut self.claims.borrow_mut(),
+        )
+    }
+}
+
+pub fn reboot_owed(steps: &[Step], state: &RunState) -> Option<String> {
+    steps.iter().map(|step| step.id.clone()).find(|id| state.has(&Debt::Reboot(id.clone())))
+}
+
+/// The ids of this run's steps that have started a bundle which failed, at any depth.
+pub(super) fn failed_nested_runs(services: &Services) -> Result<Vec<String>> {
+    let runs = records::runs(Some(&services.name))?;
+    let failed = runs.iter().filter(|run| run.report().state == State::Failed);
+    let parents = failed.filter_map(|run| {
+        let parent_of = |name| runs.iter().find(|run| run.name() == name)?.began.parent.as_ref();
+        let mut chain =
+            std::iter::successors(run.began.parent.as_ref(), |parent| parent_of(&parent.run));
+        chain.find(|parent| parent.run == services.name)
+    });
+    Ok(parents.map(|parent| parent.step.clone()).collect())
+}
+
+fn member(planned: &PlannedStep, outset: Outset, nested: Option<&Survey>) -> Member {
+    let PlannedStep { step, fingerprint, decision, .. } = *planned;
+    let is_for_this_system = decision != Decision::Skip(SkipReason::OtherSystem);
+    let mut effects = if is_for_this_system {
+        kinds::effects(step, &outset.services.machine)
+    } else {
+        Effects::default()
+    };
+    if effects.reach == Reach::Code && outset.request.purpose.is_live() {
+        let stored = step.action.blobs().filter(|blob| blob.size <= MOST_SCRIPT_BYTES);
+        for text in stored.filter_map(source::cached_blob) {
+            effects.words.extend(["\n", &String::from_utf8_lossy(&text)]);
+        }
+    }
+    // A nested bundle has to be checked again after a write to one of its paths.
+    effects.reads.extend(nested.into_iter().flat_map(|survey| survey.paths.clone()));
+    Member {
+        id: step.id.clone(),
+        owner: step.owner(),
+        fingerprint,
+        effects,
+        runs_once: step.runs_once(),
+        is_finished: !decision.has_work(),
+        will_run: false,
+        stands_for_tasks: !step.is_compiled || !decision.has_work(),
+    }
+}
+
+fn rules(outset: Outset, state: &RunState, only_looks: bool) -> Rules {
+    let Outset { manifest, request, services, .. } = outset;
+    let version = request.pins.manifest;
+    Rules {
+        run: services.name.clone(),
+        inside: request.lineage.parent.clone().map(|parent| (parent.run, parent.step)),
+        later_outer_steps: request.lineage.later_outer_steps(),
+        version,
+        prunes: manifest.prune_removed,
+        is_rollback: request.purpose == Purpose::Rollback,
+        is_live: request.purpose.is_live(),
+        is_bake: services.stage == BundleStage::Image,
+        can_roll_back: state
+            .applied()
+            .history()
+            .versions()
+            .iter()
+            .any(|other| other.manifest != version),
+        only_looks,
+    }
+}

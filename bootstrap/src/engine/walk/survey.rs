@@ -1,0 +1,71 @@
+//! What a walk that only looks has found.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use bootpack_bundle::Digest;
+use bootpack_runners::undo::Undone;
+use bootpack_runners::{Check, RunName, disk};
+
+use crate::planner::Decision;
+
+/// What the look is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Goal {
+    /// `drift`: it says what differs now, and nothing of what would follow from that.
+    Compare,
+    /// A dry run, which also shows how files would change.
+    Preview,
+    /// The run follows, so all that it needs is fetched.
+    Prepare,
+}
+
+/// By the id of the step that is the bundle's stub.
+pub type Nested = HashMap<String, Survey>;
+
+pub struct Survey {
+    pub run: RunName,
+    pub bundle: String,
+    pub from: Option<Digest>,
+    pub to: Digest,
+    pub steps: Vec<StepSurvey>,
+    pub undone: Vec<Undone>,
+    pub nested: Nested,
+    pub reboot_owed: Option<String>,
+    /// The paths that the steps write, as far as the manifest tells.
+    pub paths: Vec<PathBuf>,
+    pub(super) _fetched: Option<FetchedAhead>,
+}
+
+pub struct StepSurvey {
+    pub id: String,
+    pub decision: Decision,
+    /// `None` for a step that leaves nothing on this machine.
+    pub check: Option<Result<Check, String>>,
+    pub runs_code: bool,
+    /// Whether the step is there to run, and not only to be checked.
+    pub(super) will_run: bool,
+    /// The entries of a tree that would be written.
+    pub entries: Vec<PathBuf>,
+    pub diff: String,
+}
+
+impl Survey {
+    pub fn decisions(&self) -> Vec<Decision> {
+        self.steps.iter().map(|step| step.decision).collect()
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.steps.iter().any(|step| step.decision.has_work())
+            || self.undone.iter().any(|undone| matches!(undone, Undone::Reverted(_)))
+    }
+}
+
+/// The folder with the files that were too large for the cache. Dropping this removes it.
+pub(super) struct FetchedAhead(pub PathBuf);
+
+impl Drop for FetchedAhead {
+    fn drop(&mut self) {
+        let _ = disk::remove_tree(&self.0);
+    }
+}

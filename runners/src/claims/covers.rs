@@ -1,0 +1,190 @@
+//! A path that a later step writes is that step's.
+//!
+//! A write is covered when later steps have overruled it, and their result is still there. It is then
+//! left out, unless code that runs in between needs the path as it was at that point.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use super::layer::{Layer, Subject, Turn};
+use super::record::Claims;
+use super::writing::Edit;
+use crate::disk::{self, Held};
+use crate::effects::{How, Reach, Target};
+
+impl Claims {
+    /// Whether the part leaves out this edit, although the path differs from it.
+    pub(crate) fn covers(&mut self, turn: Turn, path: &Path, edit: &Edit) -> bool {
+        let Some(subject) = self.subject(&Target::Path(path.to_owned())) else { return false };
+        let is_same = |own: &Layer| {
+            let has_rights =
+                own.after.rights.is_none_or(|rights| edit.metadata.over(rights) == rights);
+            own.after.held == edit.held && own.how == edit.how && has_rights
+        };
+        let is_covered = self.spared.contains(&subject)
+            || self.is_overruled(turn, &subject, is_same) && !self.must_uncover(turn, &subject);
+        if is_covered {
+            self.covered.extend([path, subject.path().unwrap_or(path)].map(Path::to_owned));
+        }
+        is_covered
+    }
+
+    /// [`Self::covers`] for a task, which gives way only to a step that is finished.
+    pub(crate) fn spares(&mut self, turn: Turn, path: &Path) -> bool {
+        let Some(subject) = self.subject(&Target::Path(path.to_owned())) else { return false };
+        let is_spared = self.spared.contains(&subject)
+            || self.has_finished_layer(turn, &subject)
+                && self.is_overruled(turn, &subject, |_| false);
+        self.covered.extend(is_spared.then(|| path.to_owned()));
+        is_spared
+    }
+
+    /// Whether all of a task's part is left out: later steps have overruled some of its work, and the
+    /// rest is as it left it. A boot takes each task as Ansible would, unless a finished step is in the way.
+    pub(crate) fn covers_part(&mut self, turn: Turn) -> bool {
+        let subjects = self.subjects_of(turn);
+        let (below, on_top): (Vec<_>, Vec<_>) =
+            subjects.iter().partition(|subject| self.later_layers(turn, subject).next().is_some());
+        let writer = self.roster.writer(turn);
+        let is_same = |own: &Layer| {
+            own.heir.is_none() && self.writer(own).identity == self.log.writers[&writer].identity
+        };
+        let is_intact = |subject: &&Rc<Subject>| {
+            self.log.layers(subject).last().is_none_or(|top| is_there(top, top, subject))
+        };
+        let is_overruled = !below.is_empty()
+            && below.iter().all(|subject| self.is_overruled(turn, subject, is_same))
+            && on_top.iter().all(is_intact);
+        if !is_overruled
+            || below.iter().filter(|subject| self.must_uncover(turn, subject)).count() > 0
+        {
+            return false;
+        }
+        let is_protected = below.iter().any(|subject| self.has_finished_layer(turn, subject));
+        if self.rules.is_live || is_protected {
+            self.covered
+                .extend(below.iter().filter_map(|subject| subject.path()).map(Path::to_owned));
+        }
+        self.rules.is_live || is_protected
+    }
+
+    /// Whether this run has left out a write to the path, or to a folder that holds it.
+    pub fn is_covered(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.covered.contains(above))
+    }
+
+    pub fn has_covered(&self) -> bool {
+        !self.covered.is_empty()
+    }
+
+    /// Whether the edit only repeats what the part did before this run uncovered the path.
+    pub(crate) fn is_repetition(&mut self, turn: Turn, path: &Path, edit: &Edit) -> bool {
+        let subject = self.subject(&Target::Path(path.to_owned()));
+        let layers = subject.and_then(|subject| self.uncovered.get(&subject)).into_iter().flatten();
+        layers
+            .into_iter()
+            .any(|(its, held)| *its == Some(turn) && (edit.how != How::Whole || *held == edit.held))
+    }
+
+    fn own_position(&self, turn: Turn, layers: &[Layer]) -> Option<usize> {
+        layers
+            .iter()
+            .rposition(|layer| self.turn_of(layer) == Some(turn) && layer.how != How::Unclaimed)
+    }
+
+    /// Those of later parts that lie above the part's own layer, or anywhere if it has none.
+    fn later_layers(&self, turn: Turn, subject: &Subject) -> impl Iterator<Item = (Turn, &Layer)> {
+        let layers = if subject.path().is_some() { self.log.layers(subject) } else { &[] };
+        let above = &layers[self.own_position(turn, layers).map_or(0, |own| own + 1)..];
+        above.iter().filter_map(move |layer| {
+            Some((self.place_in_order(layer).filter(|its| *its > turn)?, layer))
+        })
+    }
+
+    /// A nested bundle writes at its step's turn, and the enclosing one's later steps after all of ours.
+    fn place_in_order(&self, layer: &Layer) -> Option<Turn> {
+        let writer = self.writer(layer);
+        let is_outer = self.rules.inside.as_ref().is_some_and(|(run, _)| *run == writer.run);
+        let is_later =
+            is_outer && !layer.is_left && self.rules.later_outer_steps.contains(&writer.step);
+        let nested = self.position_of_nesting(layer).map(|position| (position, 0));
+        self.turn_of(layer).or(nested).or(is_later.then_some((self.roster.members.len(), 0)))
+    }
+
+    /// Whether a later step has put a file or link of its own there.
+    pub(super) fn is_replaced_later(&self, turn: Turn, subject: &Subject) -> bool {
+        self.later_layers(turn, subject).any(|(_, layer)| {
+            layer.how == How::Whole && matches!(layer.after.held, Held::File(_) | Held::Link(_))
+        })
+    }
+
+    fn has_finished_layer(&self, turn: Turn, subject: &Subject) -> bool {
+        self.later_layers(turn, subject)
+            .any(|(its, _)| self.roster.members.get(its.0).is_some_and(|member| member.is_finished))
+    }
+
+    /// `is_same` says whether the part's own layer is just what it would write now.
+    fn is_overruled(
+        &self,
+        turn: Turn,
+        subject: &Subject,
+        is_same: impl Fn(&Layer) -> bool,
+    ) -> bool {
+        let later = Vec::from_iter(self.later_layers(turn, subject));
+        let layers = self.log.layers(subject);
+        // Such a step checks the path itself, or else it is finished and the path is its user's.
+        if self.is_replaced_later(turn, subject) {
+            let should_exist = layers.last().is_some_and(|top| top.after.held != Held::Absent);
+            let is_lost =
+                should_exist && subject.path().is_some_and(|path| path.symlink_metadata().is_err());
+            return !is_lost || self.has_finished_layer(turn, subject);
+        }
+        let Some((own, above)) =
+            self.own_position(turn, layers).and_then(|at| layers[at..].split_first())
+        else {
+            return false;
+        };
+        later.len() == above.len()
+            && above.iter().all(|layer| layer.follows)
+            && is_same(own)
+            && above.last().is_some_and(|top| is_there(own, top, subject))
+    }
+
+    /// Whether a step that runs before the last overruling one needs the path as the part leaves it.
+    fn must_uncover(&mut self, turn: Turn, subject: &Rc<Subject>) -> bool {
+        let later = Vec::from_iter(self.later_layers(turn, subject));
+        let (Some(&(last, top)), Some(path)) = (later.last(), subject.path()) else { return false };
+        let name = Path::new(path.file_name().unwrap_or_default());
+        let needs_it = |position: usize| {
+            // At a boot, the enclosing bundle's scripts are about to change the path again.
+            let Some(member) = self.roster.members.get(position) else {
+                return !self.rules.is_live && top.how == How::Unclaimed;
+            };
+            let has_changed_it =
+                later.iter().any(|(its, layer)| its.0 == position && layer.how == How::Unclaimed);
+            let may_use_it =
+                || top.after.held == Held::Absent || has_changed_it || member.effects.names(name);
+            member.will_run
+                && (member.effects.names(path)
+                    || member.effects.reach == Reach::Code && may_use_it())
+        };
+        let is_needed =
+            !self.has_finished_layer(turn, subject) && (turn.0 + 1..=last.0).any(needs_it);
+        if is_needed {
+            let layers = self.log.layers(subject).iter();
+            let had = layers.map(|layer| (self.turn_of(layer), layer.after.held.clone())).collect();
+            self.uncovered.entry(subject.clone()).or_insert(had);
+        }
+        is_needed
+    }
+}
+
+/// Whether the subject is as `top` left it, as far as that matters to the writer of `own`.
+fn is_there(own: &Layer, top: &Layer, subject: &Subject) -> bool {
+    let Some(path) = subject.path() else { return false };
+    let glanced = disk::glance(path);
+    let has_content = || disk::look(path).is_ok_and(|(now, _)| now.held == top.after.held);
+    let is_folder = glanced.held == Held::Folder && top.after.held == Held::Folder;
+    let has_rights = glanced.rights == top.after.rights || is_folder && !own.named.mode;
+    has_rights && (own.how == How::Attributes || has_content())
+}

@@ -1,0 +1,194 @@
+//! What the record holds. A node stores these types, so their names and forms must stay.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::Not;
+use std::path::Path;
+
+use bootpack_bundle::{Digest, Step};
+use serde::{Deserialize, Serialize};
+
+use crate::RunName;
+use crate::disk::{Found, Held, Rights};
+use crate::effects::{How, Named, Setting};
+use crate::owed::Debt;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Setting(Setting, String),
+    /// A path with no link among its folders, and the mount point of its filesystem.
+    Path(String, String),
+}
+
+/// One part of one step, as it was when it wrote.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Writer {
+    pub run: RunName,
+    /// For a nested bundle, the run and the step that started it.
+    pub inside: Option<(RunName, String)>,
+    pub step: String,
+    /// The id of the playbook's step for a task, and the step's own id otherwise.
+    pub owner: String,
+    /// A bundle that has a part with this identity still makes the writer's claims.
+    pub identity: Digest,
+    /// Whether the step runs the author's code.
+    pub runs_code: bool,
+    pub owes: Vec<Debt>,
+}
+
+/// Stands for a [`Writer`], which thousands of layers can share.
+pub type WriterId = u64;
+
+/// The position of a step in the bundle, and the number of one of its parts.
+pub type Turn = (usize, usize);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Layer {
+    pub(super) writer: WriterId,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub how: How,
+    pub named: Named,
+    /// `None` if nothing was there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub before: Option<Box<Original>>,
+    pub after: Found,
+    /// Whether `before` is just what the layer below had left.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub follows: bool,
+    /// Whether the writer first found the subject just as it wanted it.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub was_in_place: bool,
+    /// The bundle dropped the step without `prune_removed`, so this is now part of the machine.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_left: bool,
+    /// What the writer had left before, which is still there if its last write was cut off.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub earlier: Option<Box<Held>>,
+    /// Someone's change to the writer's earlier result, which its last write replaced.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub displaced: Option<Box<Original>>,
+    /// The settings that a block has held.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub settings: BTreeSet<Digest>,
+    /// The part of the present bundle that takes the layer over.
+    #[serde(skip)]
+    pub(super) heir: Option<Turn>,
+    /// The attributes that an earlier version of the writer set, and this one does not.
+    #[serde(skip)]
+    pub(super) unnamed: Named,
+    /// Whether the rights of `after` are only a guess, made before the write.
+    #[serde(skip)]
+    pub(super) is_fresh: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Original {
+    pub found: Found,
+    /// The name of its copy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub copy: Option<String>,
+    /// Set if the copy serves only a rollback from this version of the bundle.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kept_for: Option<Digest>,
+}
+
+impl Subject {
+    pub fn path(&self) -> Option<&Path> {
+        if let Self::Path(path, _) = self { Some(Path::new(path)) } else { None }
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (Self::Setting(_, name) | Self::Path(name, _)) = self;
+        f.write_str(name)
+    }
+}
+
+impl Writer {
+    pub fn is_option(&self) -> bool {
+        !self.step.starts_with(Step::RUNNER_PREFIX)
+    }
+}
+
+impl Original {
+    pub(super) fn without_copy(found: Found) -> Option<Box<Self>> {
+        (found.held != Held::Absent).then(|| Box::new(Self { found, copy: None, kept_for: None }))
+    }
+}
+
+impl Layer {
+    pub(super) fn new(writer: WriterId, how: How, named: Named, after: Found) -> Self {
+        Self {
+            writer,
+            how,
+            named,
+            before: None,
+            after,
+            follows: false,
+            was_in_place: false,
+            is_left: false,
+            earlier: None,
+            displaced: None,
+            settings: BTreeSet::new(),
+            heir: None,
+            unnamed: Named::default(),
+            is_fresh: false,
+        }
+    }
+
+    pub fn held_before(&self) -> &Held {
+        self.before.as_ref().map_or(&Held::Absent, |original| &original.found.held)
+    }
+
+    /// Whether the subject holds what the writer left, in its last write or the one before.
+    pub fn has_left(&self, held: &Held) -> bool {
+        self.after.held == *held || self.earlier.as_deref() == Some(held)
+    }
+
+    /// `None` unless the writer has replaced a file that was someone else's.
+    pub fn mode_of_replaced_file(&self) -> Option<u32> {
+        let before =
+            self.before.as_ref().filter(|before| matches!(before.found.held, Held::File(_)));
+        before.filter(|_| !self.follows && !self.was_in_place)?.found.rights.map(|rights| rights.0)
+    }
+
+    /// `rights`, with the `chosen` attributes as they would be without this layer.
+    pub fn reset(&self, chosen: Named, rights: Rights) -> Rights {
+        let is_folder = self.after.held == Held::Folder;
+        let before = self.before.as_ref().map(|original| &original.found);
+        let before = before.filter(|found| !matches!(found.held, Held::Link(_)));
+        let base = before.and_then(|found| found.rights).unwrap_or(default_rights(is_folder));
+        let pick = |is_chosen, base, present| if is_chosen { base } else { present };
+        Rights(
+            pick(chosen.mode, base.0, rights.0),
+            pick(chosen.owner, base.1, rights.1),
+            pick(chosen.group, base.2, rights.2),
+        )
+    }
+
+    pub(super) fn originals(&mut self) -> impl Iterator<Item = &mut Original> {
+        [&mut self.before, &mut self.displaced].into_iter().flatten().map(Box::as_mut)
+    }
+}
+
+/// Takes a layer out of its stack. One that was written on top of it inherits its original.
+pub(super) fn remove(layers: &mut Vec<Layer>, at: usize) -> Layer {
+    let mut removed = layers.remove(at);
+    if let Some(above) = layers.get_mut(at).filter(|above| above.follows) {
+        std::mem::swap(&mut above.before, &mut removed.before);
+        above.follows = removed.follows;
+    }
+    removed
+}
+
+/// Those of something new.
+pub(super) fn default_rights(is_folder: bool) -> Rights {
+    let mode = if is_folder { 0o755 } else { 0o644 };
+    Rights(mode, nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw())
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

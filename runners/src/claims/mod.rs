@@ -1,0 +1,25 @@
+//! The machine's one record of what bundles have written, and of what was there before.
+//!
+//! A claim is about a path or a setting. It is a stack of layers, one for each write, with the
+//! oldest at the bottom. The record is about the disk and not the instance, so it holds in an image.
+
+mod covers;
+mod import;
+mod kept;
+mod layer;
+mod log;
+mod places;
+mod record;
+mod release;
+mod roster;
+mod settle;
+mod writing;
+
+pub use import::Imported;
+pub use layer::{Layer, Original, Subject, Writer};
+pub use log::FOLDER;
+pub use record::{Claims, Rules};
+pub use release::Released;
+pub use roster::{Member, Turn};
+pub use settle::Span;
+pub use writing::Edit;

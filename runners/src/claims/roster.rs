@@ -1,0 +1,100 @@
+//! The steps of the bundle that is running, as far as claims are concerned.
+
+use std::collections::HashMap;
+
+use bootpack_bundle::Digest;
+
+pub use super::layer::Turn;
+use super::layer::{Layer, Writer, WriterId};
+use super::log::Log;
+use crate::RunName;
+use crate::effects::{Effects, Part, Reach};
+
+pub struct Member {
+    pub id: String,
+    /// The id of the playbook's step for a task, and the step's own id otherwise.
+    pub owner: String,
+    pub fingerprint: Digest,
+    pub effects: Effects,
+    pub runs_once: bool,
+    /// Whether it is skipped without a look, so that nothing would put its work back.
+    pub is_finished: bool,
+    /// Whether it is expected to run, and not only to be checked.
+    pub will_run: bool,
+    /// Whether it stands for all that its tasks have done, because this run takes none of them.
+    pub stands_for_tasks: bool,
+}
+
+#[derive(Default)]
+pub struct Roster {
+    pub members: Vec<Member>,
+    /// For each member, the writer of each part.
+    writers: Vec<Vec<WriterId>>,
+    by_identity: HashMap<Digest, Turn>,
+    by_id: HashMap<String, usize>,
+}
+
+impl Roster {
+    pub(super) fn new(
+        mut members: Vec<Member>,
+        run: &RunName,
+        inside: &Option<(RunName, String)>,
+        log: &mut Log,
+    ) -> Self {
+        let mut roster = Self::default();
+        for (position, member) in members.iter_mut().enumerate() {
+            if member.effects.parts.is_empty() {
+                member.effects.parts.push(Part::default());
+            }
+            let mut writers = Vec::new();
+            for (number, part) in member.effects.parts.iter().enumerate() {
+                let mut identity = part.identity.unwrap_or(member.fingerprint);
+                // The same work can stand in a bundle several times.
+                while roster.by_identity.contains_key(&identity) {
+                    identity = Digest::of(identity.to_string());
+                }
+                roster.by_identity.insert(identity, (position, number));
+                writers.push(log.add_writer(Writer {
+                    run: run.clone(),
+                    inside: inside.clone(),
+                    step: member.id.clone(),
+                    owner: member.owner.clone(),
+                    identity,
+                    runs_code: member.effects.reach == Reach::Code,
+                    owes: part.owes.clone(),
+                }));
+            }
+            roster.writers.push(writers);
+            roster.by_id.insert(member.id.clone(), position);
+        }
+        Self { members, ..roster }
+    }
+
+    /// From now on, the bundle counts as not having the steps with these ids.
+    pub fn retire(&mut self, is_retired: impl Fn(&str) -> bool) {
+        self.by_identity.retain(|_, turn| !is_retired(&self.members[turn.0].id));
+        let retired = self.members.iter_mut().filter(|member| is_retired(&member.id));
+        retired.for_each(|member| member.effects = Effects::default());
+    }
+
+    pub fn position(&self, id: &str) -> Option<usize> {
+        self.by_id.get(id).copied()
+    }
+
+    pub(super) fn part(&self, (position, number): Turn) -> &Part {
+        &self.members[position].effects.parts[number]
+    }
+
+    pub(super) fn writer(&self, (position, number): Turn) -> WriterId {
+        self.writers[position][number]
+    }
+
+    /// The part that still makes a layer which `writer`, of this run's name, has written.
+    pub(super) fn turn_of(&self, layer: &Layer, writer: &Writer) -> Option<Turn> {
+        let of_playbook = || {
+            let position = self.position(&writer.owner).filter(|_| writer.owner != writer.step)?;
+            self.members[position].stands_for_tasks.then_some((position, 0))
+        };
+        layer.heir.or_else(|| self.by_identity.get(&writer.identity).copied()).or_else(of_playbook)
+    }
+}

@@ -1,0 +1,257 @@
+//! Takes layers off a path, from the top down.
+
+use std::path::Path;
+
+use anyhow::Result;
+use bootpack_bundle::{Attributes, Digest, Scope};
+
+use super::undoing::{Undoing, Undone};
+use crate::claims::{Claims, Layer, Original, Released, Subject};
+use crate::disk::marked_block::Block;
+use crate::disk::{self, Folder, Found, Held};
+use crate::effects::How;
+use crate::owed::Debt;
+use crate::system::systemd;
+
+const CHANGED_SINCE: &str = "something else has changed it since it was written";
+
+struct Stack<'a> {
+    path: &'a Path,
+    layers: Vec<Layer>,
+    /// For each layer, whether it is to be taken back.
+    goes: Vec<bool>,
+    now: Found,
+}
+
+/// Returns the layers that remain.
+pub fn undo(claim: Released, undoing: &mut Undoing) -> Result<Vec<Layer>> {
+    let path = claim.subject.path().expect("the caller has checked that it is a path");
+    let (layers, goes) = claim.layers.into_iter().unzip();
+    let mut stack = Stack { path, layers, goes, now: disk::look(path)?.0 };
+    let found = stack.now.held.clone();
+    let reported = undoing.results.len();
+    while let Some(at) = stack.next() {
+        stack.take_back(at, undoing)?;
+    }
+    let is_ours = |top: &Layer| {
+        top.is_left && std::mem::discriminant(&top.after.held) == std::mem::discriminant(&found)
+    };
+    if claim.is_in_the_way && stack.now.held == found && stack.layers.last().is_some_and(is_ours) {
+        undoing.results.truncate(reported);
+        return move_aside(path, undoing).map(|()| Vec::new());
+    }
+    Ok(stack.layers)
+}
+
+/// Puts back what someone had made of a `once` step's file.
+pub fn give_back(subject: &Subject, theirs: &Original, undoing: &mut Undoing) -> Result<()> {
+    let Some(path) = subject.path() else { return Ok(()) };
+    if undoing.will_lose(Some(path), &[])? {
+        undoing.step.claims.borrow().put_back(theirs, path)?;
+    }
+    undoing.report(["put back"; 2], path.display());
+    Ok(())
+}
+
+/// It may hold someone's work by now, so it is renamed and not removed.
+fn move_aside(path: &Path, undoing: &mut Undoing) -> Result<()> {
+    let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
+    let aside = format!("{}.replaced-{:08x}", name.display(), fastrand::u32(..));
+    if undoing.will_lose(Some(path), &[])? {
+        Folder::find(folder)?.rename(name, aside.as_ref())?;
+    }
+    let to = if undoing.acts { format!(", to {aside}") } else { String::new() };
+    undoing.report(["move", "moved"], format_args!("the old {} aside{to}", path.display()));
+    Ok(())
+}
+
+impl Stack<'_> {
+    /// What a script did is taken back only along with the layer below it.
+    fn next(&self) -> Option<usize> {
+        (0..self.layers.len()).rfind(|&at| self.goes[at] && self.layers[at].how != How::Unclaimed)
+    }
+
+    fn take_back(&mut self, at: usize, undoing: &mut Undoing) -> Result<()> {
+        let is_replaced = self.layers[at + 1..].iter().any(|above| above.how == How::Whole);
+        let layer = &self.layers[at];
+        let has_a_second_holder =
+            self.layers.iter().filter(|other| other.how == layer.how).count() > 1;
+        match layer.how.clone() {
+            _ if is_replaced => self.remove(at),
+            How::Block(_) if has_a_second_holder => self.remove(at),
+            How::Block(scope) => self.remove_block(at, &scope, undoing)?,
+            How::Attributes => self.reset_rights(at, undoing)?,
+            _ => self.restore(at, undoing)?,
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, at: usize) {
+        let removed = Claims::remove_layer(&mut self.layers, at);
+        self.goes.remove(at);
+        let same = self.layers.iter_mut().filter(|other| other.how == removed.how);
+        same.for_each(|other| other.settings.extend(&removed.settings));
+    }
+
+    /// The layer stays in the record with its original, as a part of the machine.
+    fn leave(&mut self, at: usize, why: Option<&str>, undoing: &mut Undoing) {
+        for (layer, goes) in self.layers.iter_mut().zip(&mut self.goes) {
+            layer.is_left |= std::mem::take(goes);
+        }
+        self.layers[at].is_left = true;
+        undoing
+            .results
+            .extend(why.map(|why| Undone::Kept(format!("{} stays: {why}", self.path.display()))));
+    }
+
+    fn reset_rights(&mut self, at: usize, undoing: &mut Undoing) -> Result<()> {
+        let layer = &self.layers[at];
+        let is_as_left = self.layers.last().is_some_and(|top| top.after.rights == self.now.rights);
+        if let Some(now) = self.now.rights.filter(|_| is_as_left)
+            && let wanted = layer.reset(layer.named, now)
+            && wanted != now
+        {
+            if undoing.will_lose(Some(self.path), &self.layers[at..=at])? {
+                disk::set_metadata(self.path, &wanted.into())?;
+            }
+            undoing.report(
+                ["put back"; 2],
+                format_args!("the mode and owner of {}", self.path.display()),
+            );
+            self.now.rights = Some(wanted);
+            self.layers[at..].iter_mut().for_each(|layer| layer.after.rights = Some(wanted));
+        }
+        self.remove(at);
+        Ok(())
+    }
+
+    fn remove_block(&mut self, at: usize, scope: &Scope, undoing: &mut Undoing) -> Result<()> {
+        let layer = &self.layers[at];
+        let block = Block::new(scope, &layer.settings);
+        let text = disk::read_if_present(self.path)?.unwrap_or_default();
+        let rest = block.remove(&text);
+        if rest != text {
+            let is_removed = layer.before.is_none() && block.is_vacant(&rest);
+            if undoing.will_lose(Some(self.path), &self.layers[at..=at])? {
+                match is_removed {
+                    true => disk::remove_file(self.path)?,
+                    false => disk::write_bytes(self.path, &rest, &Attributes::default())?,
+                };
+            }
+            undoing
+                .report(["undo", "undid"], format_args!("the change to {}", self.path.display()));
+            let held = if is_removed { Held::Absent } else { Held::File(Digest::of(rest)) };
+            let had = std::mem::replace(&mut self.now.held, held.clone());
+            let top = self.layers.last_mut().filter(|top| top.after.held == had);
+            top.into_iter().for_each(|top| top.after.held = held.clone());
+        }
+        self.remove(at);
+        Ok(())
+    }
+
+    fn restore(&mut self, mut at: usize, undoing: &mut Undoing) -> Result<()> {
+        let layer = &self.layers[at];
+        let has_rights =
+            layer.before.as_ref().is_none_or(|before| before.found.rights == self.now.rights);
+        let has_done_nothing = *layer.held_before() == layer.after.held && has_rights;
+        // The second holds for a write that was cut off.
+        if has_done_nothing || *layer.held_before() == self.now.held && has_rights {
+            if has_done_nothing
+                && at == 0
+                && self.layers.len() == 1
+                && matches!(layer.after.held, Held::File(_))
+                && layer.how == How::Whole
+            {
+                let why = "it was there already when its step first ran";
+                undoing.results.push(Undone::Kept(format!("{} stays: {why}", self.path.display())));
+            }
+            self.remove(at);
+            return Ok(());
+        }
+        let claims = undoing.step.claims.borrow();
+        let is_lost_with_it = |at: usize| self.goes[at] || claims.would_redo(&self.layers[at]);
+        let can_put_back = |at: usize| {
+            self.layers[at]
+                .before
+                .as_ref()
+                .is_none_or(|before| claims.can_put_back(before, &self.now.held))
+        };
+        let is_intact = self.layers.last().is_some_and(|top| top.has_left(&self.now.held))
+            && (at + 1..self.layers.len())
+                .all(|above| self.layers[above].follows && is_lost_with_it(above));
+        while at > 0 && self.layers[at].follows {
+            let below = &self.layers[at - 1];
+            let is_pruned = claims.rules.prunes
+                && below.is_left
+                && claims.writer(below).run == claims.rules.run;
+            if !(is_pruned
+                || self.goes[at - 1] && !matches!(below.how, How::Block(_))
+                || !can_put_back(at) && is_lost_with_it(at - 1))
+            {
+                break;
+            }
+            at -= 1;
+        }
+        let can_put_back = can_put_back(at);
+        drop(claims);
+        let original = self.layers[at].before.clone();
+        let holds_things = self.now.held == Held::Folder
+            && disk::entries(self.path).any(|entry| !undoing.removed.contains(&entry));
+        let is_same_folder =
+            self.now.held == Held::Folder && *self.layers[at].held_before() == Held::Folder;
+        if self.now.held == Held::Absent && !is_intact || holds_things && !is_same_folder {
+            self.leave(at, None, undoing);
+        } else if !is_intact {
+            self.leave(at, Some(CHANGED_SINCE), undoing);
+        } else if !can_put_back {
+            self.leave(at, Some("there is no copy of what it replaced"), undoing);
+        } else {
+            self.replace_with(at, original.as_deref(), undoing)?;
+        }
+        Ok(())
+    }
+
+    fn replace_with(
+        &mut self,
+        at: usize,
+        original: Option<&Original>,
+        undoing: &mut Undoing,
+    ) -> Result<()> {
+        let found = original.map_or(Held::Absent.into(), |original| original.found.clone());
+        if found != self.now {
+            if undoing.will_lose(Some(self.path), &self.layers[at..])? {
+                if self.now.held == Held::Folder
+                    && found.held != Held::Folder
+                    && !disk::remove_empty_folder(self.path)
+                {
+                    self.leave(at, None, undoing);
+                    return Ok(());
+                }
+                self.write(original, undoing)?;
+            } else if original.is_none() {
+                undoing.removed.insert(self.path.to_owned());
+            }
+            let verbs = if original.is_none() { ["remove", "removed"] } else { ["put back"; 2] };
+            undoing.report(verbs, self.path.display());
+        }
+        self.now = found;
+        self.layers.truncate(at);
+        self.goes.truncate(at);
+        Ok(())
+    }
+
+    fn write(&self, original: Option<&Original>, undoing: &Undoing) -> Result<()> {
+        let step = undoing.step;
+        if self.path.starts_with(step.machine.path(systemd::OWN_UNIT_FOLDER)) {
+            step.owed.add(&[Debt::Reload])?;
+            if original.is_none() {
+                systemd::disable_before_removal(step, self.path)?;
+            }
+        }
+        let needs_room = original.is_none_or(|original| original.found.held == Held::Folder);
+        if needs_room && self.now.held != Held::Folder {
+            disk::remove_file(self.path)?;
+        }
+        original.map_or(Ok(()), |original| step.claims.borrow().put_back(original, self.path))
+    }
+}
