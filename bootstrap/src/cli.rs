@@ -13,7 +13,7 @@ use clap::{Parser, Subcommand};
 use serde_json::json;
 
 use crate::commands::{
-    self, blame, collect, drift, logs, rerun, rollback, rollout, status, update,
+    self, blame, collect, drift, health, logs, rerun, rollback, rollout, status, update,
 };
 use crate::engine::{self, Lineage, RunRequest};
 use crate::failure::Failure;
@@ -39,6 +39,8 @@ enum Command {
     Rollback(rollback::Args),
     /// Compare this machine with its bundle; exit 1 if they differ
     Drift(drift::Args),
+    /// Run the bundle's checks; exit 0 if all pass, 1 if one fails, 3 while a run is under way
+    Health(health::Args),
     /// On a Slurm controller: update the cluster's nodes in waves, between jobs
     Rollout(rollout::Args),
     /// Write an archive for a bug report, without secrets or the bundle's files
@@ -82,6 +84,7 @@ pub fn main() -> ExitCode {
             | Command::Update(update::Args { options: update::Options { json: true, .. }, .. })
             | Command::Rollback(rollback::Args { options: update::Options { json: true, .. }, .. })
             | Command::Drift(drift::Args { json: true, .. })
+            | Command::Health(health::Args { json: true, .. })
             | Command::Rollout(rollout::Args { json: true, .. })
     );
     panic::catch(|| run(command)).unwrap_or_else(|error| {
@@ -117,6 +120,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Update(args) => return update::run(&args),
         Command::Rollback(args) => return rollback::run(&args),
         Command::Drift(args) => return drift::run(&args),
+        Command::Health(args) => return health::run(&args),
         Command::Rollout(args) => return rollout::run(&args),
         Command::Logs(args) => logs::run(&args)?,
         Command::Blame(args) => blame::run(&args)?,

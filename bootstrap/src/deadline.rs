@@ -58,6 +58,11 @@ impl Deadline {
         Self(Some(Limit { length, start: Instant::now(), uncounted_at_start: uncounted() }))
     }
 
+    /// This deadline, or the one after `length` if that comes first.
+    pub fn at_most(self, length: Duration) -> Self {
+        if self.check().is_ok_and(|left| length < left) { Self::after(length) } else { self }
+    }
+
     /// The time that is left.
     pub fn check(self) -> Result<Duration, Halt> {
         if let Some(signal) = signals::stop_signal() {

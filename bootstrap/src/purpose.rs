@@ -17,4 +17,9 @@ impl Purpose {
     pub fn is_live(self) -> bool {
         self != Self::Boot
     }
+
+    /// Whether the run is an update or a rollback, which skips the scripts that nothing calls for.
+    pub fn moves(self) -> bool {
+        matches!(self, Self::Update | Self::Rollback)
+    }
 }

@@ -58,6 +58,8 @@ pub enum RunPolicy {
     #[default]
     Always,
     Once,
+    /// A script with a bare name that only looks, and fails if the machine is not fit for work.
+    Check,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,6 +106,10 @@ impl Step {
     /// The id of the playbook's step for a task, and the step's own id otherwise.
     pub fn owner(&self) -> String {
         self.action.task().map_or_else(|| self.id.clone(), Task::playbook_step)
+    }
+
+    pub fn is_check(&self) -> bool {
+        self.policy.run == RunPolicy::Check
     }
 
     pub fn runs_once(&self) -> bool {

@@ -8,7 +8,7 @@ use bootpack_runners::codes::{NO_SUCH_STEP, RUN_LOCKED};
 use super::WhichBundle;
 use crate::applied::{History, Version};
 use crate::engine::{self, Fetched, LiveBundle, instance_id};
-use crate::journal::Parent;
+use crate::journal::{Parent, Run};
 use crate::{platform, source};
 
 /// A bundle that has run on this instance.
@@ -35,11 +35,16 @@ impl Installed {
             "this machine runs several bundles; choose with one of: {}",
             choices.join(", ")
         );
+        Self::of(last)?.with_code(NO_SUCH_STEP, none)
+    }
+
+    /// The bundle whose last run this is, unless that has recorded no version on this instance.
+    pub fn of(last: &Run) -> Result<Option<Self>> {
         let store = &last.began.store;
         let instance = instance_id(&*platform::detect(store, false))?;
         let history = engine::read_state(last.name(), store, instance)?.0.history().clone();
-        let current = history.current().with_code(NO_SUCH_STEP, none)?.clone();
-        Ok(Self { history, current, parent: last.began.parent.clone() })
+        let current = history.current().cloned();
+        Ok(current.map(|current| Self { history, current, parent: last.began.parent.clone() }))
     }
 
     /// Verifies one of its versions again, from the cache if that has it.

@@ -3,6 +3,7 @@
 pub mod blame;
 pub mod collect;
 pub mod drift;
+pub mod health;
 pub mod logs;
 pub mod rerun;
 pub mod rollback;
@@ -25,6 +26,9 @@ use bootpack_runners::codes::{NO_SUCH_STEP, NOT_ROOT, OUTPUT_FAILED};
 use crate::console::plain;
 use crate::journal::{self, Run, records};
 use crate::source::cached_manifest;
+
+/// Stands where a step's id would, in a finding about the bundle's `base` and `constraints`.
+const CONSTRAINTS: &str = "constraints";
 
 #[derive(clap::Args)]
 pub struct WhichBundle {

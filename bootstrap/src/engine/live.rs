@@ -15,9 +15,10 @@ use super::run::BundleRun;
 use super::services::{Attempt, Connections, Services};
 use super::session::Exit;
 use super::summary::Summary;
-use super::walk::{self, Goal, Nested, Outset, Survey};
+use super::walk::{self, Checked, Goal, Nested, Outset, Survey};
 use super::{install, notice, preflight, recovery};
 use crate::applied::{AppliedState, RunState, StateFile, ThisBoot};
+use crate::deadline::Deadline;
 use crate::identity::BootId;
 use crate::journal::{Began, Parent, records};
 use crate::migrations::Migration;
@@ -44,7 +45,6 @@ impl<'a> LiveBundle<'a> {
         connections: Connections,
     ) -> Result<Self> {
         let manifest = bundle.manifest();
-        let instance = instance_id(&*connections.platform)?;
         let parent = request.lineage.parent.clone();
         let lock = Lock::acquire(&manifest.bundle, &mut request.lineage)?;
         ensure_with!(
@@ -53,6 +53,27 @@ impl<'a> LiveBundle<'a> {
             "{} is running this very command, which would have to wait for it to end",
             manifest.bundle
         );
+        Self::with_lock(bundle, request, connections, lock)
+    }
+
+    /// `None` while another process has the bundle's lock.
+    pub fn try_open(
+        bundle: &'a Verified,
+        request: RunRequest,
+        connections: Connections,
+    ) -> Result<Option<Self>> {
+        let lock = Lock::try_acquire(&request.lineage.run_name(&bundle.manifest().bundle))?;
+        lock.map(|lock| Self::with_lock(bundle, request, connections, lock)).transpose()
+    }
+
+    fn with_lock(
+        bundle: &'a Verified,
+        request: RunRequest,
+        connections: Connections,
+        lock: Lock,
+    ) -> Result<Self> {
+        let manifest = bundle.manifest();
+        let instance = instance_id(&*connections.platform)?;
         let (state, migration) = recovery::read_state(&lock.name, &request.store, instance)?;
         let earlier = recovery::earlier_manifest(&state, bundle.digest());
         earlier
@@ -82,24 +103,43 @@ impl<'a> LiveBundle<'a> {
         preflight::check(self.bundle.manifest(), BundleStage::Boot, &self.services.machine, &tools)
     }
 
+    /// How the machine falls short of the bundle's `base` and `constraints`, if it does.
+    pub fn unmet_constraints(&self) -> Result<Option<String>> {
+        let output = &mut StepOutput::unlogged();
+        let tools = self.services.tools(Attempt::unlimited(OUTSIDE_STEPS), output);
+        preflight::unmet(self.bundle.manifest(), BundleStage::Boot, &self.services.machine, &tools)
+    }
+
     /// Works out what a run would do, also in the nested bundles.
     pub fn survey(&self, goal: Goal) -> Result<Survey> {
-        let outset = Outset {
+        let unmet = if goal == Goal::Compare { self.unmet_constraints()? } else { None };
+        let nested = self.survey_nested(goal)?;
+        let survey = walk::look(self.outset(), &|| self.copy_of_state(), nested, goal);
+        self.services.workspace.remove();
+        let mut survey = survey?;
+        survey.unmet = unmet;
+        Ok(survey)
+    }
+
+    /// Runs this bundle's checks, but not those of nested ones.
+    pub fn run_checks(&self, deadline: Deadline) -> Result<Vec<Checked>> {
+        let checked = walk::run_checks(self.outset(), &self.copy_of_state()?, deadline);
+        self.services.workspace.remove();
+        checked
+    }
+
+    fn outset(&self) -> Outset<'_> {
+        Outset {
             manifest: self.bundle.manifest(),
             earlier: self.earlier.as_ref(),
             request: &self.request,
             services: &self.services,
             migration: self.migration.as_ref(),
-        };
-        let copy_of_state = || {
-            Ok(RunState::new(
-                StateFile::in_memory(self.state.clone()),
-                ThisBoot::read(self.name())?,
-            ))
-        };
-        let survey = walk::look(outset, &copy_of_state, self.survey_nested(goal)?, goal);
-        self.services.workspace.remove();
-        survey
+        }
+    }
+
+    fn copy_of_state(&self) -> Result<RunState> {
+        Ok(RunState::new(StateFile::in_memory(self.state.clone()), ThisBoot::read(self.name())?))
     }
 
     /// Whether `status` already says that this very bundle has succeeded in this boot.

@@ -31,4 +31,4 @@ pub use request::RunRequest;
 pub(crate) use session::{Exit, Session};
 pub use start::run;
 pub(crate) use summary::Summary;
-pub(crate) use walk::{Goal, StepSurvey, Survey};
+pub(crate) use walk::{Checked, Goal, StepSurvey, Survey};

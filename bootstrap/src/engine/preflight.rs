@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use bootpack_bundle::{BundleStage, Manifest, ensure_with};
+use bootpack_bundle::{BundleStage, Manifest, bail_with};
 use bootpack_runners::codes::MACHINE_UNSUITABLE;
 use bootpack_runners::system::local_ssd;
 use bootpack_runners::{Machine, Supervisor, disk};
@@ -14,13 +14,23 @@ const GPU_VENDORS: [&str; 2] = ["0x10de", "0x1002"];
 /// Display controllers and accelerators, but not the bridges that NVSwitches appear as.
 const GPU_CLASSES: [&str; 2] = ["0x03", "0x12"];
 
-/// An image is built on a smaller machine than it boots on, so a bake checks only the system and the architecture.
 pub fn check(
     manifest: &Manifest,
     stage: BundleStage,
     machine: &Machine,
     supervisor: &dyn Supervisor,
 ) -> Result<()> {
+    let Some(unmet) = unmet(manifest, stage, machine, supervisor)? else { return Ok(()) };
+    bail_with!(MACHINE_UNSUITABLE, "this machine does not suit the bundle, so nothing ran: {unmet}")
+}
+
+/// An image is built on a smaller machine than it boots on, so a bake checks only the system and the architecture.
+pub fn unmet(
+    manifest: &Manifest,
+    stage: BundleStage,
+    machine: &Machine,
+    supervisor: &dyn Supervisor,
+) -> Result<Option<String>> {
     let wanted = &manifest.constraints;
     let mut problems = Vec::new();
     let (id, version) = (machine.os_id(), machine.os_version());
@@ -53,13 +63,7 @@ pub fn check(
             problems.push(format!("wanted mem={}, found {}", gibibytes(wanted), gibibytes(found)));
         }
     }
-    ensure_with!(
-        problems.is_empty(),
-        MACHINE_UNSUITABLE,
-        "this machine does not suit the bundle, so nothing ran: {}",
-        problems.join("; ")
-    );
-    Ok(())
+    Ok((!problems.is_empty()).then(|| problems.join("; ")))
 }
 
 /// The kernel reports less than the machine has: page tables take a share, and a crash kernel a

@@ -13,9 +13,10 @@ pub use past::Past;
 pub use plan::{
     Decision, Intent, MOST_REBOOTS, MachineFacts, PlannedStep, RunReason, Selection, SkipReason,
 };
-pub use playbooks::start_of;
+use playbooks::start_of;
 pub use policy::{lasting_secret, may_need};
 
+/// In the order in which the steps are taken.
 pub fn plan<'a>(
     steps: &'a [Step],
     past: &Past,
@@ -37,6 +38,7 @@ pub fn plan<'a>(
             Some(reason) => Decision::Skip(reason),
             None if named == Some(at) => Decision::Run(RunReason::Named),
             None if !selected.contains(&at) => Decision::Skip(SkipReason::NotSelected),
+            None if step.is_check() && intent.ends_with_checks => Decision::Run(RunReason::Check),
             None => past.decide(step, fingerprint, &machine.boot),
         };
         PlannedStep {
@@ -48,6 +50,7 @@ pub fn plan<'a>(
     };
     let mut planned = Vec::from_iter(steps.iter().enumerate().map(plan_step));
     playbooks::follow(&mut planned, past.state);
+    planned.sort_by_key(|planned| planned.decision.is_check());
     Ok(planned)
 }
 

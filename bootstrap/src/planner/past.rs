@@ -17,7 +17,7 @@ impl Past<'_> {
         let last = self.state.step(&step.id);
         let same = last.filter(|last| last.fingerprint == fingerprint);
         let baked = self.baked(step).find(|baked| baked.fingerprint == fingerprint);
-        let needs_no_repeat = |rebooted: bool| rebooted || step.runs_once();
+        let needs_no_repeat = |rebooted: bool| rebooted && !step.is_check() || step.runs_once();
         let is_in_image = |baked: &&Baked| {
             step.policy.stage != StepStage::Boot && needs_no_repeat(baked.rebooted)
         };

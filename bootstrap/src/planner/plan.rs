@@ -13,6 +13,8 @@ pub const MOST_REBOOTS: u32 = 3;
 pub struct Intent {
     pub stage: BundleStage,
     pub selection: Selection,
+    /// Whether the checks come after all other steps, and not each in its place.
+    pub ends_with_checks: bool,
 }
 
 /// A step that is named here runs even if it is finished.
@@ -54,6 +56,8 @@ pub enum RunReason {
     /// This version was applied last, but not as a `once` step.
     Repeats,
     Named,
+    /// It is a check at the end of an update or a rollback, or the stub of a bundle with only that to do.
+    Check,
     /// The machine differs from it. This and the next reasons show only at the step's turn.
     Differs,
     /// Every boot runs it, and it has not succeeded in this one.
@@ -72,6 +76,10 @@ impl Decision {
 
     pub fn has_work(self) -> bool {
         !matches!(self, Self::Skip(_))
+    }
+
+    pub fn is_check(self) -> bool {
+        self == Self::Run(RunReason::Check)
     }
 
     /// Whether the bundle has the step in a version that has not succeeded here.

@@ -93,7 +93,7 @@ fn planned<T>(
 }
 
 fn boot() -> Intent {
-    Intent { stage: BundleStage::Boot, selection: Selection::All }
+    Intent { stage: BundleStage::Boot, selection: Selection::All, ends_with_checks: false }
 }
 
 fn decisions(plan: Vec<PlannedStep>) -> Vec<Decision> {

@@ -16,7 +16,7 @@ mod remote;
 mod resume;
 mod schedule;
 mod settings;
-mod slurm;
+pub mod slurm;
 mod summary;
 mod table;
 mod wave;

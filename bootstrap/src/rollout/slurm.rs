@@ -33,7 +33,7 @@ pub fn command(program: &str) -> Command {
 
 fn output(program: &str, args: &[&str]) -> Result<String> {
     let done = command(program).args(args).output().with_code(SLURM_FAILED, || {
-        format!("cannot start {program}; run this on a Slurm controller")
+        format!("cannot start {program}; is Slurm installed on this machine?")
     })?;
     let [printed, complaint] =
         [done.stdout, done.stderr].map(|it| String::from_utf8_lossy(&it).into_owned());

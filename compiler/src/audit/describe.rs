@@ -73,6 +73,7 @@ fn conditions_and_policy(step: &Step) -> Option<String> {
         }),
         step.when.arch.map(|arch| format!("only on {arch}")),
         (policy.run == RunPolicy::Once || policy.reboot).then(|| "once per VM".to_owned()),
+        step.is_check().then(|| "health check".to_owned()),
         match policy.stage {
             StepStage::Any => None,
             StepStage::Image => Some("baked into images".to_owned()),

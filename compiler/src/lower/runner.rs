@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use bootpack_bundle::{
-    Absent, Action, Content, Destination, Digest, File, Interpreter, Script, Step,
+    Absent, Action, Content, Destination, Digest, File, Interpreter, Script, Step, ensure_with,
 };
 
 use super::packer::Packer;
 use super::sources::playbook_without_credentials;
-use crate::spec::{Body, Runner, RunnerKind};
+use crate::spec::{Body, Runner, RunnerKind, codes};
 
 pub fn step_id(destination: &Destination) -> String {
     format!("{}{destination}", Step::RUNNER_PREFIX)
@@ -29,21 +29,31 @@ pub fn step(
         None => None,
     };
     let action = action(starred.as_ref().unwrap_or(runner), packer)?;
-    Ok(Step {
+    let step = Step {
         policy: runner.policy.clone(),
         watched: watched(runner, earlier),
         origins: packer.take_origins(),
         is_compiled,
         fingerprint_as_written,
         ..Step::new(step_id(&runner.destination), action)
-    })
+    };
+    ensure_with!(
+        !step.is_check() || step.nested_stub().is_none(),
+        codes::CONFLICTING_KEYS,
+        "a stub changes the machine, so it cannot have `run: check`; remove `run`, and the checks \
+         of its own bundle still run"
+    );
+    Ok(step)
 }
 
-/// A runner that is watched, and is not in this role's bundle, does not count.
+/// A runner that is watched does not count where this role's bundle lacks it, or has it as a check.
 fn watched(runner: &Runner, earlier: &[Step]) -> BTreeMap<String, Digest> {
     let ids = runner.watch.iter().map(step_id);
     let steps = ids.filter_map(|id| earlier.iter().rfind(|step| step.id == id));
-    steps.map(|step| (step.id.clone(), step.fingerprint())).collect()
+    steps
+        .filter(|step| !step.is_check())
+        .map(|step| (step.id.clone(), step.fingerprint()))
+        .collect()
 }
 
 fn action(runner: &Runner, packer: &mut Packer) -> Result<Action> {

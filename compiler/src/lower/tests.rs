@@ -56,6 +56,7 @@ fn a_runners_keys_become_its_policy() {
     for (keys, policy) in [
         ("run: always, retries: 0", json!({})),
         ("run: once, stage: image", json!({"run": "once", "stage": "image"})),
+        ("run: check", json!({"run": "check", "stage": "boot"})),
         ("reboot: yes", json!({"run": "once", "reboot": true})),
         ("timeout: 90, retries: 2", json!({"timeout_seconds": 90, "retries": 2})),
         ("timeout: 1H30M", json!({"timeout_seconds": 5400})),

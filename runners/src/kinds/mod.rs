@@ -48,6 +48,8 @@ pub fn effects(step: &Step, machine: &Machine) -> Effects {
             words: effects.words,
             ..Effects::default()
         }
+    } else if step.is_check() {
+        Effects { stays: Vec::new(), ..effects }
     } else {
         effects
     }

@@ -5,6 +5,7 @@ mod commands;
 mod drift;
 mod faults;
 mod files;
+mod health;
 mod images;
 mod kills;
 mod nesting;

@@ -1,6 +1,7 @@
 //! `bootpack-vm rollout`, with real slurmctld, slurmd and munge.
 
 mod cluster;
+mod health;
 mod interruptions;
 mod systemd;
 

@@ -3,6 +3,7 @@
 use bootpack_runners::Check;
 use serde::Serialize;
 
+use crate::commands::CONSTRAINTS;
 use crate::engine::{StepSurvey, Survey};
 use crate::mask;
 use crate::planner::{Decision, RunReason, SkipReason};
@@ -34,7 +35,11 @@ impl State {
 /// In the order of the steps, with those of a nested bundle in the place of its stub. A step that
 /// leaves nothing on this machine has no finding.
 pub fn findings(survey: &Survey) -> Vec<Finding> {
-    let mut found = Vec::new();
+    let mut found = Vec::from_iter(survey.unmet.iter().map(|unmet| Finding {
+        id: CONSTRAINTS.to_owned(),
+        state: State::Differs,
+        detail: Some(unmet.clone()),
+    }));
     for step in &survey.steps {
         let inner = survey
             .nested
@@ -60,6 +65,7 @@ fn examine(step: &StepSurvey, is_nested_fine: bool) -> Option<(State, Option<&st
         (Decision::Skip(SkipReason::NotSelected), _) => {
             (State::NotApplied, "it has not succeeded here; `bootpack-vm update` runs it")
         }
+        _ if step.is_check => return None,
         (Decision::Run(RunReason::Affected), _) => {
             (State::Differs, "it has yet to run again after an earlier change")
         }

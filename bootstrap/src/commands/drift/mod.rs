@@ -58,7 +58,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut survey = live.survey(Goal::Compare)?;
     let mut repaired = Vec::new();
     let mut has_failed = false;
-    if args.repair && survey.has_work() {
+    let may_repair = args.repair && survey.unmet.is_none();
+    if args.repair && !may_repair {
+        console::warn("this machine does not suit the bundle, so nothing is repaired");
+    }
+    if may_repair && survey.has_work() {
         match repair(live, &mut repaired)? {
             Exit::Code(code) => has_failed = code != ExitCode::SUCCESS,
             shutdown => return Ok(session.end(shutdown)),
@@ -74,7 +78,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         repaired,
         reboot_owed: survey.reboot_owed,
     };
-    if args.json { emit_json(&report) } else { emit(render(&report, args.repair)) }?;
+    if args.json { emit_json(&report) } else { emit(render(&report, may_repair)) }?;
     Ok(if report.drifted || has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 

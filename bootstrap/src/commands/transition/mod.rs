@@ -97,12 +97,13 @@ pub fn carry_out(
 /// they are known not to have started.
 fn scripts_left_behind(live: &LiveBundle, survey: &Survey) -> Vec<String> {
     let machine = Machine::detect();
-    let earlier = live.earlier.iter().flat_map(|manifest| &manifest.steps);
+    let earlier =
+        live.earlier.iter().flat_map(|manifest| &manifest.steps).filter(|step| !step.is_check());
     let left =
         earlier.filter(|step| kinds::effects(step, &machine).reach == Reach::Code).filter(|step| {
-            let wanted =
-                live.steps().iter().zip(&survey.steps).find(|(wanted, _)| wanted.id == step.id);
-            wanted.is_none_or(|(wanted, found)| {
+            let wanted = live.steps().iter().find(|wanted| wanted.id == step.id);
+            let found = survey.steps.iter().find(|found| found.id == step.id);
+            wanted.zip(found).is_none_or(|(wanted, found)| {
                 wanted.fingerprint() != step.fingerprint() && found.decision.has_work()
             })
         });

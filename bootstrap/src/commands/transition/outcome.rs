@@ -17,6 +17,8 @@ use crate::{mask, paths};
 
 /// The text names no more of the skipped scripts than this. The JSON has them all.
 const NAMED_SCRIPTS: usize = 20;
+/// The reason of a step that runs and changes nothing.
+const CHECK: &str = "check";
 
 #[derive(Serialize)]
 pub struct Outcome {
@@ -78,6 +80,7 @@ fn reason_word(decision: Decision) -> &'static str {
         Decision::Run(RunReason::Changed) => "changed",
         Decision::Run(RunReason::Differs) => "differs",
         Decision::Run(RunReason::Repeats | RunReason::Named) => "repeated",
+        Decision::Run(RunReason::Check) => CHECK,
         Decision::Run(RunReason::Handler) => "handler",
         Decision::Run(RunReason::Affected) | Decision::Skip(_) => "affected",
         Decision::Run(RunReason::Unfinished) | Decision::RebootLoop => "unfinished",
@@ -153,7 +156,9 @@ impl Outcome {
         }
         self.skipped = skipped_scripts(survey, &decisions);
         self.set_undone(&undone);
-        let has_changed = |step: &StepOutcome| step.outcome == Some(report::Outcome::Succeeded);
+        let has_changed = |step: &StepOutcome| {
+            step.outcome == Some(report::Outcome::Succeeded) && step.reason != CHECK
+        };
         let is_same = self.from == Some(self.to)
             && self.undone.is_empty()
             && !self.steps.iter().any(has_changed);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bootpack_bundle::{Step, ensure_with};
-use bootpack_runners::codes::INTERRUPTED;
+use bootpack_runners::codes::{INTERRUPTED, SCRIPT_FAILED};
 use bootpack_runners::process::backoff;
 use bootpack_runners::{Applied, RunName, StepContext, Supervisor, Workspace, kinds};
 
@@ -14,7 +14,7 @@ use crate::deadline::Deadline;
 use crate::engine::reboot::RebootRequest;
 use crate::engine::services::Attempt;
 use crate::process::StepOutput;
-use crate::{clock, panic, planner, signals};
+use crate::{clock, panic, planner};
 
 pub struct Attempts<'a> {
     walk: &'a Walk<'a>,
@@ -23,11 +23,16 @@ pub struct Attempts<'a> {
     bare_names: Vec<(&'a Step, bool)>,
     /// The position of the compiled playbook whose file was written last.
     written_playbook: Option<usize>,
+    /// For all steps together.
+    pub deadline: Deadline,
 }
 
 impl<'a> Attempts<'a> {
     pub fn new(walk: &'a Walk<'a>, outermost_run: RunName) -> Self {
-        Self { walk, outermost_run, bare_names: Vec::new(), written_playbook: None }
+        // A script may call an earlier check by name, although that has been put off to the end.
+        let put_off = walk.plan.iter().filter(|planned| planned.decision.is_check());
+        let bare_names = put_off.map(|planned| (planned.step, false)).collect();
+        Self { walk, outermost_run, bare_names, written_playbook: None, deadline: Deadline::NONE }
     }
 
     pub fn note_bare_name(&mut self, step: &'a Step, is_there: bool) {
@@ -48,11 +53,11 @@ impl<'a> Attempts<'a> {
         for (retry, pause) in (1..=retries).zip(pauses) {
             match self.attempt(at, owner, output, before_change) {
                 Err(error)
-                    if signals::stop_signal().is_none() && RebootRequest::under_way().is_none() =>
+                    if self.deadline.check().is_ok_and(|left| pause < left)
+                        && RebootRequest::under_way().is_none() =>
                 {
                     let after = clock::readable(clock::millis(pause));
-                    let tools =
-                        self.walk.outset.services.tools(Attempt::unlimited(&step.id), output);
+                    let tools = self.walk.outset.services.tools(self.limited(step), output);
                     tools.log(&format!(
                         "{}: {error:#}; retry {retry} of {retries} in {after}",
                         step.id
@@ -65,6 +70,10 @@ impl<'a> Attempts<'a> {
         self.attempt(at, owner, output, before_change)
     }
 
+    fn limited(&self, step: &'a Step) -> Attempt<'a> {
+        Attempt { deadline: self.deadline, ..Attempt::unlimited(&step.id) }
+    }
+
     fn attempt(
         &mut self,
         at: usize,
@@ -74,11 +83,11 @@ impl<'a> Attempts<'a> {
     ) -> Result<Applied> {
         let walk = self.walk;
         let step = walk.plan[at].step;
-        Deadline::NONE.check()?;
+        self.deadline.check()?;
         let _ = fs::remove_file(&walk.outset.services.reboot_file);
-        let mut attempt = Attempt::unlimited(&step.id);
+        let mut attempt = self.limited(step);
         if let Some(seconds) = step.policy.timeout_seconds {
-            attempt.deadline = Deadline::after(Duration::from_secs(seconds));
+            attempt.deadline = self.deadline.at_most(Duration::from_secs(seconds));
         }
         attempt.secret_variables.extend(
             step.action
@@ -88,7 +97,9 @@ impl<'a> Attempts<'a> {
         );
         // A nested bundle that is the same, and runs because of what it watches, runs all its scripts.
         attempt.runs_all = walk.outset.request.runs_all
-            || walk.nested_in_place.contains(&step.id) && !step.watched.is_empty();
+            || walk.nested_in_place.contains(&step.id)
+                && !step.watched.is_empty()
+                && walk.is_called_for(at);
         let result = walk.with_context(Some(at), attempt, output, |context| {
             panic::if_asked(&step.id);
             if !step.is_compiled {
@@ -107,6 +118,11 @@ impl<'a> Attempts<'a> {
         let is_ours = RebootRequest::under_way()
             .is_some_and(|request| request.outermost_run == self.outermost_run);
         ensure_with!(!is_ours, INTERRUPTED, "the machine is rebooting");
+        ensure_with!(
+            !(step.is_check() && walk.outset.services.has_asked_for_reboot()),
+            SCRIPT_FAILED,
+            "it asked for a reboot, which a check cannot have"
+        );
         result
     }
 }

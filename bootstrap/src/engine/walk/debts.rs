@@ -9,8 +9,7 @@ use bootpack_runners::effects::Reach;
 use bootpack_runners::owed::{Debt, Owed};
 
 use super::setting_out::Walk;
-use crate::planner::{self, Decision, RunReason, SkipReason};
-use crate::purpose::Purpose;
+use crate::planner::{Decision, RunReason, SkipReason};
 
 impl Walk<'_> {
     /// Call this before the step changes something. `is_news` is false if it only puts back what the
@@ -18,7 +17,7 @@ impl Walk<'_> {
     pub(super) fn owe_for_change(&self, at: usize, is_news: bool) -> Result<()> {
         let step = self.plan[at].step;
         let is_task = step.owner() != step.id;
-        if is_task && self.moves() {
+        if is_task && self.purpose().moves() {
             self.state.add(&[Debt::Commands(step.owner())])?;
         }
         if !is_news {
@@ -56,7 +55,7 @@ impl Walk<'_> {
                 && effects.awaits.is_none()
                 && paths.iter().any(|path| effects.names(path.as_ref()))
         };
-        (first..self.plan.len()).filter(|_| self.moves()).filter(uses).collect()
+        (first..self.plan.len()).filter(|_| self.purpose().moves()).filter(uses).collect()
     }
 
     pub(super) fn owe_steps(&self, positions: BTreeSet<usize>) -> Result<()> {
@@ -75,24 +74,18 @@ impl Walk<'_> {
         self.state.add(&debts)
     }
 
-    /// Whether the run is an update or a rollback, which skips the scripts that nothing calls for.
-    fn moves(&self) -> bool {
-        matches!(self.purpose(), Purpose::Update | Purpose::Rollback)
-    }
-
     /// The steps that watch this one, with their tasks, and those that watch them.
     fn watchers(&self, id: String) -> BTreeSet<usize> {
-        let steps = &self.outset.manifest.steps;
+        let steps = self.plan.iter().map(|planned| planned.step);
         let mut watched = vec![&id];
         let mut found = BTreeSet::new();
         // A step watches only earlier ones.
-        for (at, step) in steps.iter().enumerate().filter(|(_, step)| !step.watched.is_empty()) {
+        for (at, step) in steps.enumerate().filter(|(_, step)| !step.watched.is_empty()) {
             if watched.iter().any(|id| step.watched.contains_key(*id)) {
                 watched.push(&step.id);
-                found.extend(
-                    (planner::start_of(steps, at)..=at)
-                        .filter(|task| self.effects(*task).awaits.is_none()),
-                );
+                let own =
+                    (0..=at).rev().take_while(|task| self.plan[*task].step.owner() == step.id);
+                found.extend(own.filter(|task| self.effects(*task).awaits.is_none()));
             }
         }
         found

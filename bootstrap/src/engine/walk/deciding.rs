@@ -139,6 +139,8 @@ impl Walk<'_> {
             Decision::Run(RunReason::Unfinished)
         } else if self.outset.request.runs_all {
             Decision::Run(RunReason::Repeats)
+        } else if self.nested_with_checks.contains(&step.id) {
+            Decision::Run(RunReason::Check)
         } else {
             UNCHANGED
         }

@@ -68,6 +68,7 @@ pub fn look(
             steps,
             undone,
             nested: Nested::new(),
+            unmet: None,
             _fetched: None,
         };
         // A script that turns out to run may need a path that was left to a later step.
@@ -159,6 +160,7 @@ impl Walker for Looking<'_> {
             decision,
             check,
             runs_code,
+            is_check: step.is_check(),
             will_run,
             entries,
             diff: String::new(),

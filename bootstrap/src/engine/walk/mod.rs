@@ -3,6 +3,7 @@
 
 mod acting;
 mod attempts;
+mod checking;
 mod debts;
 mod deciding;
 mod diffs;
@@ -14,6 +15,7 @@ mod survey;
 mod undoing;
 
 pub use acting::Acting;
+pub use checking::{Checked, run_checks};
 pub use looking::look;
 pub use setting_out::{Outset, Walk, reboot_owed};
 pub use survey::{Goal, Nested, StepSurvey, Survey};

@@ -47,6 +47,8 @@ pub struct Walk<'a> {
     pub(super) nested_with_work: HashSet<String>,
     /// The steps whose nested bundles are known not to.
     pub(super) nested_in_place: HashSet<String>,
+    /// The steps whose nested bundles have checks to run.
+    pub(super) nested_with_checks: HashSet<String>,
 }
 
 impl<'a> Walk<'a> {
@@ -65,7 +67,11 @@ impl<'a> Walk<'a> {
             arch: machine.arch,
             boot: BootId::current(),
         };
-        let intent = Intent { stage: services.stage, selection: request.selection.clone() };
+        let intent = Intent {
+            stage: services.stage,
+            selection: request.selection.clone(),
+            ends_with_checks: request.purpose.moves(),
+        };
         let past = Past { state: &state.applied(), receipt: &Receipt::read()? };
         let plan = planner::plan(&manifest.steps, &past, &facts, &intent)?;
         let members = plan
@@ -73,11 +79,8 @@ impl<'a> Walk<'a> {
             .map(|planned| member(planned, outset, nested.get(&planned.step.id)))
             .collect();
         let claims = Claims::open(machine, rules(outset, state, only_looks), members)?;
-        let those = |has_work: bool| {
-            nested
-                .iter()
-                .filter(move |(_, survey)| survey.has_work() == has_work)
-                .map(|(id, _)| id.clone())
+        let those = |holds: fn(&Survey) -> bool| {
+            nested.iter().filter(move |(_, survey)| holds(survey)).map(|(id, _)| id.clone())
         };
         let failed =
             if request.purpose.is_live() { failed_nested_runs(services)? } else { Vec::new() };
@@ -86,8 +89,9 @@ impl<'a> Walk<'a> {
             state,
             plan,
             claims: claims.into(),
-            nested_with_work: those(true).chain(failed).collect(),
-            nested_in_place: those(false).collect(),
+            nested_with_work: those(Survey::has_changes).chain(failed).collect(),
+            nested_in_place: those(|survey| !survey.has_changes()).collect(),
+            nested_with_checks: those(Survey::has_checks).collect(),
         };
         walk.migrate()?;
         for at in 0..walk.plan.len() {
@@ -113,6 +117,10 @@ impl<'a> Walk<'a> {
         self.state.has(&Debt::Step(self.plan[at].step.id.clone()))
     }
 
+    pub(super) fn is_called_for(&self, at: usize) -> bool {
+        self.is_owed(at) || self.plan[at].decision != Decision::Run(RunReason::Repeats)
+    }
+
     /// Whether this version of the step has succeeded since the machine last started.
     pub(super) fn has_run(&self, at: usize) -> bool {
         let PlannedStep { step, fingerprint, .. } = self.plan[at];
@@ -133,9 +141,7 @@ impl<'a> Walk<'a> {
     ) -> T {
         let services = self.outset.services;
         let id = attempt.id;
-        let is_called_for = at.is_some_and(|at| {
-            self.is_owed(at) || self.plan[at].decision != Decision::Run(RunReason::Repeats)
-        });
+        let is_called_for = at.is_some_and(|at| self.is_called_for(at));
         let tools = services.tools(attempt, output);
         work(&StepContext {
             id,

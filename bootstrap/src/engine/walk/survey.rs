@@ -32,6 +32,8 @@ pub struct Survey {
     pub undone: Vec<Undone>,
     pub nested: Nested,
     pub reboot_owed: Option<String>,
+    /// For [`Goal::Compare`]: how the machine falls short of the bundle's `base` and `constraints`.
+    pub unmet: Option<String>,
     /// The paths that the steps write, as far as the manifest tells.
     pub paths: Vec<PathBuf>,
     pub(super) _fetched: Option<FetchedAhead>,
@@ -43,6 +45,7 @@ pub struct StepSurvey {
     /// `None` for a step that leaves nothing on this machine.
     pub check: Option<Result<Check, String>>,
     pub runs_code: bool,
+    pub is_check: bool,
     /// Whether the step is there to run, and not only to be checked.
     pub(super) will_run: bool,
     /// The entries of a tree that would be written.
@@ -56,7 +59,15 @@ impl Survey {
     }
 
     pub fn has_work(&self) -> bool {
-        self.steps.iter().any(|step| step.decision.has_work())
+        self.has_changes() || self.has_checks()
+    }
+
+    pub(super) fn has_checks(&self) -> bool {
+        self.steps.iter().any(|step| step.decision.is_check())
+    }
+
+    pub(super) fn has_changes(&self) -> bool {
+        self.steps.iter().any(|step| step.decision.has_work() && !step.decision.is_check())
             || self.undone.iter().any(|undone| matches!(undone, Undone::Reverted(_)))
     }
 }

@@ -4,7 +4,7 @@ use super::key::Shape::{Choice, Count, Flag, Path, Runners, Text, TextMap, Texts
 use super::key::{Key, key};
 
 pub const RUNNER_TYPES: &[&str] = &["shell", "ansible-local", "data"];
-pub const RUN_POLICIES: &[&str] = &["always", "once"];
+pub const RUN_POLICIES: &[&str] = &["always", "once", "check"];
 pub const FAILURE_POLICIES: &[&str] = &["stop", "continue"];
 pub const RUNNER_STAGES: &[&str] = &["any", "image", "boot"];
 pub const RUNNER_STATES: &[&str] = &["present", "absent"];
@@ -68,7 +68,8 @@ pub const RUNNER: &[Key] = &[
         .details("`stop`, or `continue`, with which the boot still ends as a failure.")
         .or("stop"),
     key("run", Choice(RUN_POLICIES), "How often it runs.")
-        .details("`always` for every boot, or `once` for each VM until the runner changes.")
+        .details("`always` for every boot, `once` for each VM until the runner changes, or `check` for a \
+             script that tests the node's health at every boot and update.")
         .or("always"),
     key("watch", Texts, "Destinations of earlier runners, in a list or with commas.")
         .details("A change to one counts as a change to this runner."),

@@ -131,6 +131,12 @@ fn illegal_runners_are_errors() {
         ("stages: image", "did you mean `stage`"),
         ("run_once: true", "every boot"),
         ("Run: once", "every boot"),
+        ("Run: check", "would skip the check"),
+        ("run: check, type: data", "must be `shell`"),
+        ("run: check, type: ansible-local, content: '- hosts: all'", "must be `shell`"),
+        ("run: check, destination: /opt/a.sh", "must be a bare name"),
+        ("run: check, reboot: true", "only looks"),
+        ("run: check, stage: image", "left out of every image build"),
     ]);
     each_has_one(Error, cases);
 }

@@ -21,6 +21,7 @@ pub struct DestinationUse {
     pub roles: Vec<String>,
     /// False for a folder, and for a source that is not there to look at.
     pub is_file: bool,
+    pub is_check: bool,
     /// The local folder that is copied there.
     pub folder: Option<PathBuf>,
 }

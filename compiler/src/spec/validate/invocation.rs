@@ -172,7 +172,12 @@ impl Validator<'_> {
             let parse = |text: &str| whole_number(text).filter(|&count| count <= MOST_RETRIES);
             self.parsed(retries, parse, &format!("a whole number from 0 to {MOST_RETRIES}"))
         });
-        let run = if reboot || run == Some("once") { RunPolicy::Once } else { RunPolicy::Always };
+        let (run, stage) = match run {
+            // An image is built on another kind of machine than it boots on.
+            Some("check") => (RunPolicy::Check, StepStage::Boot),
+            _ if reboot || run == Some("once") => (RunPolicy::Once, stage),
+            _ => (RunPolicy::Always, stage),
+        };
         Policy { run, stage, reboot, timeout_seconds, retries: retries.unwrap_or(0), on_failure }
     }
 }

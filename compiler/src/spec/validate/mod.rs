@@ -4,6 +4,7 @@ mod ansible;
 mod bash_syntax;
 mod body;
 mod carried_keys;
+mod check;
 mod destination;
 mod field;
 mod folder;

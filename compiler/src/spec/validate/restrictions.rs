@@ -45,6 +45,8 @@ fn meant_restriction(entry: &Entry) -> Option<(&'static str, &'static str)> {
         || (matches!(key, "once" | "runonce") && entry.node.flag() == Some(true))
     {
         Some(("run", "the runner would run at every boot"))
+    } else if is_near("run") && value == "check" {
+        Some(("run", "updates and `bootpack-vm health` would skip the check"))
     } else {
         None
     }

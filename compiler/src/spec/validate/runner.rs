@@ -1,6 +1,6 @@
 //! The list of runners.
 
-use bootpack_bundle::{Attributes, BundleStage, StepStage};
+use bootpack_bundle::{Attributes, BundleStage, RunPolicy, StepStage};
 
 use super::ansible::AnsibleCoverage;
 use super::carried_keys::KeySearch;
@@ -79,6 +79,7 @@ impl Validator<'_> {
         let roles = self.roles(runner);
 
         let policy = self.policy(runner);
+        let is_check = policy.run == RunPolicy::Check;
         let watch = self.watch(runner, &context.uses);
 
         let may_be_folder = kind == Some(RunnerKind::Data) && runner.get("source").is_some();
@@ -92,12 +93,21 @@ impl Validator<'_> {
                     if let Some(Body::Folder(path)) = &body { Some(path.clone()) } else { None };
                 // A later runner may make a folder where this one removes a file.
                 let is_file = is_file && !matches!(body, Some(Body::Absent));
-                let new =
-                    DestinationUse { span: target.span(), roles: roles.clone(), is_file, folder };
+                let new = DestinationUse {
+                    span: target.span(),
+                    roles: roles.clone(),
+                    is_file,
+                    is_check,
+                    folder,
+                };
                 self.use_destination(&mut context.uses, &destination, new);
             }
             Some(destination)
         });
+
+        if is_check {
+            self.limit_check(runner, kind, destination.as_ref(), policy.reboot);
+        }
 
         let attributes = self.attributes(runner);
         if let Some((field, mode)) = field(runner, "mode").zip(attributes.mode)

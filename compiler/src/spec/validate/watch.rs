@@ -22,7 +22,12 @@ impl Validator<'_> {
             // A path inside a folder that a runner copies would look right, and watch nothing.
             let folder = path.rmatch_indices('/').map(|(end, _)| &path[..end]);
             let folder = folder.into_iter().find(|folder| earlier.contains_key(*folder));
-            if earlier.contains_key(&path) {
+            if let Some(uses) = earlier.get(&path) {
+                if uses.iter().all(|used| used.is_check) {
+                    let problem = format!("names the check {}", quoted(text));
+                    let hint = "a check changes nothing, so there is nothing to watch";
+                    self.reject::<()>(codes::INVALID_VALUE, field, &problem, hint);
+                }
                 watched.extend(path.parse::<Destination>());
                 continue;
             }
