@@ -5,7 +5,7 @@
 
 use serde::Serialize;
 
-use crate::{Action, Blob, Content, Digest, Hasher, Script, Step};
+use crate::{Action, Blob, Content, Digest, Hasher, Script, Step, Tree};
 
 /// A script with a user or a folder of its own is encoded around the script without them.
 #[derive(Serialize)]
@@ -50,6 +50,13 @@ impl Action {
             }
             action => digest_of(&action),
         }
+    }
+}
+
+impl Tree {
+    /// What [`crate::PackedTree::fingerprint`] must be for these entries.
+    pub fn into_fingerprint(self) -> Digest {
+        Action::Tree(self).fingerprint()
     }
 }
 

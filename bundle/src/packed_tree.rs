@@ -6,8 +6,7 @@ use std::io::{BufRead, BufReader, Read};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, Attributes, Blob, Content, Destination, Digest, Mode, Tree, TreeEntry, TreeNode,
-    is_default,
+    Attributes, Blob, Content, Destination, Digest, Mode, Tree, TreeEntry, TreeNode, is_default,
 };
 
 /// A [`Tree`] in the form that costs few requests. The manifest pins every blob of it.
@@ -156,13 +155,6 @@ impl TreeIndex {
     /// The files of one pack, in order, each with its position in `tree.entries`.
     pub fn files_in(&self, pack: usize) -> impl Iterator<Item = (usize, &Blob)> {
         self.packs[pack].iter().filter_map(|&at| Some((at, self.tree.entries[at].blob()?)))
-    }
-}
-
-impl Tree {
-    /// What [`PackedTree::fingerprint`] must be for these entries.
-    pub fn into_fingerprint(self) -> Digest {
-        Action::Tree(self).fingerprint()
     }
 }
 

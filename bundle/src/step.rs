@@ -83,7 +83,7 @@ pub enum OnFailure {
 
 impl Step {
     /// What the ids of the author's own runners start with.
-    pub const RUNNER_PREFIX: &str = "runner:";
+    pub const RUNNER_PREFIX: &str = crate::task::RUNNER_PREFIX;
 
     pub fn new(id: impl Into<String>, action: Action) -> Self {
         Self {

@@ -81,10 +81,8 @@ fn after<'a>(text: &'a str, start: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.strip_prefix(start))
 }
 
-/// A stub has each word either bare or in single quotes.
 fn unquoted(word: &str) -> String {
-    let inside = word.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
-    inside.map_or_else(|| word.to_owned(), |inside| inside.replace(r"'\''", "'"))
+    shlex::split(word).unwrap_or_default().concat()
 }
 
 #[cfg(test)]

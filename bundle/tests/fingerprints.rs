@@ -9,7 +9,9 @@ use bootpack_bundle::{Digest, FORMAT, Manifest, layout};
 
 #[test]
 fn every_frozen_step_keeps_its_fingerprint_also_in_todays_format() {
-    for (format, stub) in [("format-1", "every-option.sh"), ("format-2", "every-task.sh")] {
+    for (format, stub) in
+        [("format-1", "every-option.sh"), ("format-2", "every-task.sh"), ("format-3", "boot.sh")]
+    {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures").join(format);
         let read = |name: &str| fs::read(folder.join(name)).unwrap();
         let digest = Stub::parse(&read(stub)).unwrap().pins.manifest;

@@ -48,7 +48,7 @@ bootpack_bundle::error_codes! {
     OTHER_BUNDLE = "other-bundle": "The stub is for another deployment, name or role than this machine runs. Use the right stub, or run this one as a script to add its bundle.";
     NO_EARLIER_BUNDLE = "no-earlier-bundle": "This machine has run no other version of the bundle, so `rollback` has nothing to go back to. Use `update --stub` with an older stub.";
     INSIDE_A_RUN = "inside-a-run": "A step called `update`, `rollback` or `drift` for the bundle that is running it.";
-    SLURM_FAILED = "slurm-failed": "A command of Slurm's is missing or failed. Run `rollout` as root on the controller, while `slurmctld` is up.";
+    SLURM_FAILED = "slurm-failed": "A command of Slurm's is missing or failed. Run `rollout` as root on the controller, or `health --drain` as root on a node, while `slurmctld` is up.";
     NO_SUCH_NODE = "no-such-node": "Slurm has no partition or node of that name, or no node is in both `--partition` and `--nodes`.";
     NODE_UNREACHABLE = "node-unreachable": "`srun` could not run a rollout's script on a node, or the node gave no result. The message has what `srun` said.";
     ROLLOUT_FAILED = "rollout-failed": "A rollout's canary or other nodes failed, or every node had to be skipped. Its result says why for each node.";

@@ -124,6 +124,7 @@ impl TestMachine {
             fingerprint: Digest::of(format!("{kind:?}")),
             effects: kind.effects(&self.machine),
             runs_once: false,
+            is_news: false,
             is_finished: false,
             will_run: true,
             stands_for_tasks: true,

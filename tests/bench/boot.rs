@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use bootpack_tests::cloud::{Effect, Fault};
-use bootpack_tests::{Author, tools};
 use serde_json::{Value, json};
 
 use crate::lab::{CURL, Contender, FORGET_BOOTPACK, Lab, STORE, header, medians, row, time};
@@ -83,24 +82,6 @@ pub fn run(with_rivals: bool) {
     if with_rivals {
         against_rivals(&lab);
     }
-}
-
-pub fn against_the_first_release() {
-    let lab = &Lab::new();
-    let Some(program) = tools::first_release("release") else { return };
-    let (spec, proof) = (spec(&scripts(10)), "runner 10");
-    let author = Author::new(program).with_env(lab.cloud.author_env());
-    let first =
-        lab.contender(&author.publish(&spec.to_string(), &["--store", STORE]), FORGET_BOOTPACK);
-    let ours = lab.bootpack(&spec, FORGET_BOOTPACK);
-    header(&["Boot", "Added to each storage reply", "bootpack", "The first release", "Ratio"]);
-    for latency in LATENCIES {
-        set_latency(lab, latency);
-        let [ours, first] = medians(101, [&|| ours.sample(proof), &|| first.sample(proof)]);
-        let (latency, ratio) = (format!("{latency} ms"), format!("{:.2}", ours / first));
-        row(&["Cold, 10 runners", &latency, &time(ours), &time(first), &ratio]);
-    }
-    set_latency(lab, 0);
 }
 
 /// If each blob were fetched only when its step starts, each would add the latency once more.

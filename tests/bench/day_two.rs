@@ -2,23 +2,26 @@
 
 use bootpack_tests::cloud::Service;
 use bootpack_tests::runner::data;
-use bootpack_tests::{ansible, tools};
+use bootpack_tests::{Author, ansible, tools};
 use serde_json::{Value, json};
 
 use crate::boot::{LATENCIES, scripts, set_latency, spec};
-use crate::lab::{FORGET_BOOTPACK, Lab, STORE, header, medians, row, time};
+use crate::lab::{Contender, FORGET_BOOTPACK, Lab, STORE, header, medians, row, time};
 
 const RUNNERS: usize = 1000;
 /// Too large for the manifest, so that the changed file costs a request of its own.
 const CHANGED_BYTES: usize = 100_000;
+const UPDATED: &str = "runner:/etc/bench/changed (changed)";
+const GO_BACK: &str =
+    "bootpack-vm update --stub /opt/old >/dev/null 2>&1; rm -r /var/lib/bootpack/cache";
 
 /// Each with its path.
 fn files() -> impl Iterator<Item = (String, String)> {
     (1..=RUNNERS).map(|n| (format!("/etc/bench/{n:04}.conf"), format!("setting = {n}\n")))
 }
 
-fn publish(lab: &Lab, runners: Vec<Value>) -> String {
-    lab.author.publish(&json!({ "runners": runners }).to_string(), &["--store", STORE])
+fn publish(author: &Author, runners: Vec<Value>) -> String {
+    author.publish(&json!({ "runners": runners }).to_string(), &["--store", STORE])
 }
 
 pub fn run() {
@@ -28,21 +31,59 @@ pub fn run() {
 }
 
 /// Half of the runners are scripts, which an update must not run again.
-fn update(lab: &Lab) {
+fn updating(lab: &Lab, author: &Author) -> Contender {
     let version = |letter: &str| {
         let mut runners = spec(&scripts(RUNNERS / 2))["runners"].as_array().unwrap().clone();
         runners.extend(files().take(RUNNERS / 2 - 1).map(|(path, text)| data(&path, &text)));
         runners.push(data("/etc/bench/changed", &letter.repeat(CHANGED_BYTES)));
-        publish(lab, runners)
+        publish(author, runners)
     };
-    let reset = "bootpack-vm update --stub /opt/old >/dev/null 2>&1; rm -r /var/lib/bootpack/cache";
-    let update = lab.contender("bootpack-vm update --stub /opt/new", reset);
+    let update = lab.contender("bootpack-vm update --stub /opt/new", GO_BACK);
     update.machine.write("/opt/old", version("a"));
     update.machine.write("/opt/new", version("b"));
     update.machine.sh("bash /opt/old").success();
-    let cold = lab.bootpack(&spec(&scripts(10)), FORGET_BOOTPACK);
+    update
+}
 
-    let proof = "runner:/etc/bench/changed (changed)";
+pub fn against_the_last_release() {
+    let lab = &Lab::new();
+    let Some(program) = tools::earlier_release(tools::SECOND_RELEASE, "release") else { return };
+    let last = Author::new(program).with_env(lab.cloud.author_env());
+    let cold = |author: &Author| {
+        lab.contender(
+            &author.publish(&spec(&scripts(10)).to_string(), &["--store", STORE]),
+            FORGET_BOOTPACK,
+        )
+    };
+    let jobs = [
+        ("Cold boot of 10 runners", "runner 10", cold(&lab.author), cold(&last)),
+        (
+            "Update of one file among 1,000 runners",
+            UPDATED,
+            updating(lab, &lab.author),
+            updating(lab, &last),
+        ),
+    ];
+    header(&["Job", "Added to each storage reply", "bootpack", "The last release", "Ratio"]);
+    for (job, proof, ours, theirs) in jobs {
+        for latency in LATENCIES {
+            set_latency(lab, latency);
+            let [ours, theirs] = medians(31, [&|| ours.sample(proof), &|| theirs.sample(proof)]);
+            row(&[
+                job,
+                &format!("{latency} ms"),
+                &time(ours),
+                &time(theirs),
+                &format!("{:.2}", ours / theirs),
+            ]);
+        }
+    }
+    set_latency(lab, 0);
+}
+
+fn update(lab: &Lab) {
+    let update = updating(lab, &lab.author);
+    let cold = lab.bootpack(&spec(&scripts(10)), FORGET_BOOTPACK);
     header(&[
         "Added to each storage reply",
         "Update of one file among 1,000 runners",
@@ -51,10 +92,10 @@ fn update(lab: &Lab) {
     ]);
     for latency in LATENCIES {
         set_latency(lab, latency);
-        let [ours, cold] = medians(21, [&|| update.sample(proof), &|| cold.sample("runner 10")]);
-        update.machine.sh(reset).success();
+        let [ours, cold] = medians(21, [&|| update.sample(UPDATED), &|| cold.sample("runner 10")]);
+        update.machine.sh(GO_BACK).success();
         lab.cloud.clear_requests();
-        update.machine.sh("bash /opt/job").success().says(proof);
+        update.machine.sh("bash /opt/job").success().says(UPDATED);
         let requests = lab.cloud.requests_to(Service::Storage).len();
         row(&[&format!("{latency} ms"), &time(ours), &time(cold), &requests.to_string()]);
     }
@@ -68,7 +109,7 @@ fn drift(lab: &Lab) {
     let task = |(path, text)| json!({"copy": {"dest": path, "content": text, "mode": "0644"}});
     let tasks = Value::from_iter(files().map(task));
     let node = lab.contender("! bootpack-vm drift", "");
-    node.machine.boot(&publish(lab, files().map(runner).collect())).success();
+    node.machine.boot(&publish(&lab.author, files().map(runner).collect())).success();
     node.machine.write("/etc/bench/0500.conf", "drifted");
     let ours = format!("{} in place, 1 different, 0 not checkable", RUNNERS - 1);
     let [ours] = medians(21, [&|| node.sample(&ours)]);

@@ -22,8 +22,8 @@ fn main() {
     if wanted("boot") || wanted("rivals") {
         boot::run(wanted("rivals"));
     }
-    if wanted("first-release") {
-        boot::against_the_first_release();
+    if wanted("last-release") {
+        day_two::against_the_last_release();
     }
     if wanted("playbooks") {
         playbooks::run();

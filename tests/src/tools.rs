@@ -10,8 +10,9 @@ use nix::net::if_::InterfaceFlags;
 
 use crate::{Author, Finished};
 
-/// `tests/setup/first-release.sh` names the same commit.
-const FIRST_RELEASE: &str = "e5bc957";
+/// Each with its commit, as in `tests/setup/earlier-releases.sh`.
+pub const FIRST_RELEASE: (&str, &str) = ("first", "e5bc957");
+pub const SECOND_RELEASE: (&str, &str) = ("second", "1f92910");
 
 pub fn cache() -> PathBuf {
     let default = || env::home_dir().unwrap_or_default().join(".cache/bootpack-tests");
@@ -76,15 +77,15 @@ fn say_skipped(reason: &str) {
     let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {reason}");
 }
 
-/// The `bootpack` of the first release, in the profile `debug` or `release`. A shallow clone or a
+/// The `bootpack` of an earlier release, in the profile `debug` or `release`. A shallow clone or a
 /// source tarball cannot build it, so there the test is skipped even under CI.
 #[track_caller]
-pub fn first_release(profile: &str) -> Option<PathBuf> {
-    let program = format!("first-release/{profile}/bootpack");
+pub fn earlier_release((name, commit): (&str, &str), profile: &str) -> Option<PathBuf> {
+    let program = format!("{name}-release/{profile}/bootpack");
     let mut git = Command::new("git");
-    git.current_dir(checkout()).args(["cat-file", "-e", FIRST_RELEASE]);
+    git.current_dir(checkout()).args(["cat-file", "-e", commit]);
     if !cache().join(&program).exists() && !git.output().is_ok_and(|git| git.status.success()) {
-        say_skipped(&format!("this checkout lacks the commit {FIRST_RELEASE}"));
+        say_skipped(&format!("this checkout lacks the commit {commit}"));
         return None;
     }
     cached(&program)

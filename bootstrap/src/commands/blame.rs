@@ -28,7 +28,7 @@ pub fn run(args: &Args) -> Result<()> {
     if args.json {
         emit_json(&reports)
     } else {
-        emit(reports.iter().map(|run| render(&run)).collect::<Vec<_>>().join("\n"))
+        emit(reports.iter().map(render).collect::<Vec<_>>().join("\n"))
     }
 }
 

@@ -13,6 +13,7 @@ use bootpack_runners::claims::{Claims, Imported};
 use bootpack_runners::disk::{self, Found, Held, Rights};
 use bootpack_runners::effects::{How, Setting, Target};
 use bootpack_runners::owed::Debt;
+use bootpack_runners::system::systemd;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -307,7 +308,7 @@ impl Reader<'_> {
                     "unmask" => (Setting::UnitMask, ["unmasked", "masked"]),
                     _ => (Setting::UnitMask, ["masked", "unmasked"]),
                 };
-                self.add_setting((setting, name), &step.id, change);
+                self.add_setting((setting, &systemd::full_name(name)), &step.id, change);
             }
         }
     }

@@ -14,7 +14,10 @@ pub use node_fact::NodeFact;
 use serde::{Deserialize, Serialize};
 pub use system::SystemOperation;
 
-use crate::{Arch, Base, Content, Destination, PackedTree, Step, is_default};
+use crate::{Arch, Base, Content, Destination, PackedTree, is_default};
+
+/// What the ids of the author's own runners start with.
+pub(crate) const RUNNER_PREFIX: &str = "runner:";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -82,7 +85,7 @@ pub enum Operation {
 impl Task {
     /// The id of the step that follows the playbook's tasks, and stands for its runner.
     pub fn playbook_step(&self) -> String {
-        format!("{}{}", Step::RUNNER_PREFIX, self.playbook)
+        format!("{}{}", RUNNER_PREFIX, self.playbook)
     }
 
     /// Every file that the task carries, with the path it is written to.

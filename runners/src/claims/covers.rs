@@ -118,9 +118,12 @@ impl Claims {
         })
     }
 
+    /// Of another bundle's step, it is only known whether that runs once.
     fn has_finished_layer(&self, turn: Turn, subject: &Subject) -> bool {
-        self.later_layers(turn, subject)
-            .any(|(its, _)| self.roster.members.get(its.0).is_some_and(|member| member.is_finished))
+        self.later_layers(turn, subject).any(|(its, layer)| {
+            self.roster.members.get(its.0).is_some_and(|member| member.is_finished)
+                || !self.is_ours(layer) && self.writer(layer).runs_once
+        })
     }
 
     /// `is_same` says whether the part's own layer is just what it would write now.
@@ -160,6 +163,12 @@ impl Claims {
             let Some(member) = self.roster.members.get(position) else {
                 return !self.rules.is_live && top.how == How::Unclaimed;
             };
+            // A new version of a nested bundle may take its write back.
+            if member.is_news
+                && later.iter().any(|(_, layer)| self.position_of_nesting(layer) == Some(position))
+            {
+                return true;
+            }
             let has_changed_it =
                 later.iter().any(|(its, layer)| its.0 == position && layer.how == How::Unclaimed);
             let may_use_it =

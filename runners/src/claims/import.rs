@@ -61,6 +61,7 @@ impl Claims {
                 step,
                 identity: Digest::of([]),
                 runs_code: false,
+                runs_once: false,
                 owes: write.owes,
             }),
         };

@@ -34,6 +34,7 @@ pub struct Writer {
     pub identity: Digest,
     /// Whether the step runs the author's code.
     pub runs_code: bool,
+    pub runs_once: bool,
     pub owes: Vec<Debt>,
 }
 

@@ -97,13 +97,14 @@ impl Claims {
         released
     }
 
-    /// The ids of the steps that are gone, and whose paths among `subjects` other steps take over.
+    /// The ids of the `once` steps that are gone, and whose paths among `subjects` other steps take over.
     pub(crate) fn dispossessed(&self, subjects: &[Rc<Subject>]) -> BTreeSet<String> {
         let layers = subjects.iter().flat_map(|subject| self.log.layers(subject));
         let replaced = layers
             .filter(|layer| layer.heir.is_some() && matches!(layer.after.held, Held::File(_)));
-        let is_gone =
-            |writer: &&Writer| !writer.runs_code && self.roster.position(&writer.step).is_none();
+        let is_gone = |writer: &&Writer| {
+            writer.runs_once && !writer.runs_code && self.roster.position(&writer.step).is_none()
+        };
         replaced
             .map(|layer| self.writer(layer))
             .filter(is_gone)

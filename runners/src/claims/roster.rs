@@ -17,6 +17,8 @@ pub struct Member {
     pub fingerprint: Digest,
     pub effects: Effects,
     pub runs_once: bool,
+    /// Whether this version of it has yet to succeed here.
+    pub is_news: bool,
     /// Whether it is skipped without a look, so that nothing would put its work back.
     pub is_finished: bool,
     /// Whether it is expected to run, and not only to be checked.
@@ -61,6 +63,7 @@ impl Roster {
                     owner: member.owner.clone(),
                     identity,
                     runs_code: member.effects.reach == Reach::Code,
+                    runs_once: member.runs_once,
                     owes: part.owes.clone(),
                 }));
             }

@@ -41,6 +41,7 @@ pub fn converge(command: &Command, task: &Task, pass: &Pass) -> Result<()> {
     let (name, args) = words.split_first().context("the command is empty")?;
     refresh::before_program(step, words.join(" ").as_bytes())?;
     let program = call.prepare(Program::new(name).args(args), &call.folder()?)?;
+    RunAs::find(command.user.as_deref(), None)?.may_ask_for_reboot(step);
     step.supervisor.run(&program)?.require_success("the command").map(drop)
 }
 

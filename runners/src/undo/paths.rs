@@ -114,10 +114,11 @@ impl Stack<'_> {
             if undoing.will_lose(Some(self.path), &self.layers[at..=at])? {
                 disk::set_metadata(self.path, &wanted.into())?;
             }
-            undoing.report(
-                ["put back"; 2],
-                format_args!("the mode and owner of {}", self.path.display()),
-            );
+            // That is not worth a line if the path itself goes next.
+            if !self.goes[..at].contains(&true) {
+                let path = self.path.display();
+                undoing.report(["put back"; 2], format_args!("the mode and owner of {path}"));
+            }
             self.now.rights = Some(wanted);
             self.layers[at..].iter_mut().for_each(|layer| layer.after.rights = Some(wanted));
         }

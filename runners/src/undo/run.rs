@@ -40,7 +40,7 @@ pub fn take_back(
         released = step.claims.borrow_mut().release(&subjects, &writes);
     }
     undo_all(released, &mut undoing)?;
-    // If such a step runs once and comes back, its files have to be written again.
+    // If such a step comes back, its files have to be written again.
     let dispossessed = step.claims.borrow().dispossessed(&subjects);
     step.owed.add(&Vec::from_iter(dispossessed.into_iter().map(Debt::Step)))?;
     let spared = step.claims.borrow_mut().spare(&subjects, &writes);

@@ -56,7 +56,9 @@ fn restore(machine: &Machine, disk: &str) {
 
 #[test]
 fn frozen_bundles_verify_and_their_steps_keep_their_fingerprints() {
-    for (format, fullest) in [("format-1", "every-option.sh"), ("format-2", "every-task.sh")] {
+    for (format, fullest) in
+        [("format-1", "every-option.sh"), ("format-2", "every-task.sh"), ("format-3", "boot.sh")]
+    {
         let site = site(format);
         let path = |name| fixture(format).join(name).display().to_string();
         for stub in ["boot.sh", fullest] {
@@ -122,22 +124,24 @@ fn a_frozen_lock_refuses_and_is_lifted_whole() {
 }
 
 #[test]
-fn a_stub_of_format_2_boots_and_its_applied_state_and_originals_are_honoured() {
-    let site = site("format-2");
-    let stub = with_todays_executable(&site, &read("format-2/boot.sh"));
-    site.machine.write("/etc/frozen.conf", "original\n");
-    site.machine.boot(&stub).success();
-    assert_eq!(site.machine.read("/ran"), "watcher handler ");
-    assert_eq!(site.machine.read("/opt/tree/folder/file"), "from the archive\n");
+fn a_stub_of_a_later_format_boots_and_its_applied_state_and_originals_are_honoured() {
+    for format in ["format-2", "format-3"] {
+        let site = site(format);
+        let stub = with_todays_executable(&site, &read(&format!("{format}/boot.sh")));
+        site.machine.write("/etc/frozen.conf", "original\n");
+        site.machine.boot(&stub).success();
+        assert_eq!(site.machine.read("/ran"), "watcher handler ");
+        assert_eq!(site.machine.read("/opt/tree/folder/file"), "from the archive\n");
 
-    let machine = Machine::start(site.cloud.vm_env());
-    restore(&machine, "format-2/booted");
-    machine.boot(&stub).success();
-    assert!(!machine.exists("/ran"));
-    let without_runners = json!({"deployment_name": "frozen", "prune_removed": true});
-    machine.boot(&site.publish(&without_runners)).success();
-    assert_eq!(machine.read("/etc/frozen.conf"), "original\n");
-    assert!(!machine.exists("/opt/tree/folder/file"));
+        let machine = Machine::start(site.cloud.vm_env());
+        restore(&machine, &format!("{format}/booted"));
+        machine.boot(&stub).success();
+        assert!(!machine.exists("/ran"));
+        let without_runners = json!({"deployment_name": "frozen", "prune_removed": true});
+        machine.boot(&site.publish(&without_runners)).success();
+        assert_eq!(machine.read("/etc/frozen.conf"), "original\n");
+        assert!(!machine.exists("/opt/tree/folder/file"));
+    }
 }
 
 #[test]

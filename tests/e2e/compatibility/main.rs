@@ -1,7 +1,7 @@
-//! Today's programs beside the real ones of the first release, which `tests/setup/first-release.sh`
-//! builds. `bundle/tests/first_release_api.rs` does the same for that crate's public items.
+//! Today's programs beside the real ones of earlier releases, which `tests/setup/earlier-releases.sh` builds.
 
 mod interface;
+mod second_release;
 mod stored;
 
 use bootpack_tests::cloud::Cloud;
@@ -31,7 +31,11 @@ struct Site {
 
 impl Site {
     fn new() -> Option<Self> {
-        let program = tools::first_release("debug")?;
+        Self::of(tools::FIRST_RELEASE)
+    }
+
+    fn of(release: (&str, &str)) -> Option<Self> {
+        let program = tools::earlier_release(release, "debug")?;
         let cloud = Cloud::start();
         cloud.create_bucket("site");
         let old = Author::new(program).with_env(cloud.author_env()).with_built_in_vm();

@@ -247,3 +247,12 @@ fn an_empty_destination_takes_the_owner_only_when_an_earlier_runner_made_it() {
         .says("/srv/old was there before");
     assert_eq!(site.machine.sh("stat -c %u /srv/{old,new}").stdout, "0\n4000\n");
 }
+
+#[test]
+fn an_owner_of_digits_is_the_user_of_that_name_and_otherwise_a_number() {
+    let site = Site::new();
+    site.machine.sh("echo 5000:x:6000:6000::/:/bin/sh >>/etc/passwd").success();
+    let owned = |owner: &str| with(data(&format!("/srv/{owner}"), ""), json!({ "owner": owner }));
+    site.boot(&[owned("5000"), owned("5001")]).success();
+    assert_eq!(site.machine.sh("stat -c %u /srv/500[01]").stdout, "6000\n5001\n");
+}

@@ -23,6 +23,7 @@ mod scripts;
 mod secrets;
 mod sequences;
 mod site;
+mod system_updates;
 mod truthfulness;
 mod update_kills;
 mod updates;

@@ -67,7 +67,7 @@ fn the_state_the_logs_and_the_command_outlast_a_mount_or_a_removal() {
         }
         site.machine.boot(&stub).success();
         assert_eq!(site.trace(), "before after", "{takeover}, lasting: {is_lasting}");
-        site.boot(&[]).success().says("undid the change");
+        site.boot(&[]).success().says("removed /etc/profile.d/");
     }
 }
 

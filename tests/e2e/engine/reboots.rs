@@ -205,3 +205,14 @@ fn a_reboot_that_is_accepted_and_never_comes_is_a_failure() {
     finish(boot).failure().says("[reboot-failed]");
     assert_eq!(site.status().state, State::Failed);
 }
+
+#[test]
+fn a_script_of_another_user_can_ask_for_a_reboot_and_cannot_read_root_s_scripts() {
+    let mut site = site();
+    let script = "! grep -rs hush /var/lib/bootpack/tmp --include=root.sh && touch \"$BOOTPACK_REBOOT_FILE\"";
+    let stub = site.publish(&[
+        shell("root.sh", "true # hush"),
+        with(shell("user.sh", script), json!({"user": "nobody"})),
+    ]);
+    boot_to_reboot(&mut site, &stub).says("rebooting for runner:user.sh");
+}

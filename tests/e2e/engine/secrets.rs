@@ -104,3 +104,36 @@ fn the_proxy_s_password_is_masked_and_left_out_of_the_archive() {
     assert_eq!(site.machine.mode("/var/lib/bootpack/cache"), 0o700);
     site.vm("collect -o /srv/report.tgz").failure().says("File exists");
 }
+
+#[test]
+fn a_secret_that_an_earlier_run_fetched_is_masked_line_by_line() {
+    let (mut site, _) = site_with_secret();
+    let version = site.cloud.add_secret("key", "first-line-of-the-key\nsecond-line-of-the-key\n");
+    let fill = once(using(&version, shell("fill", "echo \"$TOKEN\" >>/srv/conf")));
+    let stub = |text: &str| {
+        site.publish(&[data("/srv/conf", text), fill.clone(), shell("show", "tail -n 2 /srv/conf")])
+    };
+    let (first, second) = (stub("a\n"), stub("b\n"));
+    site.machine.boot(&first).success().says("***").never_says("line-of-the-key");
+    site.machine.reboot();
+    site.machine.boot(&first).success().says("***").never_says("line-of-the-key");
+    site.update(&second, "--dry-run").success().says("***").never_says("line-of-the-key");
+    site.update(&first, "--all").success().says("***").never_says("line-of-the-key");
+
+    // Only the masking needs it now, which is no reason to fail.
+    site.cloud.inject(Fault::status(404).on("versions"));
+    site.machine.boot(&first).success();
+}
+
+#[test]
+fn an_update_takes_a_rotated_secret_to_its_file_and_its_scripts() {
+    let (site, version) = site_with_secret();
+    let latest = version.replace("versions/1", "versions/latest");
+    let script = using(&latest, shell("login", "echo $TOKEN >/srv/seen"));
+    let stub = site.publish(&[secret_file("/srv/token", &latest), script, tracer("other")]);
+    site.machine.boot(&stub).success();
+    site.cloud.add_secret("token", "a-newer-value\n");
+    site.update(&stub, "").success().says("Only --all runs the unchanged scripts: runner:other");
+    assert_eq!(site.machine.sh("cat /srv/{token,seen}").stdout, "a-newer-value\n".repeat(2));
+    assert_eq!(site.trace(), "other");
+}

@@ -31,8 +31,7 @@ fn publish(site: &Site, random: &mut fastrand::Rng) -> Bundle {
         );
         let runner = match number {
             0 => data(&format!("{folder}/file"), text),
-            1 => shell("script", &script),
-            2 => shell(&format!("named-{}", text.trim()), &script),
+            1 | 2 => shell(&format!("script-{number}"), &script),
             _ => {
                 site.author.write(&format!("{}/file", text.trim()), text);
                 json!({"type": "data", "destination": folder, "source": text.trim()})

@@ -118,7 +118,7 @@ fn a_panic_is_cleaned_up_after_and_recorded_with_its_place() {
     site.author = site.author.without_env("BOOTPACK_VM_BINARY");
     let stub = site.publish(&[data("note", ""), tracer("first"), tracer("second")]);
     for (place, file, trace) in
-        [("plan", "run/mod.rs", ""), ("runner:second", "attempts.rs", "first")]
+        [("plan", "run/mod.rs", ""), ("runner:second", "walk/attempts.rs", "first")]
     {
         site.machine.set_env("BOOTPACK_TEST_PANIC", place);
         site.machine.boot(&stub).failure().says("[vm-bug]");

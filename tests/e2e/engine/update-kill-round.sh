@@ -3,7 +3,7 @@
 # Arguments: the call's name and number, then the commands. Exits 3 if the command ended first.
 # After the kill and after each command, it prints status and the files, each followed by "--".
 set -u
-own=(/var/lib/bootpack/{journals,originals,trees} /run/bootpack /srv/k)
+own=(/var/lib/bootpack/{journals,claims} /run/bootpack /srv/k)
 save() { tar -Pcf "$1" "${own[@]}"; }
 load() { rm -rf "${own[@]}" && tar -Pxf "$1"; }
 show() {

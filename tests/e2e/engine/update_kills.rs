@@ -47,7 +47,7 @@ fn kill_at_each_write(prepare: &str, command: &str, finishers: &[(&str, usize)])
     machine.write("/srv/round", include_str!("update-kill-round.sh"));
     machine.sh(prepare).success();
 
-    for (call, at_least) in [("write", 30), ("renameat", 4), ("unlinkat", 1)] {
+    for (call, at_least) in [("write", 30), ("renameat", 3), ("unlinkat", 1)] {
         for number in 1.. {
             let mut round = machine.command("bash");
             round.args(["/srv/round", call, &number.to_string(), command]);

@@ -88,7 +88,7 @@ fn damaged_claims_are_passed_over_and_the_options_still_apply() {
     site.machine.boot(&stub).success();
     site.machine.sh("echo damage >/var/lib/bootpack/claims/claims.jsonl").success();
     site.machine.boot(&stub).success();
-    site.boot(&[]).success().never_says("warning");
+    site.boot(&[]).success().says("http_proxy.sh stays");
     assert_eq!(site.machine.read_bytes("/etc/pip.conf"), b"# caf\xe9\n[global]\n");
 }
 

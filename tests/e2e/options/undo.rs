@@ -75,6 +75,6 @@ fn a_file_that_someone_has_edited_since_is_left() {
     let node = Node::new();
     node.boot("docker: {enabled: true, daemon_config: '{}'}").success();
     node.machine.write("/etc/docker/daemon.json", r#"{"mtu": 8896}"#);
-    node.boot("docker: {enabled: true}").success().says("left /etc/docker/daemon.json alone");
+    node.boot("docker: {enabled: true}").success().says("/etc/docker/daemon.json stays");
     assert_eq!(node.machine.read("/etc/docker/daemon.json"), r#"{"mtu": 8896}"#);
 }

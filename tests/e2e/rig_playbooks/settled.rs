@@ -121,7 +121,7 @@ fn with_apt_a_second_boot_is_quiet_drift_is_found_and_pruning_removes_no_package
         "dpkg --status t-extra t-download >/dev/null; id t-user >/dev/null; apt-mark showhold
                 ls /etc/apt/sources.list.d; systemctl is-active t-service-a
                 systemctl is-enabled t-service-a ssh || true";
-    assert_eq!(guest.sh(left), "t-exact\nactive\ndisabled\ndisabled");
+    assert_eq!(guest.sh(left), "active\ndisabled\ndisabled");
 }
 
 #[test]

@@ -133,7 +133,7 @@ fn each_role_has_its_own_stub_and_canary_within_the_chosen_nodes() {
 
 #[test]
 fn a_node_of_the_first_release_is_updated_although_it_has_no_update_command() {
-    let Some(program) = tools::first_release("debug") else { return };
+    let Some(program) = tools::earlier_release(tools::FIRST_RELEASE, "debug") else { return };
     let Some(it) = Cluster::new() else { return };
     let first = Author::new(program).with_env(it.cloud.author_env()).with_built_in_vm();
     let forget = "rm -r /var/lib/bootpack /run/bootpack /usr/{local/sbin,bin}/bootpack-vm";

@@ -72,8 +72,13 @@ impl<'a> Walk<'a> {
             selection: request.selection.clone(),
             ends_with_checks: request.purpose.moves(),
         };
-        let past = Past { state: &state.applied(), receipt: &Receipt::read()? };
-        let plan = planner::plan(&manifest.steps, &past, &facts, &intent)?;
+        let receipt = &Receipt::read()?;
+        let plan = planner::plan(
+            &manifest.steps,
+            &Past { state: &state.applied(), receipt },
+            &facts,
+            &intent,
+        )?;
         let members = plan
             .iter()
             .map(|planned| member(planned, outset, nested.get(&planned.step.id)))
@@ -253,6 +258,7 @@ fn member(planned: &PlannedStep, outset: Outset, nested: Option<&Survey>) -> Mem
         fingerprint,
         effects,
         runs_once: step.runs_once(),
+        is_news: decision.is_news(),
         is_finished: !decision.has_work(),
         will_run: false,
         stands_for_tasks: !step.is_compiled || !decision.has_work(),

@@ -1,5 +1,7 @@
 //! Asking dpkg what is installed, and installing with apt.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use super::attempts::{FailedAttempt, error_lines, mentions, retry};
@@ -29,10 +31,15 @@ pub fn presence(machine: &Machine, names: &[String]) -> Result<Vec<Presence>> {
     Ok(names.iter().map(find).collect())
 }
 
-pub fn install(step: &StepContext, options: &[&str], names: &[String]) -> Result<()> {
+pub fn install(
+    step: &StepContext,
+    options: &[&str],
+    names: &[String],
+    added_lists: &[PathBuf],
+) -> Result<()> {
     retry(step, |is_retry| {
         let repairing = take_turn(step)?;
-        let failed_refresh = refresh::unless_fresh(step, is_retry)?;
+        let failed_refresh = refresh::unless_fresh(step, added_lists, is_retry)?;
         let install = changing("install").arg("--no-remove").args(options);
         let install = install.args(repairing.then_some("--fix-broken"));
         let installed = step.supervisor.run(&install.arg("--").args(names))?;

@@ -69,33 +69,22 @@ impl Status {
 impl Package {
     /// Reads one paragraph of the status file or of a package list, or a package's control file.
     pub fn parse(paragraph: &str) -> Option<Self> {
-        let [mut name, mut version, mut architecture, mut status] = [""; 4];
-        let [mut pre_depends, mut depends, mut provides] = [""; 3];
-        for line in paragraph.lines().filter(|line| line.starts_with(['P', 'V', 'A', 'S', 'D'])) {
-            let Some((field, value)) = line.split_once(':') else { continue };
-            *match field {
-                "Package" => &mut name,
-                "Version" => &mut version,
-                "Architecture" => &mut architecture,
-                "Status" => &mut status,
-                "Pre-Depends" => &mut pre_depends,
-                "Depends" => &mut depends,
-                "Provides" => &mut provides,
-                _ => continue,
-            } = value.trim();
-        }
+        let fields = deb822_fast::borrowed::iter_paragraphs_borrowed(paragraph).next()?.ok()?;
+        let field = |name| fields.get(name).unwrap_or_default().join(" ").trim().to_owned();
+        let name = field("Package");
+        let status = field("Status");
         (!name.is_empty()).then(|| Self {
-            name: name.to_owned(),
-            version: version.to_owned(),
-            architecture: architecture.to_owned(),
+            name,
+            version: field("Version"),
+            architecture: field("Architecture"),
             selection: status.split(' ').next().unwrap_or_default().to_owned(),
             presence: match status.rsplit(' ').next() {
                 Some("installed") => Presence::Installed,
                 Some("not-installed" | "config-files" | "") | None => Presence::Absent,
                 Some(_) => Presence::Partial,
             },
-            depends: [pre_depends, depends].join(","),
-            provides: provides.to_owned(),
+            depends: [field("Pre-Depends"), field("Depends")].join(","),
+            provides: field("Provides"),
         })
     }
 
@@ -110,7 +99,7 @@ mod tests {
 
     #[test]
     fn only_a_configured_package_counts_as_installed() {
-        let status = "Package: a\nStatus: hold ok installed\nDescription: x\n Package: z\n\n\
+        let status = "Package: a\nStatus: hold ok installed\nConffiles:\n /etc/a 0\nDescription: x\n Package: z\n\n\
                       Package: b\nStatus: deinstall ok config-files\n\n\
                       Package: c\nStatus: install reinstreq half-installed\n\n\
                       Package: d\nStatus: install ok unpacked\n";

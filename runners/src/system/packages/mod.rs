@@ -48,7 +48,7 @@ pub fn install(step: &StepContext, set: &PackageSet) -> Result<()> {
         added.add(step, repository, &missing(step, set)?)?;
     }
     match set.os_family {
-        OsFamily::Debian => apt::install(step, &[], &set.names)?,
+        OsFamily::Debian => apt::install(step, &[], &set.names, added.files())?,
         OsFamily::Rhel => dnf::install(step, &dnf::requiring(added.dnf_ids()), &set.names)?,
     }
     let missing = missing(step, set)?.join(", ");
@@ -76,6 +76,6 @@ pub fn reach_version(step: &StepContext, name: &str, version: &str) -> Result<()
         return dnf::install(step, &[], &[format!("{name}-{version}")]);
     }
     holds::without_own(step, || {
-        apt::install(step, &[apt::ALLOW_DOWNGRADES], &[format!("{name}={version}")])
+        apt::install(step, &[apt::ALLOW_DOWNGRADES], &[format!("{name}={version}")], &[])
     })
 }

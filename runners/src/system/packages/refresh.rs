@@ -91,10 +91,27 @@ pub fn before_program(step: &StepContext, text: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// Refreshes the lists, unless this run has just done so. Returns the refresh if it failed.
-pub fn unless_fresh(step: &StepContext, is_retry: bool) -> Result<Option<Finished>> {
-    let is_fresh = this_run().fresh_for == Some(sources(step.machine));
-    if is_fresh && !is_retry { Ok(None) } else { attempt(step) }
+/// Refreshes the lists that this run has not just refreshed. `added` are the files of sources that
+/// the step has written. Returns the refresh that failed, if one did.
+pub fn unless_fresh(
+    step: &StepContext,
+    added: &[PathBuf],
+    is_retry: bool,
+) -> Result<Option<Finished>> {
+    if is_retry || this_run().fresh_for != Some(sources_without(step.machine, added)) {
+        return attempt(step);
+    }
+    for list in added {
+        let only = apt::update().arg(format!("-oDir::Etc::SourceList={}", list.display()));
+        let finished = step
+            .supervisor
+            .run(&only.args(["-oDir::Etc::SourceParts=-", "-oAPT::Get::List-Cleanup=0"]))?;
+        if !finished.succeeded() {
+            return Ok(Some(finished));
+        }
+    }
+    this_run().fresh_for = Some(sources(step.machine));
+    Ok(None)
 }
 
 /// Refreshes the lists, and fails unless every source could be read.
@@ -143,7 +160,12 @@ fn attempt(step: &StepContext) -> Result<Option<Finished>> {
 
 /// A digest of all that decides which lists apt fetches.
 fn sources(machine: &Machine) -> Digest {
-    let mut files: Vec<_> = disk::entries(machine.path(FOLDER)).collect();
+    sources_without(machine, &[])
+}
+
+fn sources_without(machine: &Machine, left_out: &[PathBuf]) -> Digest {
+    let mut files =
+        Vec::from_iter(disk::entries(machine.path(FOLDER)).filter(|file| !left_out.contains(file)));
     files.sort();
     let mut hasher = Hasher::default();
     for file in

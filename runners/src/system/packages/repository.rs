@@ -64,6 +64,10 @@ impl Added {
         Ok(())
     }
 
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
     pub fn dnf_ids(&self) -> &[String] {
         &self.dnf_ids
     }

@@ -21,26 +21,13 @@ pub fn has_wildcard(text: &str) -> bool {
 }
 
 pub fn compare_debian(left: &str, right: &str) -> Ordering {
-    compare_parts(left, right, |mut left, mut right| {
-        // A tilde comes before the end of the text, and letters before the other signs.
-        let weights = |text: &str| {
-            let weight = |byte: u8| match byte {
-                b'~' => -1,
-                _ if byte.is_ascii_alphabetic() => i32::from(byte),
-                _ => i32::from(byte) + 256,
-            };
-            text.bytes().map(weight).chain([0]).collect::<Vec<_>>()
-        };
-        let mut order = Ordering::Equal;
-        while order.is_eq() && !(left.is_empty() && right.is_empty()) {
-            let is_other = |it: char| !it.is_ascii_digit();
-            let (a, b) = (take(&mut left, is_other), take(&mut right, is_other));
-            let is_digit = |it: char| it.is_ascii_digit();
-            let (x, y) = (take(&mut left, is_digit), take(&mut right, is_digit));
-            order = weights(a).cmp(&weights(b)).then(compare_numbers(x, y));
-        }
-        order
-    })
+    // The crate's own parser would add a regular expression engine to bootpack-vm.
+    let version = |[epoch, upstream, revision]: [&str; 3]| debversion::Version {
+        epoch: epoch.parse().ok(),
+        upstream_version: upstream.to_owned(),
+        debian_revision: (!revision.is_empty()).then(|| revision.to_owned()),
+    };
+    version(parts(left)).cmp(&version(parts(right)))
 }
 
 pub fn compare_rpm(left: &str, right: &str) -> Ordering {
@@ -57,7 +44,7 @@ pub fn compare_rpm(left: &str, right: &str) -> Ordering {
             Some(_) => (3, take(text, |it| it.is_ascii_alphabetic())),
         }
     }
-    compare_parts(left, right, |mut left, mut right| {
+    let compare = |(mut left, mut right): (&str, &str)| {
         let mut order = Ordering::Equal;
         while order.is_eq() && !(left.is_empty() && right.is_empty()) {
             order = match (next(&mut left), next(&mut right)) {
@@ -66,17 +53,15 @@ pub fn compare_rpm(left: &str, right: &str) -> Ordering {
             };
         }
         order
-    })
+    };
+    parts(left).into_iter().zip(parts(right)).map(compare).fold(Ordering::Equal, Ordering::then)
 }
 
 /// Both write a version as `[EPOCH:]VERSION[-RELEASE]`.
-fn compare_parts(left: &str, right: &str, compare: fn(&str, &str) -> Ordering) -> Ordering {
-    let [left, right] = [left, right].map(|text| {
-        let (epoch, rest) = text.split_once(':').unwrap_or(("0", text));
-        let (version, release) = rest.rsplit_once('-').unwrap_or((rest, ""));
-        [epoch, version, release]
-    });
-    left.iter().zip(right).fold(Ordering::Equal, |order, (a, b)| order.then(compare(a, b)))
+fn parts(text: &str) -> [&str; 3] {
+    let (epoch, rest) = text.split_once(':').unwrap_or(("0", text));
+    let (version, release) = rest.rsplit_once('-').unwrap_or((rest, ""));
+    [epoch, version, release]
 }
 
 fn compare_numbers(left: &str, right: &str) -> Ordering {

@@ -171,15 +171,40 @@ mod tests {
     use super::*;
     use crate::testing::{TestMachine, parse};
 
+    fn task(unit: serde_json::Value) -> bootpack_bundle::Task {
+        let operations = [json!({"system": {"unit": unit}})];
+        parse(json!({"playbook": "a.yml", "name": "a", "line": 1, "operations": operations}))
+    }
+
+    #[test]
+    fn the_load_error_that_systemd_239_shows_for_a_healthy_unit_is_none() {
+        for (load_state, is_usable) in [("loaded", true), ("error", false)] {
+            let machine = TestMachine::new();
+            machine.write("/run/systemd/system/.keep", "");
+            let shown = format!("LoadState={load_state}\nLoadError= \"\"\nActiveState=active");
+            machine.program("systemctl", &format!("echo '{shown}'"));
+            let applied = machine.apply(&task(json!({"name": "a", "state": "started"})));
+            assert_eq!(applied.ok(), is_usable.then_some(Applied::Unchanged));
+        }
+    }
+
+    #[test]
+    fn a_unit_is_disabled_by_its_real_name() {
+        let machine = TestMachine::new();
+        machine.write("/usr/lib/systemd/system/real.service", "[Install]");
+        let alias = machine.path("/usr/lib/systemd/system/old.service");
+        std::os::unix::fs::symlink("real.service", alias).unwrap();
+        machine.program("systemctl", "[[ $2 == old ]] && echo alias || echo enabled");
+        machine.apply(&task(json!({"name": "old", "enabled": false}))).unwrap();
+        assert_eq!(machine.commands().last().unwrap(), "systemctl disable -- real.service");
+    }
+
     #[test]
     fn without_a_running_systemd_a_unit_is_enabled_and_not_said_to_be_started() {
         let machine = TestMachine::new();
         let systemctl = "case $1 in enable) touch $ROOT/on ;; *) [[ -e $ROOT/on ]] && echo enabled || ! echo disabled ;; esac";
         machine.program("systemctl", systemctl);
-        let unit = json!({"name": "a", "enabled": true, "state": "started"});
-        let operations = [json!({"system": {"unit": unit}})];
-        let task: bootpack_bundle::Task =
-            parse(json!({"playbook": "a.yml", "name": "a", "line": 1, "operations": operations}));
+        let task = task(json!({"name": "a", "enabled": true, "state": "started"}));
         assert_eq!(machine.apply(&task).unwrap(), Applied::Changed);
         assert!(machine.logged.take()[0].contains("neither started nor stopped"));
         assert!(matches!(machine.apply(&task).unwrap(), Applied::Skipped(_)));

@@ -202,7 +202,7 @@ impl Sequence {
         let lines =
             BufReader::new(update.stderr.as_mut().unwrap()).lines().take(self.random.usize(1..6));
         let lines = Vec::from_iter(lines.map(Result::unwrap));
-        self.site.machine.sh("pkill -KILL -f '[-]-stub /run/stub|[-]-store '; while pgrep 'bootpack|^exe$'; do sleep 0.01; done");
+        self.site.machine.sh("kill -KILL -1");
         finish(update);
         self.tell(format!("an update is killed after {lines:?}"));
     }
