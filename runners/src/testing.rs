@@ -69,9 +69,9 @@ impl TestMachine {
             version: Digest::of(""),
             prunes: false,
             is_rollback: false,
+            last_version: None,
             is_live: false,
             is_bake: false,
-            can_roll_back: false,
             only_looks: false,
         };
         let claims = Claims::open(&machine, rules.clone(), Vec::new()).unwrap().into();

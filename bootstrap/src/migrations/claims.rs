@@ -95,6 +95,7 @@ pub fn read(
     run: &RunName,
     steps: &[Step],
     is_unchanged: &dyn Fn(&str) -> bool,
+    was_finished: &dyn Fn(&str) -> bool,
     record: &Claims,
     has_run: bool,
 ) -> Vec<Imported> {
@@ -111,7 +112,7 @@ pub fn read(
             reader.tree(step);
             reader.units_of_task(step);
         }
-        reader.finished_files();
+        reader.finished_files(was_finished);
     }
     reader.writes
 }
@@ -314,15 +315,22 @@ impl Reader<'_> {
     }
 
     /// The files of finished steps were in no record, and an earlier step must not write over them.
-    fn finished_files(&mut self) {
-        for member in self.record.roster.members.iter().filter(|member| member.is_finished) {
+    /// Of a step that has changed since, it is not known what it wrote.
+    fn finished_files(&mut self, was_finished: &dyn Fn(&str) -> bool) {
+        for member in self
+            .record
+            .roster
+            .members
+            .iter()
+            .filter(|member| member.is_finished || was_finished(&member.id))
+        {
             for write in member.effects.writes().filter(|write| matches!(write.held, Held::File(_)))
             {
                 self.add(
                     write.target.clone(),
                     &member.id,
                     Held::Unknown.into(),
-                    write.held.clone().into(),
+                    if member.is_finished { write.held.clone() } else { Held::Unknown }.into(),
                 );
             }
         }

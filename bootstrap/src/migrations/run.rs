@@ -33,7 +33,9 @@ impl Migration {
         state: &RunState,
         record: &mut Claims,
     ) -> Result<()> {
-        let writes = claims::read(run, steps, is_unchanged, record, self.last_run.is_some());
+        let was_finished = |id: &str| state.applied().step(id).is_some_and(|last| last.once);
+        let writes =
+            claims::read(run, steps, is_unchanged, &was_finished, record, self.last_run.is_some());
         if writes.is_empty() && self.last_run.is_none() {
             return Ok(());
         }

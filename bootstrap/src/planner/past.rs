@@ -21,7 +21,11 @@ impl Past<'_> {
         let is_in_image = |baked: &&Baked| {
             step.policy.stage != StepStage::Boot && needs_no_repeat(baked.rebooted)
         };
-        if let Some(same) = same.filter(|same| same.once && needs_no_repeat(same.rebooted)) {
+        // Files are synced as they are written. What a script did may not have reached the disk.
+        let is_data = step.action.script().is_none() && step.action.task().is_none();
+        if let Some(same) =
+            same.filter(|same| (same.once || is_data) && needs_no_repeat(same.rebooted))
+        {
             Decision::Skip(SkipReason::Done { rebooted: same.rebooted })
         } else if let Some(baked) = baked.filter(is_in_image) {
             Decision::Skip(SkipReason::Baked { rebooted: baked.rebooted })

@@ -118,6 +118,7 @@ fn a_step_is_skipped_only_when_its_own_fingerprint_was_applied_last() {
         (vec![Ran(a())], always("x", "a"), Run(Repeats), false),
         (vec![Ran(a())], always("x", "b"), Run(Changed), true),
         (vec![Ran(always("x", "a"))], a(), Run(Repeats), false),
+        (vec![Ran(Step { policy: Default::default(), ..file("a") })], file("a"), DONE, false),
         (
             vec![RanAndRebooted(always("x", "a"))],
             always("x", "a"),

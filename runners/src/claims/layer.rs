@@ -63,12 +63,15 @@ pub struct Layer {
     /// The bundle dropped the step without `prune_removed`, so this is now part of the machine.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub is_left: bool,
+    /// The version of the bundle that left it. A rollback from that version takes it back after all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub left_by: Option<Digest>,
     /// What the writer had left before, which is still there if its last write was cut off.
     #[serde(default, skip_serializing_if = "is_default")]
     pub earlier: Option<Box<Held>>,
-    /// Someone's change to the writer's earlier result, which its last write replaced.
+    /// The changes that others had made to earlier results, which later writes replaced. The oldest comes first.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub displaced: Option<Box<Original>>,
+    pub displaced: Vec<Original>,
     /// The settings that a block has held.
     #[serde(default, skip_serializing_if = "is_default")]
     pub settings: BTreeSet<Digest>,
@@ -131,7 +134,8 @@ impl Layer {
             was_in_place: false,
             is_left: false,
             earlier: None,
-            displaced: None,
+            displaced: Vec::new(),
+            left_by: None,
             settings: BTreeSet::new(),
             heir: None,
             unnamed: Named::default(),
@@ -170,7 +174,7 @@ impl Layer {
     }
 
     pub(super) fn originals(&mut self) -> impl Iterator<Item = &mut Original> {
-        [&mut self.before, &mut self.displaced].into_iter().flatten().map(Box::as_mut)
+        self.before.as_deref_mut().into_iter().chain(&mut self.displaced)
     }
 }
 

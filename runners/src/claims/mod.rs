@@ -11,6 +11,7 @@ mod log;
 mod places;
 mod record;
 mod release;
+mod rollback;
 mod roster;
 mod settle;
 mod writing;

@@ -27,11 +27,11 @@ pub struct Rules {
     pub version: Digest,
     pub prunes: bool,
     pub is_rollback: bool,
+    /// The other version that the machine ran last. Without one, there can be no rollback.
+    pub last_version: Option<Digest>,
     /// Whether the machine is up and in use.
     pub is_live: bool,
     pub is_bake: bool,
-    /// Whether the machine has run another version, to which a rollback could go.
-    pub can_roll_back: bool,
     /// The record then changes only in memory.
     pub only_looks: bool,
 }
@@ -222,9 +222,11 @@ impl Claims {
 
     fn with_copies(&self) -> impl Iterator<Item = (Rc<Subject>, Vec<Layer>)> {
         let has_copy = |layer: &Layer| {
-            [&layer.before, &layer.displaced]
+            layer
+                .before
+                .as_deref()
                 .into_iter()
-                .flatten()
+                .chain(&layer.displaced)
                 .any(|original| original.copy.is_some())
         };
         let claims = self.log.claims.iter().filter(move |(_, layers)| layers.iter().any(has_copy));

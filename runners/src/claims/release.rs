@@ -25,7 +25,7 @@ pub struct Released {
 
 /// What the bundle's parts want at each real path or setting.
 #[derive(Default)]
-struct Wishes {
+pub(super) struct Wishes {
     by_name: HashMap<Subject, Vec<(Turn, How, Held)>>,
     /// The folders that hold those paths, each with the first part that needs it.
     folders: HashMap<PathBuf, Turn>,
@@ -112,38 +112,6 @@ impl Claims {
             .collect()
     }
 
-    /// For a rollback: the files of `once` steps in which the later bundle has replaced someone's
-    /// work. They get that back, and no step of this run writes them.
-    pub(crate) fn spare(
-        &mut self,
-        subjects: &[Rc<Subject>],
-        writes: &[(Turn, Write)],
-    ) -> Vec<(Rc<Subject>, Original)> {
-        if !self.rules.is_rollback {
-            return Vec::new();
-        }
-        let wishes = self.wishes(writes);
-        let mut spared = Vec::new();
-        for subject in subjects {
-            let last = wishes.at(subject).last().map(|(turn, ..)| *turn);
-            if let Some(owner) = last.filter(|turn| self.roster.members[turn.0].runs_once)
-                && let Some(top) =
-                    self.log.claims.get_mut(subject).and_then(|layers| layers.last_mut())
-                && let Some(theirs) =
-                    top.displaced.as_deref().filter(|theirs| theirs.copy.is_some())
-                && let Some(Ok((now, _))) = subject.path().map(disk::look)
-                && top.heir.is_some()
-                && top.has_left(&now.held)
-            {
-                spared.push((subject.clone(), theirs.clone()));
-                top.heir = Some(owner);
-                self.index(subject);
-            }
-        }
-        self.spared.extend(spared.iter().map(|(subject, _)| subject.clone()));
-        spared
-    }
-
     /// Stores what is left of a claim after an undo.
     pub(crate) fn replace(&mut self, subject: &Rc<Subject>, layers: Vec<Layer>) {
         self.places.forget_folders();
@@ -203,7 +171,10 @@ impl Claims {
         for subject in self.outdated(false) {
             let mut layers = self.log.layers(&subject).to_vec();
             for layer in &mut layers {
-                layer.is_left |= self.is_outdated(layer, &gone);
+                if self.is_outdated(layer, &gone) {
+                    layer.is_left = true;
+                    layer.left_by = Some(self.rules.version);
+                }
             }
             self.log.set(&subject, layers);
         }
@@ -234,7 +205,7 @@ impl Claims {
         }
     }
 
-    fn wishes(&mut self, writes: &[(Turn, Write)]) -> Wishes {
+    pub(super) fn wishes(&mut self, writes: &[(Turn, Write)]) -> Wishes {
         let mut wishes = Wishes::default();
         for (turn, Write { target, how, held, .. }) in writes.iter().cloned() {
             let name = match target {
@@ -274,7 +245,7 @@ impl Claims {
 }
 
 impl Wishes {
-    fn at(&self, subject: &Subject) -> &[(Turn, How, Held)] {
+    pub(super) fn at(&self, subject: &Subject) -> &[(Turn, How, Held)] {
         let name = subject.path().map_or_else(|| subject.clone(), on_any_mount);
         self.by_name.get(&name).map_or(&[], Vec::as_slice)
     }

@@ -228,7 +228,7 @@ impl Claims {
             layer.unnamed =
                 layer.unnamed.or(below.unnamed).or(self.unnamed_by(turn, &below, named));
             layer.settings.extend(below.settings);
-            layer.displaced = below.displaced.filter(|_| below.after.held == layer.after.held);
+            layer.displaced.splice(..0, below.displaced);
             layer.before = below.before;
             layer.follows = below.follows;
             layer.was_in_place = below.was_in_place;
@@ -237,7 +237,7 @@ impl Claims {
         let loses_something = now.held != layer.after.held && !matches!(layer.how, How::Block(_));
         if is_foreign && layer.how == How::Edit {
             // Taking the edit back must leave the other change in the file.
-            layer = was_entered;
+            layer = Layer { displaced: layer.displaced, ..was_entered };
         }
         if loses_something
             && layer.before.as_ref().is_some_and(|before| before.found.held == now.held)
@@ -248,16 +248,31 @@ impl Claims {
                 .iter_mut()
                 .try_for_each(|before| self.keep(before, path, file.as_ref(), is_lasting))?;
         } else if loses_something && is_foreign {
-            layer.displaced = Original::without_copy(now.clone()).or(layer.displaced);
-            layer
-                .displaced
-                .iter_mut()
-                .try_for_each(|theirs| self.keep(theirs, path, file.as_ref(), false))?;
+            self.displace(&mut layer, &now, path, file.as_ref())?;
         }
         layers.push(layer);
         self.remove_own_below(turn, &mut layers);
         self.set(&subject, layers);
         Ok(now.held != Held::Absent)
+    }
+
+    /// Keeps what someone else has made of the layer's path.
+    pub(super) fn displace(
+        &self,
+        layer: &mut Layer,
+        now: &Found,
+        path: &Path,
+        file: Option<&File>,
+    ) -> Result<()> {
+        let Some(mut theirs) = Original::without_copy(now.clone()) else { return Ok(()) };
+        self.keep(&mut theirs, path, file, false)?;
+        // A file that is put right at every boot must not pile up copies. The first is what a rollback needs.
+        layer.displaced.retain(|other| other.copy.is_some());
+        let is_third =
+            layer.displaced.iter().filter(|other| other.kept_for == theirs.kept_for).count() > 1;
+        layer.displaced.pop_if(|_| is_third);
+        layer.displaced.push(*theirs);
+        Ok(())
     }
 
     /// Whether a new layer takes the place of the one below it, and inherits its original.
@@ -293,7 +308,7 @@ impl Claims {
         is_lasting: bool,
     ) -> Result<()> {
         let serves_rollback =
-            !self.rules.is_bake && (self.rules.is_live || self.rules.can_roll_back);
+            !self.rules.is_bake && (self.rules.is_live || self.rules.last_version.is_some());
         let is_folder = original.found.held == Held::Folder;
         if original.copy.is_some()
             || !(is_lasting || serves_rollback)
@@ -367,7 +382,7 @@ impl Claims {
         let now = disk::glance(path).rights?;
         let mut wanted = now;
         let is_whole_file = own.how == How::Whole && matches!(top.after.held, Held::File(_));
-        let is_guessed = own.is_fresh && own.earlier.is_none() && own.displaced.is_none();
+        let is_guessed = own.is_fresh && own.earlier.is_none() && own.displaced.is_empty();
         let is_checked = is_whole_file && !is_guessed && !self.covered.contains(path);
         if let Some(given) =
             top.after.rights.filter(|_| is_checked && self.reach(turn) != Reach::Code)

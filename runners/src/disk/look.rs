@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, ErrorKind};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -11,6 +10,7 @@ use nix::fcntl::{OFlag, readlinkat};
 use serde::{Deserialize, Serialize};
 
 use super::folder::Folder;
+use super::metadata::Rights;
 
 /// What a path holds, whatever its mode and owner.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,21 +28,11 @@ pub enum Held {
     Value(String),
 }
 
-/// A mode, an owner and a group.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rights(pub u32, pub u32, pub u32);
-
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Found {
     pub held: Held,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rights: Option<Rights>,
-}
-
-impl Rights {
-    pub fn of(status: &fs::Metadata) -> Self {
-        Self(status.mode() & 0o7777, status.uid(), status.gid())
-    }
 }
 
 impl From<Held> for Found {

@@ -11,10 +11,10 @@ use bootpack_bundle::{Attributes, Mode};
 use nix::fcntl::AtFlags;
 use nix::sys::stat::{self, FchmodatFlags, SFlag, fchmodat, fstatat};
 use nix::unistd::{Gid, Uid, fchownat};
+use serde::{Deserialize, Serialize};
 use xattr::FileExt;
 
 use super::accounts;
-use super::look::Rights;
 use crate::Change;
 
 /// These vouch for the old bytes, so they must not pass to new ones.
@@ -30,6 +30,16 @@ pub struct Metadata {
     default_mode: Mode,
     pub owner: Option<u32>,
     pub group: Option<u32>,
+}
+
+/// A mode, an owner and a group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rights(pub u32, pub u32, pub u32);
+
+impl Rights {
+    pub fn of(status: &fs::Metadata) -> Self {
+        Self(status.mode() & 0o7777, status.uid(), status.gid())
+    }
 }
 
 impl From<Rights> for Metadata {

@@ -28,8 +28,9 @@ use nix::sys::time::TimeSpec;
 use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
 
 pub(crate) use folder::{Folder, MODE as FOLDER_MODE};
-pub use look::{Found, Held, Rights, glance, look};
+pub use look::{Found, Held, glance, look};
 pub(crate) use metadata::Metadata;
+pub use metadata::Rights;
 pub(crate) use place::{Batch, Source, file_difference, has_link, place_link};
 pub use read::{Opened, entries, is_at, read_if_present, read_text};
 pub use remove::remove_tree;

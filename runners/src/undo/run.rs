@@ -27,11 +27,16 @@ pub fn take_back(
         &mut |path: Option<&std::path::Path>, writers: &[_]| before_undo(path, writers);
     let mut undoing =
         Undoing { step, before_undo, acts, results: Vec::new(), removed: HashSet::new() };
+    let mut touched = Vec::new();
+    if step.claims.borrow().rules.is_rollback {
+        step.claims.borrow_mut().reclaim_left();
+        touched = step.claims.borrow().touched_by_others();
+    }
     let subjects = step.claims.borrow_mut().outdated(has_news);
-    if subjects.is_empty() {
+    if subjects.is_empty() && touched.is_empty() {
         return Ok(Vec::new());
     }
-    let writes = writes_near(&subjects, step)?;
+    let writes = writes_near(&[&subjects[..], &touched].concat(), step)?;
     let mut released = step.claims.borrow_mut().release(&subjects, &writes);
     // Without a link that was in the way, the bundle's paths lead somewhere else.
     if released.iter().any(|claim| claim.is_in_the_way) {
@@ -43,7 +48,7 @@ pub fn take_back(
     // If such a step comes back, its files have to be written again.
     let dispossessed = step.claims.borrow().dispossessed(&subjects);
     step.owed.add(&Vec::from_iter(dispossessed.into_iter().map(Debt::Step)))?;
-    let spared = step.claims.borrow_mut().spare(&subjects, &writes);
+    let spared = step.claims.borrow_mut().spare(&touched, &writes)?;
     spared
         .iter()
         .try_for_each(|(subject, theirs)| paths::give_back(subject, theirs, &mut undoing))?;

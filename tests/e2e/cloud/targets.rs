@@ -24,7 +24,9 @@ fn a_target_without_bundles_is_not_taken_for_a_quiet_name() {
     site.run("lock", &[]).success();
     site.save("hello", json!({"gcs_bucket_path": null}));
     for command in ["unlock", "lock", "history", "wait"] {
-        site.run(command, &[]).failure().says("if Terraform published them, give the stub");
+        site.run(command, &[])
+            .failure()
+            .says("if Terraform published them, give the deployment's folder");
         site.author.run(&[command, "gs://site/hpc"]).failure().says("it holds default");
     }
     site.run("destroy", &[]).success().says("warning: there are no bundles");

@@ -82,6 +82,12 @@ fn the_first_update_spares_a_finished_once_file_and_can_be_rolled_back() {
     machine.boot(&site.old.publish(&spec, &[])).success();
     machine.write("/srv/tree/text", "a year of data");
     let before = machine.sh(WORLD).stdout;
+    machine.write(
+        "/reseed.sh",
+        site.new.publish(&spec.replace("content: seed", "content: other"), &[]),
+    );
+    machine.sh("bootpack-vm update --stub /reseed.sh && bootpack-vm rollback").success();
+    assert_eq!(machine.sh(WORLD).stdout, before);
     site.new.write("tree/added", "added");
     machine.write("/new.sh", site.new.publish(&spec.replace("VERSION", "new"), &[]));
     machine.sh("bootpack-vm update --stub /new.sh && bootpack-vm drift").success();

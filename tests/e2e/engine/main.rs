@@ -17,6 +17,7 @@ mod preflight;
 mod pruning;
 mod reboots;
 mod reports;
+mod rollbacks;
 mod routes;
 mod rules;
 mod scripts;

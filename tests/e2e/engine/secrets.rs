@@ -137,3 +137,14 @@ fn an_update_takes_a_rotated_secret_to_its_file_and_its_scripts() {
     assert_eq!(site.machine.sh("cat /srv/{token,seen}").stdout, "a-newer-value\n".repeat(2));
     assert_eq!(site.trace(), "other");
 }
+
+#[test]
+fn a_value_that_has_been_rotated_out_is_still_masked() {
+    let (site, version) = site_with_secret();
+    let latest = version.replace("versions/1", "versions/latest");
+    let store = once(using(&latest, shell("store", "echo $TOKEN >/srv/token")));
+    let stub = site.publish(&[store, shell("show", "cat /srv/token")]);
+    site.machine.boot(&stub).success();
+    site.cloud.add_secret("token", "a-newer-value\n");
+    site.machine.boot(&stub).success().says("***").never_says(VALUE);
+}

@@ -83,6 +83,7 @@ impl<'a> Walk<'a> {
             .iter()
             .map(|planned| member(planned, outset, nested.get(&planned.step.id)))
             .collect();
+        let members = with_policy_of_playbooks(members);
         let claims = Claims::open(machine, rules(outset, state, only_looks), members)?;
         let those = |holds: fn(&Survey) -> bool| {
             nested.iter().filter(move |(_, survey)| holds(survey)).map(|(id, _)| id.clone())
@@ -265,6 +266,14 @@ fn member(planned: &PlannedStep, outset: Outset, nested: Option<&Survey>) -> Mem
     }
 }
 
+/// The tasks of a playbook that runs once do so too.
+fn with_policy_of_playbooks(mut members: Vec<Member>) -> Vec<Member> {
+    let once = members.iter().filter(|member| member.runs_once).map(|member| member.id.clone());
+    let once = HashSet::<String>::from_iter(once);
+    members.iter_mut().for_each(|member| member.runs_once |= once.contains(&member.owner));
+    members
+}
+
 fn rules(outset: Outset, state: &RunState, only_looks: bool) -> Rules {
     let Outset { manifest, request, services, .. } = outset;
     let version = request.pins.manifest;
@@ -277,12 +286,13 @@ fn rules(outset: Outset, state: &RunState, only_looks: bool) -> Rules {
         is_rollback: request.purpose == Purpose::Rollback,
         is_live: request.purpose.is_live(),
         is_bake: services.stage == BundleStage::Image,
-        can_roll_back: state
+        last_version: state
             .applied()
             .history()
             .versions()
             .iter()
-            .any(|other| other.manifest != version),
+            .map(|other| other.manifest)
+            .rfind(|other| *other != version),
         only_looks,
     }
 }

@@ -1,13 +1,11 @@
-//! Asking dpkg what is installed, and installing with apt.
-
-use std::path::PathBuf;
+//! Asking dpkg what is installed, and running apt.
 
 use anyhow::Result;
 
-use super::attempts::{FailedAttempt, error_lines, mentions, retry};
+use super::attempts::{FailedAttempt, error_lines, mentions};
 use super::dpkg::Status;
+use super::locks;
 use super::presence::Presence;
-use super::{locks, refresh};
 use crate::{Finished, Machine, Program, StepContext, disk};
 
 /// Holds files only while dpkg runs, or after it was cut off.
@@ -29,22 +27,6 @@ pub fn presence(machine: &Machine, names: &[String]) -> Result<Vec<Presence>> {
         found.find(|it| it.presence != Presence::Absent).map_or(Presence::Absent, |it| it.presence)
     };
     Ok(names.iter().map(find).collect())
-}
-
-pub fn install(
-    step: &StepContext,
-    options: &[&str],
-    names: &[String],
-    added_lists: &[PathBuf],
-) -> Result<()> {
-    retry(step, |is_retry| {
-        let repairing = take_turn(step)?;
-        let failed_refresh = refresh::unless_fresh(step, added_lists, is_retry)?;
-        let install = changing("install").arg("--no-remove").args(options);
-        let install = install.args(repairing.then_some("--fix-broken"));
-        let installed = step.supervisor.run(&install.arg("--").args(names))?;
-        Ok(failure(&installed, failed_refresh.as_ref()))
-    })
 }
 
 /// Waits for apt's locks, and finishes what dpkg was doing if it was cut off. Returns whether it was.

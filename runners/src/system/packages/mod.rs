@@ -19,6 +19,8 @@ pub mod rpm;
 pub mod sources;
 pub mod versions;
 
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 use bootpack_bundle::{OsFamily, PackageSet};
 pub use presence::Presence;
@@ -48,7 +50,7 @@ pub fn install(step: &StepContext, set: &PackageSet) -> Result<()> {
         added.add(step, repository, &missing(step, set)?)?;
     }
     match set.os_family {
-        OsFamily::Debian => apt::install(step, &[], &set.names, added.files())?,
+        OsFamily::Debian => install_with_apt(step, &[], &set.names, added.files())?,
         OsFamily::Rhel => dnf::install(step, &dnf::requiring(added.dnf_ids()), &set.names)?,
     }
     let missing = missing(step, set)?.join(", ");
@@ -76,6 +78,22 @@ pub fn reach_version(step: &StepContext, name: &str, version: &str) -> Result<()
         return dnf::install(step, &[], &[format!("{name}-{version}")]);
     }
     holds::without_own(step, || {
-        apt::install(step, &[apt::ALLOW_DOWNGRADES], &[format!("{name}={version}")], &[])
+        install_with_apt(step, &[apt::ALLOW_DOWNGRADES], &[format!("{name}={version}")], &[])
+    })
+}
+
+fn install_with_apt(
+    step: &StepContext,
+    options: &[&str],
+    names: &[String],
+    added_lists: &[PathBuf],
+) -> Result<()> {
+    attempts::retry(step, |is_retry| {
+        let repairing = apt::take_turn(step)?;
+        let failed_refresh = refresh::unless_fresh(step, added_lists, is_retry)?;
+        let install = apt::changing("install").arg("--no-remove").args(options);
+        let install = install.args(repairing.then_some("--fix-broken"));
+        let installed = step.supervisor.run(&install.arg("--").args(names))?;
+        Ok(apt::failure(&installed, failed_refresh.as_ref()))
     })
 }
