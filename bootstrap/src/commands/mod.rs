@@ -13,6 +13,7 @@ pub mod update;
 
 mod hand_over;
 mod installed;
+mod slurm_script;
 mod startup_script;
 mod transition;
 

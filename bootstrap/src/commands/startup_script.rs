@@ -8,6 +8,7 @@ use bootpack_bundle::Digest;
 use bootpack_bundle::stub::Stub;
 use serde::Serialize;
 
+use super::slurm_script;
 use crate::deadline::{Deadline, Task};
 use crate::platform::Platform;
 
@@ -16,13 +17,26 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 pub enum StartupScript {
     Stub(Box<Stub>),
-    /// Any other script, such as Slurm's or the Toolkit's, which may fetch a stub and run it.
+    /// Slurm's wrapper, and the stub that it would run on a new VM.
+    Slurm(Box<Stub>),
+    /// Any other script, such as the Toolkit's, which may fetch a stub and run it.
     Wrapper,
     None,
 }
 
-/// Either key on the instance hides both keys of the project.
 pub fn read(platform: &dyn Platform, deadline: Deadline) -> Result<StartupScript> {
+    let script = read_metadata(platform, deadline)?;
+    if !matches!(script, StartupScript::Stub(_))
+        && let Some(role) = platform.attribute("slurm_instance_role", deadline)?
+        && let Some(stub) = slurm_script::stub(&role)
+    {
+        return Ok(StartupScript::Slurm(stub.into()));
+    }
+    Ok(script)
+}
+
+/// Either key on the instance hides both keys of the project.
+fn read_metadata(platform: &dyn Platform, deadline: Deadline) -> Result<StartupScript> {
     for attribute in [Platform::attribute, Platform::project_attribute] {
         if let Some(text) = attribute(platform, "startup-script", deadline)? {
             let stub = Stub::parse(text.as_bytes());
@@ -50,9 +64,13 @@ impl NextBoot {
         let deadline = Deadline::after(PATIENCE);
         let reading = Task::start(move || read(&*platform, deadline));
         match reading.and_then(|task| task.finish(deadline)) {
-            Ok(StartupScript::Stub(stub)) if stub.pins.manifest == bundle => Self::Same,
+            Ok(StartupScript::Stub(stub) | StartupScript::Slurm(stub))
+                if stub.pins.manifest == bundle =>
+            {
+                Self::Same
+            }
             Ok(StartupScript::Stub(_)) => Self::Other,
-            Ok(StartupScript::Wrapper) => Self::Wrapper,
+            Ok(StartupScript::Wrapper | StartupScript::Slurm(_)) => Self::Wrapper,
             Ok(StartupScript::None) => Self::None,
             Err(_) => Self::Unknown,
         }

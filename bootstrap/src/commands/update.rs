@@ -27,7 +27,7 @@ const MOST_STUB_BYTES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The new bundle's stub, or - for standard input [default: the one in the VM's metadata]
+    /// The new bundle's stub, or - for standard input [default: the one in the VM's metadata, or that Slurm keeps]
     #[arg(long, value_name = "FILE")]
     stub: Option<PathBuf>,
     #[command(flatten)]
@@ -42,8 +42,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     let given = args.stub.as_deref().map(read_stub).transpose()?;
     let mut session = Session::start(None)?;
-    let is_from_metadata = given.is_none();
-    let stub = given.map_or_else(stub_in_metadata, Ok)?;
+    let is_own = given.is_none();
+    let stub = given.map_or_else(own_stub, Ok)?;
     stub.proxy.iter().for_each(|proxy| mask::hide_password_in(&proxy.url));
     let platform = platform::detect(&stub.store, false);
 
@@ -57,20 +57,19 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let fetch = || hand_over::fetch(&pinned, &source);
         let program = hand_over::on_disk(&pinned).map_or_else(fetch, Ok)?;
         let mut words = args.options.command_line("update");
-        words.extend(["--stub", "-"].into_iter().filter(|_| !is_from_metadata));
+        words.extend(["--stub", "-"].into_iter().filter(|_| !is_own));
         session = hand_over::exec(session, &program, &words, stub.text.as_bytes())?;
     }
 
     let fetched = Fetched::of_stub(&stub, platform)?;
-    check_stub(&stub, &pinned, &fetched.bundle, is_from_metadata)?;
-    let parent =
-        if is_from_metadata { None } else { parent_of(&fetched.bundle.manifest().bundle)? };
+    check_stub(&stub, &pinned, &fetched.bundle, is_own)?;
+    let parent = if is_own { None } else { parent_of(&fetched.bundle.manifest().bundle)? };
     let fetched = fetched.inside(parent);
     let live = args.options.open(&fetched, Purpose::Update)?;
     if live.state().history().current().is_none() {
         require_no_other_bundle(&fetched.bundle.manifest().bundle)?;
     }
-    let next_boot = match is_from_metadata {
+    let next_boot = match is_own {
         true => NextBoot::Same,
         false => NextBoot::find(fetched.connections.platform.clone(), stub.pins.manifest),
     };
@@ -97,13 +96,13 @@ pub(super) fn read_stub(path: &Path) -> Result<Stub> {
     })
 }
 
-fn stub_in_metadata() -> Result<Stub> {
+fn own_stub() -> Result<Stub> {
     // With a folder for a store, the platform is found out and not assumed.
     let platform = platform::detect(&Location::Folder(String::new()), false);
     let found = match startup_script::read(&*platform, Deadline::NONE)? {
-        StartupScript::Stub(stub) => return Ok(*stub),
+        StartupScript::Stub(stub) | StartupScript::Slurm(stub) => return Ok(*stub),
         StartupScript::Wrapper => {
-            "this VM's metadata holds a wrapper, such as Slurm's or the Toolkit's, and not a stub"
+            "this VM's metadata holds a wrapper and not a stub, and Slurm keeps no stub for it"
         }
         StartupScript::None => "this machine has no start-up script in its metadata",
     };
@@ -111,7 +110,7 @@ fn stub_in_metadata() -> Result<Stub> {
 }
 
 /// The stub is read and not run, so whatever was added to it would silently be left out.
-fn check_stub(stub: &Stub, pinned: &Blob, bundle: &Verified, is_from_metadata: bool) -> Result<()> {
+fn check_stub(stub: &Stub, pinned: &Blob, bundle: &Verified, is_own: bool) -> Result<()> {
     let manifest = bundle.manifest();
     ensure_with!(
         manifest.stage == BundleStage::Boot,
@@ -125,9 +124,9 @@ fn check_stub(stub: &Stub, pinned: &Blob, bundle: &Verified, is_from_metadata: b
     );
     if stub.digest() != bundle.stub_digest() {
         ensure_with!(
-            !is_from_metadata,
+            !is_own,
             STUB_NEEDED,
-            "the script in this VM's metadata is a stub with changes, which an update would leave \
+            "this VM's start-up script is a stub with changes, which an update would leave \
              out; give the stub itself with --stub FILE"
         );
         console::warn("the stub was changed after it was signed; only its bundle is applied");

@@ -23,6 +23,8 @@ pub enum Condition {
     Unheard,
     /// It is powered down, or on its way there.
     PoweredDown,
+    /// It will be powered down once it has no job, as every node of an exclusive partition is.
+    Leaving,
     /// It is out of service for a reason that is not a rollout's.
     Unavailable(String),
 }
@@ -33,6 +35,7 @@ pub struct SlurmNode {
     pub drain: Drain,
     /// In seconds since the Unix epoch.
     pub booted_at: Option<u64>,
+    pub slurmd_started_at: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -69,8 +72,9 @@ impl Cluster {
             {
                 // Jobs in another maintenance reservation are the only ones that ours lets in.
                 for member in slurm::expand(value("Nodes"))? {
-                    let up =
-                        nodes.get_mut(&member).filter(|it| it.condition != Condition::PoweredDown);
+                    let up = nodes.get_mut(&member).filter(|node| {
+                        !matches!(node.condition, Condition::PoweredDown | Condition::Leaving)
+                    });
                     let why = format!("it is in the maintenance reservation {name}");
                     up.into_iter()
                         .for_each(|it| it.condition = Condition::Unavailable(why.clone()));
@@ -82,8 +86,12 @@ impl Cluster {
 
     /// Slurm hides cloud nodes that are powered down, unless it is configured otherwise.
     pub fn node(&self, name: &str) -> &SlurmNode {
-        static HIDDEN: SlurmNode =
-            SlurmNode { condition: Condition::PoweredDown, drain: Drain::None, booted_at: None };
+        static HIDDEN: SlurmNode = SlurmNode {
+            condition: Condition::PoweredDown,
+            drain: Drain::None,
+            booted_at: None,
+            slurmd_started_at: None,
+        };
         self.nodes.get(name).unwrap_or(&HIDDEN)
     }
 
@@ -134,8 +142,10 @@ fn parse_nodes(listing: &str) -> impl Iterator<Item = (String, SlurmNode)> {
         // Slurm appends who set it, and when.
         let reason = reason.rsplit_once(" [").map_or(reason, |(text, _)| text);
         let (condition, drain) = classify(&first_word(line("State=")?)?, reason);
-        let booted_at = line("BootTime=").and_then(|time| first_word(time)?.parse().ok());
-        Some((first_word(record)?, SlurmNode { condition, drain, booted_at }))
+        let time = |name| field(record, name)?.parse().ok();
+        let booted_at = time("BootTime");
+        let slurmd_started_at = time("SlurmdStartTime");
+        Some((first_word(record)?, SlurmNode { condition, drain, booted_at, slurmd_started_at }))
     })
 }
 
@@ -151,8 +161,10 @@ fn classify(state: &str, reason: &str) -> (Condition, Drain) {
     };
     let condition = if has(&["POWERED_DOWN", "POWERING_DOWN"]) {
         Condition::PoweredDown
+    } else if has(&["POWER_DOWN"]) {
+        Condition::Leaving
     } else if drain == Drain::ByOthers
-        || has(&["POWER_DOWN", "REBOOT_REQUESTED", "REBOOT_ISSUED", "INVALID_REG"])
+        || has(&["REBOOT_REQUESTED", "REBOOT_ISSUED", "INVALID_REG"])
         || !has(&["IDLE", "MIXED", "ALLOCATED", "UNKNOWN"])
     {
         let reason = if reason.is_empty() { String::new() } else { format!(": {reason}") };
@@ -188,7 +200,7 @@ mod tests {
             ("UNKNOWN", "", Condition::Unheard, Drain::None),
             ("IDLE+CLOUD+POWERED_DOWN", "", Condition::PoweredDown, Drain::None),
             ("DOWN+CLOUD+POWERING_DOWN", "x", Condition::PoweredDown, Drain::ByOthers),
-            ("MIXED+POWER_DOWN", "", unavailable("it is MIXED+POWER_DOWN"), Drain::None),
+            ("MIXED+POWER_DOWN", "", Condition::Leaving, Drain::None),
             ("IDLE+DRAIN", "bad fan", unavailable("it is IDLE+DRAIN: bad fan"), Drain::ByOthers),
             (
                 "DOWN+DRAIN",

@@ -13,7 +13,7 @@ use super::node::{Node, State};
 use super::resume::{self, UpdatedNode};
 use super::schedule::{self, Candidate, Wave};
 use super::settings::Settings;
-use super::slurm::OUTAGE;
+use super::slurm::{self, OUTAGE};
 use super::summary::Summary;
 use super::wave::Nodes;
 use super::worker::Interruption;
@@ -23,11 +23,14 @@ use crate::console;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
+/// Slurm refreshes each node's script every 30 seconds. Sooner after a deploy, a node could be
+/// reported as unchanged because it still has the old one.
+const SCRIPT_REFRESH: Duration = Duration::from_secs(60);
+
 struct Rollout<'a> {
     nodes: Nodes<'a>,
     /// What an unfinished rollout has noted, by node name.
     earlier: HashMap<String, UpdatedNode>,
-    max_nodes: usize,
 }
 
 enum Progress {
@@ -43,13 +46,21 @@ pub fn roll_out(settings: &Settings, interruption: &Interruption) -> Result<Summ
     let noted = names.iter().filter(|_| settings.resumes);
     let mut rollout = Rollout {
         earlier: noted.filter_map(|it| Some((it.clone(), UpdatedNode::read(it)?))).collect(),
-        max_nodes: settings.max_nodes.unwrap_or(names.len().div_ceil(10)),
         nodes: {
             let all = names.into_iter().map(|name| Node { name, ..Node::default() });
-            Nodes::new(settings, interruption, all.collect(), cluster)
+            Nodes::new(settings, interruption, all.collect(), cluster, slurm::epilog()?)
         },
     };
+    if settings.stubs.is_empty() {
+        let pause = patience(SCRIPT_REFRESH);
+        console::say(format!(
+            "waiting {} s for Slurm to refresh the nodes' scripts",
+            pause.as_secs()
+        ));
+        interruption.sleep(pause);
+    }
     let ended = rollout.run();
+    rollout.nodes.visits.clear();
     let Nodes { mut all, mut holds, mut table, .. } = rollout.nodes;
     let released = holds.release_all();
     all.iter_mut().filter(|node| node.state.is_due()).for_each(|node| node.state = State::Pending);
@@ -98,14 +109,18 @@ impl Rollout<'_> {
             (0..self.nodes.all.len()).filter_map(|it| self.observe(it)).collect();
         let has_taken =
             |stub| self.nodes.all.iter().any(|it| it.stub == Some(stub) && it.state.has_bundle());
-        let proven: Vec<_> = (0..self.nodes.settings.stubs.len()).map(has_taken).collect();
+        let proven: Vec<_> = (0..self.nodes.stubs.all.len()).map(has_taken).collect();
         // A job can have started between the look and a new hold, so that needs another look.
-        if self.hold_only(&schedule::to_hold(&candidates, self.max_nodes, &proven))? {
+        if self.hold_only(&schedule::to_hold(&candidates, self.max_nodes(), &proven))? {
             return Ok(Progress::Made);
         }
         let ready: Vec<_> = candidates.into_iter().filter(|it| it.is_held && it.is_idle).collect();
-        let unknown: Vec<_> =
-            ready.iter().filter(|it| it.stub.is_none()).map(|it| it.node).collect();
+        let visits = &mut self.nodes.visits;
+        visits.retain(|&node, visit| {
+            ready.iter().any(|candidate| candidate.node == node) && !visit.has_ended()
+        });
+        let nodes = ready.iter().map(|candidate| candidate.node);
+        let unknown: Vec<_> = nodes.filter(|node| !visits.contains_key(node)).collect();
         if self.nodes.all.iter().all(|node| !node.state.is_due()) {
             return Ok(Progress::Finished);
         } else if ready.is_empty() || self.nodes.interruption.has_come() {
@@ -122,17 +137,26 @@ impl Rollout<'_> {
         Ok(if has_updated { Progress::Made } else { Progress::Waiting })
     }
 
+    /// Slurm lists every cloud node that could exist, so only those in service count.
+    fn max_nodes(&self) -> usize {
+        let is_in_service =
+            |node: &&Node| !matches!(node.state, State::PoweredDown | State::Skipped);
+        let tenth = self.nodes.all.iter().filter(is_in_service).count().div_ceil(10);
+        self.nodes.settings.max_nodes.unwrap_or(tenth)
+    }
+
     /// Brings a node's state up to date. One that was skipped is due again when it is back.
     fn observe(&mut self, index: usize) -> Option<Candidate> {
-        let Nodes { settings, all, holds, cluster, .. } = &mut self.nodes;
+        let Nodes { settings, stubs, all, holds, cluster, .. } = &mut self.nodes;
         let node = Some(&mut all[index]).filter(|node| !node.is_settled)?;
         let (seen, is_held) = (cluster.node(&node.name), holds.contains(&node.name));
         if let Some(earlier) =
             self.earlier.get(&node.name).filter(|it| it.is_of_boot(seen.booted_at))
+            && !(settings.reboots && earlier.reboot_owed.is_some())
             && let Some(stub) =
-                settings.stubs.iter().position(|it| it.stub.pins.manifest == earlier.digest)
+                stubs.all.iter().position(|stub| stub.pins.manifest == earlier.digest)
         {
-            node.assign(&settings.stubs, stub);
+            node.assign(&stubs.all, stub);
             (node.reason, node.reboot_owed) = (None, earlier.reboot_owed.clone());
             node.settle(State::UpdatedEarlier);
             return None;
@@ -142,6 +166,9 @@ impl Rollout<'_> {
         let is_lost = node.unheard_since.is_some_and(|since| since.elapsed() >= patience(OUTAGE));
         (node.state, node.reason) = match &seen.condition {
             Condition::PoweredDown => (State::PoweredDown, None),
+            Condition::Leaving => {
+                (State::PoweredDown, Some("Slurm powers it down when its jobs end".to_owned()))
+            }
             Condition::Unavailable(why) => (State::Skipped, Some(why.clone())),
             _ if is_lost => (State::Skipped, Some("it does not respond".to_owned())),
             Condition::Busy if is_held => (State::Waiting, None),

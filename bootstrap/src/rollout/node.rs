@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use bootpack_bundle::Digest;
+use bootpack_bundle::stub::Stub;
 use serde::Serialize;
 
-use super::remote::NodeError;
-use super::settings::RoleStub;
+use super::visit::NodeError;
 
 /// Ordered as the table shows them, from the most urgent to the least.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -14,6 +14,7 @@ use super::settings::RoleStub;
 pub enum State {
     Failed,
     Updating,
+    Rebooting,
     /// It is held, and its jobs have not ended.
     Waiting,
     #[default]
@@ -37,13 +38,21 @@ pub struct Node {
     /// Counted from 1. A canary has a wave to itself.
     pub wave: Option<usize>,
     pub canary: bool,
-    /// Why it is skipped.
+    /// Why it is skipped, or counts as powered down while it is up.
     pub reason: Option<String>,
     pub error: Option<NodeError>,
     /// Whether this rollout has drained it.
     pub drained: bool,
     /// The step that needs a reboot.
     pub reboot_owed: Option<String>,
+    /// How often this rollout has rebooted it.
+    pub reboots: u32,
+    /// The step that asked for each of those reboots.
+    #[serde(skip)]
+    pub rebooted_for: Vec<String>,
+    /// As the node last gave it.
+    #[serde(skip)]
+    pub boot_id: String,
     /// Its place among the stubs.
     #[serde(skip)]
     pub stub: Option<usize>,
@@ -59,6 +68,7 @@ impl State {
         match self {
             Self::Failed => "failed",
             Self::Updating => "updating",
+            Self::Rebooting => "rebooting",
             Self::Waiting => "waiting",
             Self::Pending => "pending",
             Self::Skipped => "skipped",
@@ -79,10 +89,10 @@ impl State {
 }
 
 impl Node {
-    pub fn assign(&mut self, stubs: &[RoleStub], index: usize) {
-        let RoleStub { bundle, stub } = &stubs[index];
-        (self.stub, self.bundle, self.digest) =
-            (Some(index), Some(bundle.clone()), Some(stub.pins.manifest));
+    pub fn assign(&mut self, stubs: &[Stub], place: usize) {
+        self.stub = Some(place);
+        self.bundle = Some(stubs[place].bundle().to_owned());
+        self.digest = Some(stubs[place].pins.manifest);
     }
 
     pub fn settle(&mut self, state: State) {

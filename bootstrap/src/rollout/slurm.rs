@@ -51,6 +51,22 @@ pub fn scontrol(args: &[&str]) -> Result<String> {
     output("scontrol", args)
 }
 
+/// The patterns of the site's Epilog, if it has a Prolog whose work that would undo.
+pub fn epilog() -> Result<Vec<String>> {
+    Ok(parse_epilog(&scontrol(&["show", "config"])?))
+}
+
+fn parse_epilog(configuration: &str) -> Vec<String> {
+    let values = |name: &str| -> Vec<String> {
+        let settings = configuration.lines().filter_map(|line| line.split_once(" = "));
+        // Newer releases allow several, and show them as `Epilog[0]` and so on.
+        let named = settings.filter(|(key, _)| key.trim().split('[').next() == Some(name));
+        let values = named.map(|(_, value)| value.trim());
+        values.filter(|value| !matches!(*value, "" | "(null)")).map(str::to_owned).collect()
+    };
+    if values("Prolog").is_empty() { Vec::new() } else { values("Epilog") }
+}
+
 /// The names in a list such as `gpu-[1-8],login`.
 pub fn expand(list: &str) -> Result<Vec<String>> {
     if matches!(list, "" | "(null)") {
@@ -80,6 +96,23 @@ pub fn insist<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         match attempt() {
             Err(_) if start.elapsed() < patience(OUTAGE) => thread::sleep(Duration::from_secs(1)),
             result => return result,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_epilog_is_run_only_where_a_prolog_was() {
+        for (configuration, epilog) in [
+            ("Epilog   = /e/*\nEpilogSlurmctld = /c\nProlog   = /p", &["/e/*"][..]),
+            ("Epilog[0] = /a\nEpilog[1] = /b\nProlog[0] = /p", &["/a", "/b"]),
+            ("Epilog = /e\nProlog = (null)\nPrologFlags = Alloc", &[]),
+            ("Epilog = (null)\nProlog = /p", &[]),
+        ] {
+            assert_eq!(parse_epilog(configuration), epilog, "{configuration}");
         }
     }
 }

@@ -8,8 +8,8 @@ use bootpack_runners::codes::SLURM_FAILED;
 use serde::Serialize;
 
 use super::node::{Node, State};
-use super::remote;
 use super::table::{counts, headline};
+use super::visit;
 use crate::console::plain;
 use crate::failure::Failure;
 
@@ -48,6 +48,9 @@ fn heading(node: &Node) -> Option<String> {
         }
         (_, _, Some(step)) => format!("A reboot is owed, for {step}"),
         (State::Skipped, ..) => format!("Skipped because {}", node.detail()),
+        (State::PoweredDown, ..) if node.reason.is_some() => {
+            format!("Left alone because {}", node.detail())
+        }
         (State::PoweredDown, ..) => "Powered down, so left alone".to_owned(),
         (State::Pending, ..) => "Not reached".to_owned(),
         _ => return None,
@@ -73,7 +76,7 @@ impl fmt::Display for Summary {
             if let Node { name, error: Some(error), .. } = nodes[0] {
                 let code = error.code.as_ref().map(|code| format!(" [{code}]")).unwrap_or_default();
                 writeln!(f, "  {name}: {}", plain(&format!("{}{code}", error.message)))?;
-                writeln!(f, "  Its output is in {}", remote::log_path(name).display())?;
+                writeln!(f, "  Its output is in {}", visit::log_path(name).display())?;
             }
         }
         writeln!(f, "{}", headline(&self.nodes))

@@ -1,34 +1,40 @@
 //! Working on several held nodes at once: asking what they run, and updating them.
 
+use std::collections::HashMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use bootpack_runners::codes::NODE_UNREACHABLE;
+use bootpack_runners::codes::{NODE_UNREACHABLE, SLURM_FAILED};
 
 use super::cluster::{Cluster, Condition, DRAIN_PREFIX, Drain};
 use super::holds::{self, Holds, LEASE};
 use super::node::{Node, State};
-use super::remote::{self, NodeError, Remote, Updated};
 use super::resume::{self, UpdatedNode};
 use super::settings::Settings;
 use super::slurm::{self, scontrol};
+use super::stubs::Stubs;
 use super::table::Table;
+use super::visit::{self, NodeError, Updated, Visit};
 use super::worker::Interruption;
 
 const POLL_EVERY: Duration = Duration::from_millis(50);
 const LOOK_EVERY: Duration = Duration::from_secs(3);
-const REASON_CHARACTERS: usize = 200;
+const STEP_CHARACTERS: usize = 200;
 
 /// The nodes of a rollout, and what it does to them.
 pub struct Nodes<'a> {
     pub settings: &'a Settings,
     pub interruption: &'a Interruption,
     pub all: Vec<Node>,
+    pub stubs: Stubs,
     pub holds: Holds,
+    /// The held nodes that have said what they run and wait for a stub, by their place in `all`.
+    pub visits: HashMap<usize, Visit>,
     pub table: Table,
     /// The latest look.
     pub cluster: Cluster,
+    epilog: Vec<String>,
     waves: usize,
 }
 
@@ -38,12 +44,16 @@ impl<'a> Nodes<'a> {
         interruption: &'a Interruption,
         all: Vec<Node>,
         cluster: Cluster,
+        epilog: Vec<String>,
     ) -> Self {
         Self {
             settings,
             interruption,
             all,
+            stubs: Stubs::new(settings.stubs.clone()),
             holds: Holds::new(),
+            visits: HashMap::new(),
+            epilog,
             table: Table::new(),
             cluster,
             waves: 0,
@@ -55,28 +65,37 @@ impl<'a> Nodes<'a> {
         self.holds.renew(&self.cluster)
     }
 
-    /// Finds each node's stub by the bundle that the node runs.
+    pub(super) fn start_visit(&self, index: usize) -> Result<Visit> {
+        Visit::start(&self.all[index].name, self.settings.timeout, &self.epilog)
+    }
+
+    /// Starts a visit to each node, and finds its stub by what the node says.
     pub fn identify(&mut self, chosen: &[usize]) -> Result<()> {
-        let start = |nodes: &mut Self, index: usize| Remote::list_runs(&nodes.all[index].name);
-        self.on_each(chosen, start, |nodes, index, remote| {
-            let stubs = &nodes.settings.stubs;
-            let names = match remote.run_names() {
-                Ok(names) => names,
-                Err(error) => return nodes.fail(index, error, false),
-            };
-            let is_run = |stub: &usize| names.contains(&stubs[*stub].bundle.replace('/', "+"));
-            let (node, runs) = (&mut nodes.all[index], names.join(" and ").replace('+', "/"));
-            node.reason = Some(match (0..stubs.len()).filter(is_run).collect::<Vec<_>>()[..] {
-                [stub] => {
-                    node.assign(stubs, stub);
-                    return Ok(());
+        let visits = chosen.iter().map(|&index| Ok((index, self.start_visit(index)?)));
+        self.follow(visits.collect::<Result<_>>()?, |nodes, index, mut visit| {
+            let greeting = match visit.greeting() {
+                None => return Ok(Some(visit)),
+                Some(Ok(greeting)) => greeting,
+                Some(Err(error)) => {
+                    // Slurm too drains a node whose Epilog fails. Any other is as it was.
+                    let drains = error.is(SLURM_FAILED);
+                    return nodes.fail(index, error, drains).map(|()| None);
                 }
-                [] if names.is_empty() => "no bundle has run on it".to_owned(),
-                [] => format!("it runs {runs}, and no stub was given for that"),
-                _ => format!("it runs {runs}; roll those out one at a time"),
-            });
-            node.settle(State::Skipped);
-            slurm::insist(|| nodes.holds.release(&nodes.all[index].name))
+            };
+            let node = &mut nodes.all[index];
+            match nodes.stubs.choose(&greeting) {
+                Ok(place) => {
+                    node.assign(&nodes.stubs.all, place);
+                    node.boot_id = greeting.boot_id;
+                    nodes.visits.insert(index, visit);
+                }
+                Err(why) => {
+                    node.reason = Some(why);
+                    node.settle(State::Skipped);
+                    slurm::insist(|| nodes.holds.release(&node.name))?;
+                }
+            }
+            Ok(None)
         })
     }
 
@@ -84,7 +103,7 @@ impl<'a> Nodes<'a> {
         let limit = self.settings.timeout;
         // An update outlives a rollout that is killed, so the hold must last until it has ended.
         for &index in chosen {
-            self.holds.hold(&self.all[index].name, limit + remote::GRACE + LEASE)?;
+            self.holds.hold(&self.all[index].name, limit + visit::GRACE + LEASE)?;
         }
         // No job can start from here on, so a node that has none now is safe to update.
         let names: Vec<_> = chosen.iter().map(|&index| self.all[index].name.as_str()).collect();
@@ -97,38 +116,37 @@ impl<'a> Nodes<'a> {
         taken.iter().try_for_each(|&index| self.holds.hold(&self.all[index].name, LEASE))?;
         self.waves += usize::from(!free.is_empty());
 
-        let start = |nodes: &mut Self, index: usize| {
-            let node = &mut nodes.all[index];
-            let stub = &nodes.settings.stubs[node.stub.expect("a wave has identified nodes")].stub;
+        let mut updates = Vec::new();
+        for index in free {
+            let visit = self.visits.remove(&index).expect("a wave has identified nodes");
+            let node = &mut self.all[index];
             resume::forget(&node.name);
-            let remote = Remote::update(&node.name, &stub.text, limit)?;
-            (node.state, node.wave, node.canary) = (State::Updating, Some(nodes.waves), is_canary);
-            Ok(remote)
-        };
-        self.on_each(&free, start, |nodes, index, remote| match remote.updated() {
-            Ok(updated) => nodes.succeed(index, updated),
-            Err(error) => nodes.fail(index, error, true),
-        })
+            node.wave = Some(self.waves);
+            node.canary = is_canary;
+            updates.push((index, self.begin_update(index, visit)));
+        }
+        self.follow(updates, Self::advance_update)
     }
 
-    /// Whatever goes wrong, it returns only when every script that it has started has ended.
-    fn on_each(
+    /// Calls `advance` for each node until it returns no more work, whatever goes wrong for others.
+    fn follow<Work>(
         &mut self,
-        chosen: &[usize],
-        start: impl Fn(&mut Self, usize) -> Result<Remote>,
-        conclude: impl Fn(&mut Self, usize, Remote) -> Result<()>,
+        mut running: Vec<(usize, Work)>,
+        advance: impl Fn(&mut Self, usize, Work) -> Result<Option<Work>>,
     ) -> Result<()> {
-        let mut running = Vec::new();
-        let mut result = chosen.iter().try_for_each(|&index| {
-            running.push((index, start(self, index)?));
-            Ok(())
-        });
+        let mut result = Ok(());
         let mut last_look = Instant::now();
         while !running.is_empty() {
             self.table.show(&self.all);
             thread::sleep(POLL_EVERY);
-            for (index, remote) in running.extract_if(.., |(_, remote)| remote.has_ended()) {
-                result = result.and(conclude(self, index, remote));
+            for (index, work) in std::mem::take(&mut running) {
+                let rest = if self.is_powered_down(index) {
+                    self.let_go(index).map(|()| None)
+                } else {
+                    advance(self, index, work)
+                };
+                result =
+                    result.and(rest.map(|rest| running.extend(rest.map(|work| (index, work)))));
             }
             if self.interruption.has_come() {
                 // Jobs need not wait for the running updates. A release that fails is tried again.
@@ -142,8 +160,6 @@ impl<'a> Nodes<'a> {
                 // The updates go on while the controller is away, and so do the holds.
                 let _ = self.look();
                 last_look = Instant::now();
-                let is_gone = |index: usize| self.is_powered_down(index);
-                running.iter_mut().filter(|it| is_gone(it.0)).for_each(|it| it.1.give_up());
             }
         }
         result
@@ -153,57 +169,72 @@ impl<'a> Nodes<'a> {
         self.cluster.node(&self.all[index].name).condition == Condition::PoweredDown
     }
 
-    fn succeed(&mut self, index: usize, updated: Updated) -> Result<()> {
+    /// Slurm counts a node without a job as idle, and may power it down at any moment.
+    fn let_go(&mut self, index: usize) -> Result<()> {
         let node = &mut self.all[index];
-        node.settle(if updated.is_unchanged() { State::Unchanged } else { State::Updated });
+        *node = Node { name: node.name.clone(), state: State::PoweredDown, ..Node::default() };
+        slurm::insist(|| self.holds.release(&node.name))
+    }
+
+    pub(super) fn succeed(&mut self, index: usize, updated: Updated) -> Result<()> {
+        let node = &mut self.all[index];
+        node.settle(if updated.is_unchanged() && node.reboots == 0 {
+            State::Unchanged
+        } else {
+            State::Updated
+        });
         node.reboot_owed = updated.reboot_owed;
         let (name, seen) = (node.name.clone(), self.cluster.node(&node.name));
         if let Some((digest, booted_at)) = node.digest.zip(seen.booted_at) {
             UpdatedNode { digest, booted_at, reboot_owed: node.reboot_owed.clone() }.write(&name);
         }
-        let was_drained = seen.drain == Drain::ByRollout;
+        let was_drained = seen.drain == Drain::ByRollout || node.reboots > 0;
         slurm::insist(|| {
             // An administrator may have given it another reason since.
             if was_drained && Cluster::look()?.node(&name).drain == Drain::ByRollout {
-                scontrol(&["update", &format!("NodeName={name}"), "State=UNDRAIN"])?;
+                // Without accounting, Slurm 24.11 keeps the reason and shows it for its own next
+                // drain, which must not pass for a rollout's.
+                let reason = "Reason=not drained by bootpack";
+                scontrol(&["update", &format!("NodeName={name}"), "State=UNDRAIN", reason])?;
             }
             holds::release_orphans(&self.cluster, &name)?;
             self.holds.release(&name)
         })
     }
 
-    /// A node that was only being asked a question is as it was, and stays in service.
-    fn fail(&mut self, index: usize, error: NodeError, was_updating: bool) -> Result<()> {
+    pub(super) fn fail(&mut self, index: usize, error: NodeError, drains: bool) -> Result<()> {
+        let code = error.code.as_deref().unwrap_or(NODE_UNREACHABLE.name);
+        let what = error.step.as_deref().unwrap_or("the update");
+        let drained = if drains {
+            self.drain(index, &format!("{what:.STEP_CHARACTERS$} failed ({code})"))
+        } else {
+            slurm::insist(|| self.look()).map(|()| false)
+        };
+        if drained.is_ok() && self.is_powered_down(index) {
+            return self.let_go(index);
+        }
+        let node = &mut self.all[index];
+        node.error = Some(error);
+        node.drained = matches!(drained, Ok(true));
+        node.settle(State::Failed);
+        drained?;
+        slurm::insist(|| self.holds.release(&node.name))
+    }
+
+    /// Returns whether it did. It leaves a node that is powered down, or has another's reason.
+    pub(super) fn drain(&mut self, index: usize, why: &str) -> Result<bool> {
         let name = self.all[index].name.clone();
-        let reason = format!("Reason={}", drain_reason(&error));
+        let reason = format!("Reason={DRAIN_PREFIX}{}", why.replace(char::is_control, " "));
         let drained = slurm::insist(|| {
             self.cluster = Cluster::look()?;
-            let drains = was_updating
-                && !self.is_powered_down(index)
-                && self.cluster.node(&name).drain != Drain::ByOthers;
+            let drains =
+                !self.is_powered_down(index) && self.cluster.node(&name).drain != Drain::ByOthers;
             if drains {
                 scontrol(&["update", &format!("NodeName={name}"), "State=DRAIN", &reason])?;
             }
             Ok(drains)
         });
-        // Slurm counts a node without a job as idle, and may power it down at any moment.
-        let is_gone = drained.is_ok() && self.is_powered_down(index);
-        let node = &mut self.all[index];
-        if is_gone {
-            (node.state, node.canary, node.wave) = (State::PoweredDown, false, None);
-        } else {
-            (node.error, node.drained) = (Some(error), matches!(drained, Ok(true)));
-            node.settle(State::Failed);
-        }
         // The hold is then all that keeps jobs off the node.
-        drained.inspect_err(|_| self.holds.abandon(&name))?;
-        slurm::insist(|| self.holds.release(&name))
+        drained.inspect_err(|_| self.holds.abandon(&name))
     }
-}
-
-fn drain_reason(error: &NodeError) -> String {
-    let code = error.code.as_deref().unwrap_or(NODE_UNREACHABLE.name);
-    let what = error.step.as_deref().unwrap_or("the update");
-    let what = what.replace(char::is_control, " ");
-    format!("{DRAIN_PREFIX}{what:.REASON_CHARACTERS$} failed ({code})")
 }

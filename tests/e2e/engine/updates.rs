@@ -122,6 +122,27 @@ fn what_cannot_be_fetched_or_does_not_suit_changes_nothing() {
 }
 
 #[test]
+fn without_a_stub_it_takes_the_one_that_slurm_keeps_for_the_vm_s_role() {
+    let site = Site::new();
+    site.boot(&[]).success();
+    let stub = site.publish(&[tracer("new")]);
+    site.cloud.vm().set_attribute("startup-script", "#!/bin/bash\n/slurm/scripts/setup.py\n");
+    site.cloud.vm().set_attribute("slurm_instance_role", "compute");
+    let keep =
+        |path: &str, text: &str| site.machine.write(&format!("/slurm/custom_scripts/{path}"), text);
+    keep("login.d/login/ghpc_startup.sh", &stub);
+    site.vm("update").failure().says("[stub-needed]");
+    keep("nodeset.d/cpu/ghpc_nodeset_startup.sh", &format!("{stub}echo more\n"));
+    site.vm("update").failure().says("a stub with changes");
+    keep("nodeset.d/cpu/ghpc_nodeset_startup.sh", &stub);
+    site.vm("update").success().never_says("warning");
+    site.update(&stub, "").success().never_says("warning");
+    assert_eq!(site.trace(), "new");
+    keep("nodeset.d/gpu/ghpc_nodeset_startup.sh", &stub);
+    site.vm("update").failure().says("[stub-needed]");
+}
+
+#[test]
 fn without_a_stub_it_takes_the_one_in_the_metadata_and_not_a_wrapper() {
     let site = Site::new();
     site.boot(&[]).success();

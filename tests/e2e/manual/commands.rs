@@ -8,12 +8,11 @@ use bootpack_tests::{Machine, deployed, tools};
 use crate::{commands, pages};
 
 /// Commands that need more than that machine, each with the file that runs its like.
-const RUN_ELSEWHERE: [(&str, &str); 12] = [
+const RUN_ELSEWHERE: [(&str, &str); 11] = [
     ("cargo run", "tests/e2e/boot/trial.rs"),
     ("cargo test", ".ci/run"),
     ("tests/", ".ci/run"),
     ("--image rocky9.tar", "tests/e2e/rig_systems/trial.rs"),
-    ("rollout --stub", "tests/e2e/rig_slurm/main.rs"),
     ("packer", "tests/e2e/rig_vm/packer.rs"),
     ("cosign", "tests/e2e/cloud/real_tools.rs"),
     ("pip download", "tests/setup/packages.sh"),
@@ -80,9 +79,10 @@ fn every_command_of_the_manual_runs() {
                 .for_each(|line| *line = line.replace(" --toolkit cluster-toolkit", ""));
         }
         commands.retain(|line| RUN_ELSEWHERE.iter().all(|(part, _)| !line.contains(part)));
-        // The first has a test of its own, and the second is about running the tests.
+        // The first two have tests of their own, and the third is about running the tests.
         if commands.is_empty()
             || path.ends_with("first-cluster.md")
+            || path.ends_with("rollout.md")
             || path.ends_with("tests/README.md")
         {
             continue;

@@ -4,7 +4,7 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use bootpack_tests::cloud::Cloud;
+use bootpack_tests::cloud::{Cloud, Instance};
 use bootpack_tests::rig::Rig;
 use bootpack_tests::runner::{data, shell};
 use bootpack_tests::{Author, Finished, Machine, author, tools};
@@ -44,6 +44,16 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// A VM as the Toolkit's Slurm makes it, with guest attributes.
+pub fn add_vm(cloud: &Cloud, name: &str, role: &str) -> Instance {
+    let vm = cloud.add_vm(name);
+    vm.set_attribute("slurm_instance_role", role);
+    vm.set_attribute("startup-script", "#!/bin/bash\n/slurm/scripts/setup.py\n");
+    vm.set_label("ghpc_deployment", "hpc");
+    vm.enable_guest_attributes();
+    vm
+}
+
 pub fn finish(rollout: Child) -> Finished {
     rollout.wait_with_output().unwrap().into()
 }
@@ -56,13 +66,21 @@ pub fn column(result: &Value, field: &str) -> Value {
 impl Cluster {
     /// Its nodes have booted version 1 of the bundle, each with its role.
     pub fn with_roles(roles: [&str; 4]) -> Option<Self> {
+        let cluster = Self::without_bundles()?;
+        cluster.controller.boot(&cluster.publish(1, "controller")).success();
+        for (node, role) in cluster.nodes.iter().zip(roles) {
+            node.boot(&cluster.publish(1, role)).success();
+        }
+        Some(cluster)
+    }
+
+    pub fn without_bundles() -> Option<Self> {
         let slurm = tools::cached("slurm/files")?;
         let rig = enter_rig()?;
         let cloud = Cloud::start();
         cloud.create_bucket("site");
         let start = |name: &str| {
-            let vm = cloud.add_vm(name);
-            vm.set_attribute("slurm_instance_role", "compute");
+            let vm = add_vm(&cloud, name, if name == "controller" { name } else { "compute" });
             let machine = Machine::start(vm.env());
             let mut install = machine.command("bash");
             Finished::of(install.args(["-c", INSTALL, "install"]).arg(&slurm).arg(name)).success();
@@ -76,9 +94,7 @@ impl Cluster {
         let author = author!(cloud.author_env());
         let cluster = Self { controller, nodes, author, cloud, _rig: rig };
         cluster.sh("slurmctld");
-        cluster.controller.boot(&cluster.publish(1, "controller")).success();
-        for (node, role) in cluster.nodes.iter().zip(roles) {
-            node.boot(&cluster.publish(1, role)).success();
+        for node in &cluster.nodes {
             node.sh("slurmd -N $(hostname)").success();
         }
         eventually("four nodes are idle", || {

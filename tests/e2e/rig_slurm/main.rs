@@ -3,7 +3,9 @@
 mod cluster;
 mod health;
 mod interruptions;
+mod page;
 mod systemd;
+mod toolkit;
 
 use bootpack_tests::{Author, Finished, tools};
 use cluster::{Cluster, column, eventually, finish};

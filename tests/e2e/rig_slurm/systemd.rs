@@ -33,6 +33,6 @@ fn an_update_runs_outside_slurm_s_step_so_that_its_daemons_and_mounts_stay() {
     node.run("bootpack-vm rollout --stub /root/new.sh --nodes n1").success().says("1 updated");
     node.sh("systemctl stop slurmd");
     node.sh("pgrep -xf 'sleep 9999' && mountpoint /mnt");
-    assert!(node.sh("cat /run/cgroup").ends_with(".scope"));
+    assert!(node.sh("cat /run/cgroup").contains("/run-"));
     assert!(!node.sh("cat /run/variables").contains("SLURM"));
 }
