@@ -11,6 +11,10 @@ use bootpack_runners::PROGRAM_FOLDERS;
 use bootpack_runners::codes::SLURM_FAILED;
 use bootpack_runners::process::backoff::patience;
 
+/// For lifting a drain. Without accounting, Slurm 24.11 keeps the reason and shows it for its own
+/// next drain, which must not pass for one of ours.
+pub const NO_REASON: &str = "Reason=not drained by bootpack";
+
 /// Long enough for a restart of the controller, or for its backup to take over.
 pub const OUTAGE: Duration = Duration::from_secs(300);
 /// These say where the cluster is. Slurm's other variables would filter listings or add options.

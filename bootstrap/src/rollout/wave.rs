@@ -192,10 +192,12 @@ impl<'a> Nodes<'a> {
         slurm::insist(|| {
             // An administrator may have given it another reason since.
             if was_drained && Cluster::look()?.node(&name).drain == Drain::ByRollout {
-                // Without accounting, Slurm 24.11 keeps the reason and shows it for its own next
-                // drain, which must not pass for a rollout's.
-                let reason = "Reason=not drained by bootpack";
-                scontrol(&["update", &format!("NodeName={name}"), "State=UNDRAIN", reason])?;
+                scontrol(&[
+                    "update",
+                    &format!("NodeName={name}"),
+                    "State=UNDRAIN",
+                    slurm::NO_REASON,
+                ])?;
             }
             holds::release_orphans(&self.cluster, &name)?;
             self.holds.release(&name)

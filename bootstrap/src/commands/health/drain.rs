@@ -54,7 +54,9 @@ pub fn set(problem: Option<&str>) -> Result<Drain> {
             }
         }
         // Unlike RESUME, this leaves a node down that Slurm has found to be down meanwhile.
-        (Drain::Resumed, _) => _ = scontrol(&["update", &node, "State=UNDRAIN"])?,
+        (Drain::Resumed, _) => {
+            _ = scontrol(&["update", &node, "State=UNDRAIN", crate::rollout::slurm::NO_REASON])?
+        }
         _ => {}
     }
     Ok(drain)
