@@ -235,7 +235,7 @@ fn health_drains_with_the_reason_and_lifts_only_its_own_drain() {
 fn a_check_that_hangs_drains_the_node_and_no_secret_is_in_the_reason() {
     let site = slurm_node();
     site.cloud.vm().set_scope(Scope::CloudPlatform);
-    let secret = site.cloud.add_secret("token", "correct-horse-battery".to_owned());
+    let secret = site.cloud.add_secret("token", "correct-horse-battery");
     let script = "[ ! -e /srv/hang ] || { echo trying $(cat /srv/token); sleep 9876; }";
     let hanging = with(as_check(shell("mounts", script)), json!({"retries": 50, "timeout": "1h"}));
     site.boot(&[json!({"type": "data", "destination": "/srv/token", "secret": secret}), hanging])
