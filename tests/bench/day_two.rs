@@ -1,6 +1,5 @@
 //! Updating a running node, and looking for drift on it.
 
-use bootpack_tests::cloud::Service;
 use bootpack_tests::runner::data;
 use bootpack_tests::{Author, ansible, tools};
 use serde_json::{Value, json};
@@ -26,7 +25,6 @@ fn publish(author: &Author, runners: Vec<Value>) -> String {
 
 pub fn run() {
     let lab = Lab::new();
-    update(&lab);
     drift(&lab);
 }
 
@@ -77,27 +75,6 @@ pub fn against_the_last_release() {
                 &format!("{:.2}", ours / theirs),
             ]);
         }
-    }
-    set_latency(lab, 0);
-}
-
-fn update(lab: &Lab) {
-    let update = updating(lab, &lab.author);
-    let cold = lab.bootpack(&spec(&scripts(10)), FORGET_BOOTPACK);
-    header(&[
-        "Added to each storage reply",
-        "Update of one file among 1,000 runners",
-        "Cold boot of 10 runners",
-        "Storage requests",
-    ]);
-    for latency in LATENCIES {
-        set_latency(lab, latency);
-        let [ours, cold] = medians(21, [&|| update.sample(UPDATED), &|| cold.sample("runner 10")]);
-        update.machine.sh(GO_BACK).success();
-        lab.cloud.clear_requests();
-        update.machine.sh("bash /opt/job").success().says(UPDATED);
-        let requests = lab.cloud.requests_to(Service::Storage).len();
-        row(&[&format!("{latency} ms"), &time(ours), &time(cold), &requests.to_string()]);
     }
     set_latency(lab, 0);
 }
