@@ -19,7 +19,7 @@ case "$1 $2 $3" in
 "update NodeName=n1 State=DRAIN")
   [[ $4 == Reason=?* ]] || { echo You must specify a reason >&2; exit 1; }
   echo IDLE+DRAIN >state; printf %s "${4#Reason=}" >reason; echo drain >>updates ;;
-"update NodeName=n1 State=UNDRAIN Reason=not drained by bootpack") echo IDLE >state; rm reason; echo undrain >>updates ;;
+"update NodeName=n1 State=UNDRAIN") echo IDLE >state; rm reason; echo undrain >>updates ;;
 *) echo "Node $3 not found"; exit 1 ;;
 esac
 "#;
