@@ -15,6 +15,8 @@ pub struct Effects {
     pub parts: Vec<Part>,
     /// The paths whose content it takes from the machine.
     pub reads: Vec<PathBuf>,
+    /// The folders that show another filesystem once it has changed something.
+    pub mounts: Vec<PathBuf>,
     /// The text, arguments and variables of the code that it runs.
     pub words: String,
     /// For a handler, the debt without which it does nothing.

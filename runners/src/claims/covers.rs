@@ -42,7 +42,11 @@ impl Claims {
     /// Whether all of a task's part is left out: later steps have overruled some of its work, and the
     /// rest is as it left it. A boot takes each task as Ansible would, unless a finished step is in the way.
     pub(crate) fn covers_part(&mut self, turn: Turn) -> bool {
-        let subjects = self.subjects_of(turn);
+        let mut subjects = self.subjects_of(turn);
+        // A folder that was only made on the way to a file says nothing about the part's work.
+        subjects.retain(|subject| {
+            self.writes(turn, subject) || !subject.path().is_some_and(Path::is_dir)
+        });
         let (below, on_top): (Vec<_>, Vec<_>) =
             subjects.iter().partition(|subject| self.later_layers(turn, subject).next().is_some());
         let writer = self.roster.writer(turn);

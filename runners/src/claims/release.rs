@@ -232,9 +232,14 @@ impl Claims {
     fn heir(&self, subject: &Subject, layer: &Layer, wishes: &Wishes) -> Option<Turn> {
         let step = &self.writer(layer).step;
         let is_same_step = |turn: &Turn| self.roster.members[turn.0].id == *step;
-        let fits = |(turn, how, _): &&(Turn, How, Held)| {
+        // A rollback removes a new file at once, so that the folders which were made for it can go too.
+        let is_new =
+            self.rules.is_rollback && layer.before.is_none() && layer.after.held != Held::Absent;
+        let fits = |(turn, how, held): &&(Turn, How, Held)| {
             let replaces = *how == How::Whole || matches!(how, How::Block(_)) && *how == layer.how;
-            replaces && (!self.roster.members[turn.0].is_finished || is_same_step(turn))
+            replaces
+                && !(is_new && *held == Held::Absent)
+                && (!self.roster.members[turn.0].is_finished || is_same_step(turn))
         };
         let turns = Vec::from_iter(wishes.at(subject).iter().filter(fits).map(|(turn, ..)| *turn));
         let holds_paths =

@@ -367,7 +367,7 @@ impl Claims {
         self.log.set(subject, renamed);
     }
 
-    fn writes(&self, turn: Turn, subject: &Subject) -> bool {
+    pub(super) fn writes(&self, turn: Turn, subject: &Subject) -> bool {
         let part = self.roster.part(turn);
         let top = part.packed.as_ref().map(|tree| tree.destination.as_str());
         top.zip(subject.path()).is_some_and(|(top, path)| path.starts_with(top))

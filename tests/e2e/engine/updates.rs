@@ -276,3 +276,17 @@ fn a_step_cannot_update_the_bundle_that_runs_it() {
         .failure()
         .says("[inside-a-run]");
 }
+
+#[test]
+fn a_task_that_a_later_runner_overruled_takes_effect_once_that_runner_is_gone() {
+    let site = Site::new();
+    let content = "- hosts: all\n  tasks: [{file: {path: /srv/x, state: absent}}]";
+    let playbook = json!({"type": "ansible-local", "destination": "a.yml", "content": content});
+    let publish = |runners: &[Value]| {
+        site.publish_spec(&json!({"compile_playbooks": true, "runners": runners}), &[])
+    };
+    site.machine.boot(&publish(&[playbook.clone(), shell("make", "mkdir /srv/x")])).success();
+    site.vm("drift").success();
+    site.update(&publish(&[playbook]), "").success();
+    assert!(!site.machine.exists("/srv/x"));
+}

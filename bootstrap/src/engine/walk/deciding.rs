@@ -1,7 +1,7 @@
 //! The walk itself, and what it decides at each step's turn.
 
 use anyhow::Result;
-use bootpack_bundle::{Digest, OnFailure};
+use bootpack_bundle::{Digest, OnFailure, Step};
 use bootpack_runners::effects::Reach;
 use bootpack_runners::owed::{Debt, Owed};
 use bootpack_runners::{Check, Look, kinds};
@@ -93,7 +93,8 @@ impl Walk<'_> {
         let is_repair = self.purpose() == Purpose::Repair;
         let mut look = self.look_at(at)?;
         let is_overruled = Self::difference(&look)
-            .is_some_and(|how| self.state.applied().overruled(id) == Some(how));
+            .is_some_and(|how| self.state.applied().overruled(id) == Some(how))
+            && !self.has_other_sequel(at);
         let lacks_input =
             || self.effects(at).reads.iter().any(|path| self.claims.borrow().is_covered(path));
         let is_in_place = look.as_ref().is_ok_and(|look| look.check == Check::InPlace);
@@ -115,6 +116,17 @@ impl Walk<'_> {
             Err(_) => Decision::Run(RunReason::Differs),
         };
         Ok(Verdict { decision, look: Some(look) })
+    }
+
+    /// Whether the step that overruled this one may have changed or gone.
+    fn has_other_sequel(&self, at: usize) -> bool {
+        let roster = &self.claims.borrow().roster;
+        let earlier = self.outset.earlier.iter().flat_map(|manifest| &manifest.steps);
+        let mut followers = earlier.skip_while(|step| step.id != self.plan[at].step.id);
+        let is_as_before = |step: &Step| {
+            roster.position(&step.id).is_some_and(|now| now >= at && !roster.members[now].is_news)
+        };
+        !followers.all(is_as_before)
     }
 
     /// For work that the machine cannot tell the need of.

@@ -199,6 +199,7 @@ impl Looking<'_> {
         };
         let paths =
             Vec::from_iter(paths.into_iter().filter(|path| !is_kept(path)).map(Path::to_owned));
+        self.touched.extend(effects.mounts.iter().cloned());
         drop(effects);
         debts.extend(walk.claims.borrow_mut().scripts_that_changed(at, &paths));
         self.touched.extend(paths);

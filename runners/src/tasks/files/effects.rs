@@ -53,6 +53,7 @@ pub fn add_effects(operation: &FileOperation, effects: &mut Effects) -> Part {
             vec![edit(path, Named::default())]
         }
         FileOperation::Mount(it) => {
+            effects.mounts.push(path.to_owned());
             effects.stays.extend(
                 (it.state == MountState::Mounted).then(|| format!("the mount at {}", it.path)),
             );

@@ -37,7 +37,13 @@ fn world(machine: &Machine, bundle: &Bundle) -> BTreeSet<String> {
         .map(|name| format!("; echo /srv/out/{name} $(cat /srv/out/{name})"));
     let listed = machine.sh(&(WORLD.to_owned() + &String::from_iter(outputs))).success();
     // A folder that is in the way is moved aside, under a name with the time in it.
-    listed.stdout.lines().filter(|line| !line.contains(".replaced-")).map(str::to_owned).collect()
+    // A kill leaves a hidden draft, until the next write to its folder.
+    listed
+        .stdout
+        .lines()
+        .filter(|line| !line.contains(".replaced-") && !line.contains("/.bootpack."))
+        .map(str::to_owned)
+        .collect()
 }
 
 fn ids(result: &Value) -> BTreeSet<String> {
