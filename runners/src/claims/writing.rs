@@ -176,6 +176,13 @@ impl Claims {
         is_owed.then(|| Debt::Step(self.roster.members[its].id.clone()))
     }
 
+    /// The later step whose nested bundle has to write the layer's path again. A boot runs it anyway.
+    fn nesting_to_repeat(&self, position: usize, layer: &Layer) -> Option<Debt> {
+        let its = self.position_of_nesting(layer).filter(|its| *its > position)?;
+        let member = &self.roster.members[its];
+        (self.rules.is_live && !member.is_finished).then(|| Debt::Step(member.id.clone()))
+    }
+
     fn enter_missing_folders(&mut self, turn: Turn, folder: &Path) -> Result<()> {
         for missing in folder.ancestors().take_while(|above| above.symlink_metadata().is_err()) {
             if self.own_layer(turn, missing).is_some_and(|layer| layer.is_fresh) {
@@ -222,6 +229,7 @@ impl Claims {
         layer.is_fresh = true;
         layer.settings = edit.settings;
 
+        debts.extend(layers.iter().filter_map(|below| self.nesting_to_repeat(turn.0, below)));
         let was_entered = layer.clone();
         while let Some(below) = layers.pop_if(|below| self.absorbs(turn, &layer, below)) {
             debts.extend(self.script_to_repeat(turn.0, &below));
