@@ -66,6 +66,9 @@ pub struct Layer {
     /// The version of the bundle that left it. A rollback from that version takes it back after all.
     #[serde(default, skip_serializing_if = "is_default")]
     pub left_by: Option<Digest>,
+    /// Those of the file that the writer removed. A rollback that writes it again gives them back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub removed_rights: Option<Rights>,
     /// What the writer had left before, which is still there if its last write was cut off.
     #[serde(default, skip_serializing_if = "is_default")]
     pub earlier: Option<Box<Held>>,
@@ -136,6 +139,7 @@ impl Layer {
             earlier: None,
             displaced: Vec::new(),
             left_by: None,
+            removed_rights: None,
             settings: BTreeSet::new(),
             heir: None,
             unnamed: Named::default(),

@@ -215,7 +215,12 @@ impl Claims {
         let held = if edit.how == How::Attributes { now.held.clone() } else { edit.held };
         let known_rights =
             top.filter(|top| top.how != How::Attributes).and_then(|top| top.after.rights);
-        let rights = known_rights.or(now.rights).unwrap_or(default_rights(held == Held::Folder));
+        let is_restoring = self.rules.is_rollback && matches!(held, Held::File(_));
+        let removed_rights = top.and_then(|top| top.removed_rights).filter(|_| is_restoring);
+        let rights = known_rights
+            .or(now.rights)
+            .or(removed_rights)
+            .unwrap_or(default_rights(held == Held::Folder));
         let rights = (held != Held::Absent).then(|| edit.metadata.over(rights));
         let named = if held == Held::Folder && edit.metadata.mode.is_none() {
             Named { mode: false, ..self.roster.part(turn).named }
@@ -226,6 +231,8 @@ impl Claims {
             Layer::new(self.roster.writer(turn), edit.how, named, Found { held, rights });
         layer.follows = top.is_some_and(|top| top.after.held == now.held);
         layer.before = Original::without_copy(now.clone());
+        let removes_a_file = layer.after.held == Held::Absent && matches!(now.held, Held::File(_));
+        layer.removed_rights = now.rights.filter(|_| removes_a_file);
         layer.is_fresh = true;
         layer.settings = edit.settings;
 

@@ -84,3 +84,14 @@ fn what_a_failed_bundle_wrote_goes_too_when_a_later_one_has_left_it() {
     site.vm("rollback").success();
     assert_eq!(site.machine.sh("cd /srv; grep -r . | sort").stdout, "a:a\ntheirs:theirs\n");
 }
+
+#[test]
+fn a_file_that_the_later_bundle_removed_comes_back_as_private_as_it_was() {
+    let site = Site::new();
+    site.machine.sh("install -m 640 -o 4000 /dev/null /srv/key").success();
+    site.boot(&[data("/srv/key", "a")]).success();
+    let absent = json!({"type": "data", "destination": "/srv/key", "state": "absent"});
+    site.update(&site.publish(&[absent]), "").success();
+    site.vm("rollback").success();
+    assert_eq!(site.machine.sh("stat -c '%a %u' /srv/key").stdout, "640 4000\n");
+}
