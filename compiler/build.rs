@@ -41,7 +41,7 @@ fn nested_target(out: &Path) -> PathBuf {
 }
 
 fn build_vm(out: &Path) -> Result<PathBuf> {
-    for input in ["bootstrap", "bundle/src", "runners", "Cargo.toml", "Cargo.lock"] {
+    for input in ["bootstrap", "bundle/src", "proxy", "runners", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed=../{input}");
     }
     let target = env::var("TARGET")?;

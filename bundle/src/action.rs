@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::recording::RecordedPackages;
 use crate::{
     Absent, Blob, Config, Content, Destination, Ensure, File, LocalSsd, Packages, PackedTree,
     Script, Task, Tree, TreeNode, Units,
@@ -24,6 +25,7 @@ pub enum Action {
     Units(Units),
     Ensure(Ensure),
     LocalSsd(LocalSsd),
+    RecordedPackages(RecordedPackages),
 }
 
 /// What an action carries, whatever its kind. Audits, diffs and downloads all go by this.
@@ -60,6 +62,7 @@ impl Action {
             | Self::Units(_)
             | Self::Ensure(_)
             | Self::LocalSsd(_)
+            | Self::RecordedPackages(_)
             | Self::Task(_) => None,
         }
     }
@@ -86,7 +89,9 @@ impl Action {
                 let (packed_tree, packages, urls) = (it.packed_tree(), it.packages(), it.urls());
                 Parts { task: Some(it), packed_tree, packages, urls, ..none }
             }
-            Self::Units(_) | Self::LocalSsd(_) | Self::Absent(_) => none,
+            Self::Units(_) | Self::LocalSsd(_) | Self::Absent(_) | Self::RecordedPackages(_) => {
+                none
+            }
         }
     }
 
@@ -118,6 +123,7 @@ impl Action {
             Self::Packages(_)
             | Self::Units(_)
             | Self::LocalSsd(_)
+            | Self::RecordedPackages(_)
             | Self::PackedTree(_)
             | Self::Absent(_) => (None, None, None),
         };

@@ -19,6 +19,7 @@ mod manifest;
 mod origin;
 mod packed_tree;
 mod proxy;
+pub mod recording;
 pub mod report;
 mod requirements;
 mod script;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::recording::ScriptDownloads;
 use crate::{
     Arch, Base, Blob, BundleKey, Constraints, Digest, Location, Origin, Proxy, PublicKey, Step,
 };
@@ -35,6 +36,8 @@ pub struct Manifest {
     /// Whether a run takes back what the runners that are gone had written.
     #[serde(default, skip_serializing_if = "is_default")]
     pub prune_removed: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub script_downloads: Option<ScriptDownloads>,
     pub steps: Vec<Step>,
 }
 
@@ -117,7 +120,9 @@ impl Manifest {
     }
 
     fn blob_references(&self) -> impl Iterator<Item = &Blob> {
-        self.executables.values().chain(self.steps.iter().flat_map(|step| step.action.blobs()))
+        let of_steps = self.steps.iter().flat_map(|step| step.action.blobs());
+        let recorded = self.script_downloads.iter().flat_map(ScriptDownloads::blobs);
+        self.executables.values().chain(of_steps).chain(recorded)
     }
 
     fn validate(&self) -> Result<(), ManifestError> {

@@ -77,6 +77,7 @@ pub fn compile_with(
         constraints: spec.constraints.clone(),
         proxy: spec.options.proxy.clone(),
         prune_removed: spec.options.prune_removed,
+        script_downloads: None,
         steps,
     };
     ensure_with!(

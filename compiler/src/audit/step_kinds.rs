@@ -61,6 +61,11 @@ impl StepFacts {
             Action::PackedTree(it) => packed_tree(it),
             Action::Absent(it) => absent(it),
             Action::Task(it) => tasks::facts(it),
+            Action::RecordedPackages(_) => Self {
+                summary: "keep the packages that the steps install at their recorded versions"
+                    .to_owned(),
+                ..Self::default()
+            },
         }
     }
 }

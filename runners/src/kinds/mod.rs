@@ -9,6 +9,7 @@ mod kind;
 mod local_ssd;
 mod packages;
 mod packed_tree;
+mod recorded_packages;
 mod script;
 mod task;
 mod tree;
@@ -35,6 +36,7 @@ fn kind(action: &Action) -> &dyn StepKind {
         Action::Units(kind) => kind,
         Action::Ensure(kind) => kind,
         Action::LocalSsd(kind) => kind,
+        Action::RecordedPackages(kind) => kind,
     }
 }
 

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use bootpack_bundle::recording::Recording;
 use bootpack_bundle::{Blob, BundleStage, Content};
 
 use crate::claims::{Claims, Turn};
@@ -40,6 +41,11 @@ pub trait Downloads {
 
     /// The value of a Secret Manager version.
     fn secret(&self, version: &str) -> Result<Vec<u8>>;
+
+    /// What the bundle has recorded of its scripts' downloads, on each image.
+    fn recordings(&self) -> &[Recording] {
+        &[]
+    }
 
     /// A small file from outside the bundle, through its proxy and with retries. Not verified.
     fn url(&self, url: &str) -> Result<Vec<u8>>;

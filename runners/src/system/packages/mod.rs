@@ -13,6 +13,7 @@ pub mod offers;
 pub mod openpgp;
 mod placeholders;
 mod presence;
+pub mod recorded;
 pub mod refresh;
 mod repository;
 pub mod rpm;
@@ -72,14 +73,19 @@ pub fn version(step: &StepContext, name: &str) -> Result<Option<String>> {
     })
 }
 
-/// Moves an installed package up or down to this version.
-pub fn reach_version(step: &StepContext, name: &str, version: &str) -> Result<()> {
+/// Moves installed packages up or down to these versions, in one transaction.
+pub fn reach_versions(step: &StepContext, wanted: &[(&str, &str)]) -> Result<()> {
     if step.machine.os_family() == Some(OsFamily::Rhel) {
-        return dnf::install(step, &[], &[format!("{name}-{version}")]);
+        let full_name = |(name, version): &(&str, &str)| match name.split_once(':') {
+            Some((name, arch)) => format!("{name}-{version}.{arch}"),
+            None => format!("{name}-{version}"),
+        };
+        return dnf::install(step, &[], &Vec::from_iter(wanted.iter().map(full_name)));
     }
-    holds::without_own(step, || {
-        install_with_apt(step, &[apt::ALLOW_DOWNGRADES], &[format!("{name}={version}")], &[])
-    })
+    let names = Vec::from_iter(wanted.iter().map(|(name, version)| format!("{name}={version}")));
+    // With `--only-upgrade`, a package that came as a dependency still counts as one.
+    let options = [apt::ALLOW_DOWNGRADES, "--only-upgrade"];
+    holds::without_own(step, || install_with_apt(step, &options, &names, &[]))
 }
 
 fn install_with_apt(
