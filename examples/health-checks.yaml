@@ -1,4 +1,4 @@
-# Keeps jobs off a node that has lost a GPU, an RDMA link or a filesystem. See docs/health.md.
+# Keeps jobs off a node that has lost a GPU, an RDMA link or a filesystem. See docs/guides/health.md.
 deployment_name: training
 constraints: gpus=8
 

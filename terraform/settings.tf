@@ -1,4 +1,4 @@
-# Generated from compiler/src/spec/keys. To change it, see docs/contributing.md.
+# Generated from compiler/src/spec/keys. To change it, see docs/contributors/contributing.md.
 locals {
   # Sensitive only to keep megabytes of content, and any proxy password, out of the plan.
   settings = sensitive(jsonencode({

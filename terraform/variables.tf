@@ -1,4 +1,4 @@
-# Generated from compiler/src/spec/keys. To change it, see docs/contributing.md.
+# Generated from compiler/src/spec/keys. To change it, see docs/contributors/contributing.md.
 # bootpack validates these, so that the module and the command line share one set of rules.
 
 variable "project_id" {

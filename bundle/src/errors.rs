@@ -1,4 +1,4 @@
-//! Stable codes for the errors that users see. `docs/errors.md` lists them all.
+//! Stable codes for the errors that users see. `docs/reference/errors.md` lists them all.
 //!
 //! A message may be reworded in any release. Its code never changes, so scripts can match on it.
 

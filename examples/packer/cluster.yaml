@@ -1,4 +1,4 @@
-# One spec for the images of a cluster and for the VMs that boot from them: see docs/images.md.
+# One spec for the images of a cluster and for the VMs that boot from them: see docs/guides/images.md.
 deployment_name: demo
 bundle_name: nodes
 

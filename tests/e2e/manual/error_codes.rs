@@ -1,4 +1,4 @@
-//! `docs/errors.md` is made from the three lists of codes. To write it anew, run this test with
+//! `docs/reference/errors.md` is made from the three lists of codes. To write it anew, run this test with
 //! `BOOTPACK_UPDATE=1`.
 
 use std::collections::HashSet;
@@ -39,7 +39,7 @@ fn the_page_lists_every_code() {
             page += &format!("| `{name}` | {} |\n", meaning.replace('|', r"\|"));
         }
     }
-    let path = tools::checkout().join("docs/errors.md");
+    let path = tools::checkout().join("docs/reference/errors.md");
     if env::var_os("BOOTPACK_UPDATE").is_some() {
         fs::write(&path, &page).unwrap();
     }

@@ -42,7 +42,7 @@ fn commands(page: &str) -> Vec<String> {
 
 #[test]
 fn the_first_cluster_comes_up_as_its_page_says() {
-    let page = fs::read_to_string(tools::checkout().join("docs/first-cluster.md")).unwrap();
+    let page = fs::read_to_string(tools::checkout().join("docs/guides/first-cluster.md")).unwrap();
     let cloud = Cloud::start();
     // Only the page's own bucket_viewers may let the VMs in.
     cloud.set_project_roles(bootpack_tests::cloud::VM_ACCOUNT, &[]);
@@ -115,7 +115,8 @@ fn every_spec_in_the_manual_compiles() {
 
 #[test]
 fn the_format_page_s_step_is_a_step() {
-    let page = fs::read_to_string(tools::checkout().join("docs/bundle-format.md")).unwrap();
+    let page =
+        fs::read_to_string(tools::checkout().join("docs/reference/bundle-format.md")).unwrap();
     let step: bootpack_bundle::Step = serde_json::from_str(&blocks(&page, "json")[0]).unwrap();
     assert!(step.is_runner());
 }

@@ -1,4 +1,4 @@
-//! Where a compiled playbook differs from Ansible on purpose, as `docs/playbook-system.md` says.
+//! Where a compiled playbook differs from Ansible on purpose, as `docs/reference/playbook-system.md` says.
 
 use bootpack_tests::author;
 use bootpack_tests::rig::Act::*;

@@ -54,7 +54,7 @@ fn has_everything(machine: &Machine, prefix: &str) {
         "set -e; cd {prefix}
          zcat share/man/man1/bootpack.1.gz share/man/man1/bootpack-publish.1.gz | grep -c '^.TH'
          source share/bash-completion/completions/bootpack && complete -p bootpack
-         ls share/bootpack/terraform/main.tf share/doc/bootpack/docs/security.md
+         ls share/bootpack/terraform/main.tf share/doc/bootpack/docs/reference/security.md
          find lib/bootpack -type f | wc -l"
     );
     let found = machine.sh(&script).success().stdout;

@@ -1,4 +1,4 @@
-//! The commands of `docs/rollout.md`, from an edit of a blueprint to every running node.
+//! The commands of `docs/guides/rollout.md`, from an edit of a blueprint to every running node.
 
 use std::fs;
 use std::path::Path;
@@ -97,7 +97,7 @@ fn the_page_takes_an_edit_of_a_blueprint_to_every_running_node() {
     for (vm, _) in deployment.vms() {
         vm.boot(&stub).success();
     }
-    let page = fs::read_to_string(tools::checkout().join("docs/rollout.md")).unwrap();
+    let page = fs::read_to_string(tools::checkout().join("docs/guides/rollout.md")).unwrap();
     let blocks = page.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
     let [from_slurm, with_stub] = blocks.collect::<Vec<_>>()[..] else { panic!("{page}") };
 

@@ -55,14 +55,14 @@ pub const PUBLISHING: &[Key] = &[
     key("bundle_role", Text, "Role whose runners join those that have none.")
         .details("See [Roles](#roles)."),
     key("bundle_stage", Choice(BUNDLE_STAGES), "boot for VMs, or image for an image build.")
-        .details("See [Images](images.md).")
+        .details("See [Images](../guides/images.md).")
         .or("boot"),
     key(
         "accepted_findings",
         TextMap,
         "Findings that `inspect --fail-on` lets pass, each with a reason.",
     )
-    .details("See [Review](review.md#accepting-a-finding).")
+    .details("See [Review](../guides/review.md#accepting-a-finding).")
     .or_empty(),
 ];
 

@@ -191,7 +191,7 @@ pub const OPTIONS: &[Declaration] = &[
     ),
     flag(
         key("prune_removed", Flag, "Undo what a removed runner wrote, at the next boot or update.")
-            .details("See [Removing a runner](updating.md#removing-a-runner)."),
+            .details("See [Removing a runner](../guides/updating.md#removing-a-runner)."),
         |options| &mut options.prune_removed,
     ),
 ];

@@ -17,7 +17,7 @@ fn generated_files_match_the_declarations() {
         ("terraform/variables.tf", |_| terraform::variables()),
         ("terraform/settings.tf", |_| terraform::settings()),
         ("terraform/README.md", markdown::module_readme),
-        ("docs/spec.md", markdown::spec_reference),
+        ("docs/reference/spec.md", markdown::spec_reference),
     ];
     for (name, generate) in files {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(name);

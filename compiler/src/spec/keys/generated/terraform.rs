@@ -3,8 +3,7 @@
 use crate::spec::keys::key::{Fallback, Key, Shape};
 use crate::spec::keys::{REMOVED, SETTINGS};
 
-const NOTICE: &str =
-    "# Generated from compiler/src/spec/keys. To change it, see docs/contributing.md.\n";
+const NOTICE: &str = "# Generated from compiler/src/spec/keys. To change it, see docs/contributors/contributing.md.\n";
 
 pub struct Input {
     pub name: &'static str,
