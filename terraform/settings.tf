@@ -36,6 +36,9 @@ locals {
     gcloud_path_override           = var.gcloud_path_override
     package_mirrors                = var.package_mirrors
     prune_removed                  = var.prune_removed
+    script_downloads               = var.script_downloads
+    live_hosts                     = var.live_hosts
+    record_to                      = var.record_to
     pins_file                      = var.pins_file
     runners                        = var.runners
     enable_docker_world_writable   = var.enable_docker_world_writable

@@ -237,6 +237,26 @@ variable "prune_removed" {
   nullable    = false
 }
 
+variable "script_downloads" {
+  description = "What scripts fetch is live, pinned to a recording, or to record."
+  type        = string
+  default     = "live"
+  nullable    = false
+}
+
+variable "live_hosts" {
+  description = "Hosts that are never recorded."
+  type        = list(string)
+  default     = []
+  nullable    = false
+}
+
+variable "record_to" {
+  description = "gs://BUCKET[/FOLDER] to which a VM uploads its recording."
+  type        = string
+  default     = null
+}
+
 variable "pins_file" {
   description = "File that holds the SHA-256 of each URL."
   type        = string

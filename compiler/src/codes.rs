@@ -38,6 +38,14 @@ bootpack_bundle::error_codes! {
         "The spec is valid, but no bundle can be made of it: it is over a limit of the format, or a source cannot be packed. The message says which.";
     DOWNLOAD_FAILED = "download-failed":
         "A remote `source` cannot be fetched. Check the URL, the network and the proxy. The next try goes on from where this one stopped.";
+    RECORDING_FAILED = "recording-failed":
+        "The run that `record` made in the sandbox did not succeed, so the pins file is as it was. Fix the step that failed.";
+    BAD_RECORDING = "bad-recording":
+        "The file is no recording, is damaged, is of a run that did not finish, or is of another bundle name or role. Record again, or choose the spec, `--module` and `--role` that the VM ran.";
+    PRIVATE_REPLY = "private-reply":
+        "A script fetched something with credentials, and a recording would let all readers of the bundle have it. Add its host to `live_hosts`, or pass `--allow-private HOST`.";
+    RECORDED_REPLY_LOST = "recorded-reply-lost":
+        "The bytes of a recorded reply are not in the cache or the store, and its server no longer gives them. Publish from the machine that recorded, or run `bootpack record SPEC --update`.";
     BAD_ARCHIVE = "bad-archive":
         "A `source` with `unpack` is no archive, is damaged, is over a limit, or has an entry that cannot be part of a folder. Use another archive, or carry it as a file and unpack it in a script.";
     SOURCE_CHANGED = "source-changed":

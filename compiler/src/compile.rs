@@ -3,11 +3,12 @@
 use anyhow::Result;
 use bootpack_bundle::envelope::{self, Note, Subjects};
 use bootpack_bundle::errors::WithCode;
+use bootpack_bundle::recording::DownloadMode;
 use bootpack_bundle::{Arch, BuiltWith, Digest, FORMAT, Location, Manifest, PublicKey, Step};
 use bootpack_bundle::{bail_with, ensure_with};
 
 use crate::executables::Executables;
-use crate::lower::sources::Fetcher;
+use crate::lower::sources::{Fetcher, RecordedBodies};
 use crate::lower::{self, PackedBlob, Packer, Verdict};
 use crate::signing::Signer;
 use crate::spec::{Spec, codes};
@@ -24,6 +25,8 @@ pub struct Compiled {
     pub folder: Location,
     /// Each blob once, with the executables and the archives that were downloaded.
     pub blobs: Vec<PackedBlob>,
+    /// These are not among `blobs`.
+    pub recorded: RecordedBodies,
     pub playbooks: Vec<Verdict>,
     /// A signed note, which is stored beside the manifest.
     pub note: Option<PackedBlob>,
@@ -49,6 +52,19 @@ pub fn compile_with(
     executables: &Executables,
 ) -> Result<Compiled> {
     let wanted = |arch: &Arch| spec.constraints.arch.is_none_or(|only| only == *arch);
+    let script_downloads = lower::script_downloads(spec);
+    let lacks_recording = script_downloads.as_ref().is_some_and(|downloads| {
+        downloads.mode == DownloadMode::Pinned && downloads.recordings.is_empty()
+    });
+    ensure_with!(
+        !lacks_recording || fetcher.is_for_review,
+        codes::NOT_RECORDED,
+        "`script_downloads` is pinned, but {} has no recording of {}: run `{}`",
+        spec.pins.path.display(),
+        spec.key,
+        spec.record_command(spec.key.role.as_deref())
+    );
+    let recorded = RecordedBodies::new(script_downloads.as_ref(), spec, fetcher.clone());
     let mut packer = Packer::fetching(fetcher);
     let (steps, playbooks) = lower::steps_and_verdicts(spec, &mut packer)?;
     // Validation knows the spec's own key and the default one, but not the one from `--key`.
@@ -77,7 +93,7 @@ pub fn compile_with(
         constraints: spec.constraints.clone(),
         proxy: spec.options.proxy.clone(),
         prune_removed: spec.options.prune_removed,
-        script_downloads: None,
+        script_downloads,
         steps,
     };
     ensure_with!(
@@ -86,7 +102,13 @@ pub fn compile_with(
         "constraints ask for an architecture that this build of bootpack has no bootpack-vm for: \
          pass one with --vm-binary"
     );
-    Compiled::of(manifest, store.join(&spec.key.store_folder()), packer.into_blobs(), playbooks)
+    Compiled::of(
+        manifest,
+        store.join(&spec.key.store_folder()),
+        packer.into_blobs(),
+        recorded,
+        playbooks,
+    )
 }
 
 impl Compiled {
@@ -94,18 +116,29 @@ impl Compiled {
         manifest: Manifest,
         folder: Location,
         blobs: Vec<PackedBlob>,
+        recorded: RecordedBodies,
         playbooks: Vec<Verdict>,
     ) -> Result<Self> {
         let manifest_bytes =
             manifest.to_bytes().with_code(codes::SPEC_OVER_LIMIT, || "cannot make the bundle")?;
         let digest = Digest::of(&manifest_bytes);
         let stub = stub::render(&manifest, digest, &folder)?;
-        Ok(Self { manifest, manifest_bytes, digest, stub, folder, blobs, playbooks, note: None })
+        Ok(Self {
+            manifest,
+            manifest_bytes,
+            digest,
+            stub,
+            folder,
+            blobs,
+            recorded,
+            playbooks,
+            note: None,
+        })
     }
 
     pub fn with_only(mut self, is_kept: impl FnMut(&Step) -> bool) -> Result<Self> {
         self.manifest.steps.retain(is_kept);
-        Self::of(self.manifest, self.folder, self.blobs, self.playbooks)
+        Self::of(self.manifest, self.folder, self.blobs, self.recorded, self.playbooks)
     }
 
     pub fn subjects(&self) -> Subjects {

@@ -19,6 +19,7 @@ mod note;
 mod pin;
 mod plan;
 mod publish;
+mod record;
 mod schema;
 mod stub;
 mod terraform;
@@ -55,6 +56,8 @@ enum Command {
     Expand(expand::Args),
     /// Fetch the URLs that have no pin, and write the pins file
     Pin(pin::Args),
+    /// Record what the scripts fetch, and add it to the pins file
+    Record(record::Args),
     /// List the steps in order, with their final arguments
     Plan(plan::Args),
     /// Boot the spec in a throw-away sandbox, and show what ran and changed
@@ -107,6 +110,7 @@ impl Command {
             Self::Check(args) => check::run(args),
             Self::Expand(args) => expand::run(args),
             Self::Pin(args) => pin::run(args),
+            Self::Record(args) => record::run(args),
             Self::Plan(args) => plan::run(args),
             Self::Try(args) => trial::run(args),
             Self::Publish(args) => publish::run(args),

@@ -5,6 +5,7 @@ pub mod options;
 mod packer;
 mod playbooks;
 mod runner;
+mod script_downloads;
 pub mod sources;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use bootpack_bundle::{BundleStage, Step, StepStage};
 pub use downloads::{remotes, remotes_of_tasks};
 pub use packer::Packer;
 pub use playbooks::Verdict;
+pub use script_downloads::script_downloads;
 pub use sources::{BlobSource, PackedBlob};
 
 use crate::spec::{Body, Runner, RunnerKind, Spec};
@@ -39,6 +41,7 @@ pub fn steps_and_verdicts(spec: &Spec, packer: &mut Packer) -> Result<(Vec<Step>
             .with_context(|| format!("runner {:?}", runner.destination.as_str()))?;
         steps.push(step);
     }
+    script_downloads::add_packages_step(spec, &mut steps);
     steps.extend(options::closing_steps(spec)?);
     Ok((steps, verdicts))
 }

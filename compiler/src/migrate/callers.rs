@@ -17,7 +17,14 @@ const ID_VARIABLE: &str = "bootpack_module_id";
 const MARK: &str = "# Added by bootpack migrate.";
 
 /// The settings that a caller takes and hands on. `gcluster` fills them from variables of these names.
-const PASSED_ON: [&str; 3] = ["signing_key", "compile_playbooks", "pins_file"];
+const PASSED_ON: [&str; 6] = [
+    "signing_key",
+    "compile_playbooks",
+    "pins_file",
+    "script_downloads",
+    "live_hosts",
+    "record_to",
+];
 const PASSED_ON_VARIABLES: &str = r#"# Added by bootpack migrate.
 
 variable "signing_key" {
@@ -34,6 +41,24 @@ variable "compile_playbooks" {
 
 variable "pins_file" {
   description = "File that holds the SHA-256 of each URL."
+  type        = string
+  default     = null
+}
+
+variable "script_downloads" {
+  description = "What scripts fetch is live, pinned to a recording, or to record."
+  type        = string
+  default     = "live"
+}
+
+variable "live_hosts" {
+  description = "Hosts that are never recorded."
+  type        = list(string)
+  default     = []
+}
+
+variable "record_to" {
+  description = "gs://BUCKET[/FOLDER] to which a VM uploads its recording."
   type        = string
   default     = null
 }

@@ -19,6 +19,8 @@ pub const FOLDER: &str = "/.bootpack-try";
 /// The names of the stubs in that folder.
 pub const STUB: &str = "stub.sh";
 pub const EARLIER_STUB: &str = "earlier-stub.sh";
+/// What a trial that records leaves in that folder, if its run has succeeded.
+pub const RECORDING: &str = "recording.tar";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Outcome {
@@ -80,6 +82,7 @@ pub struct Trial {
     /// Whether [`EARLIER_STUB`] boots first, so that [`STUB`] is an update.
     pub has_earlier: bool,
     pub shell: bool,
+    pub records: bool,
     /// By attribute, or by path below `computeMetadata/v1`.
     pub metadata: BTreeMap<String, String>,
     pub secrets: BTreeMap<String, String>,

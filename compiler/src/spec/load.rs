@@ -15,7 +15,7 @@ use super::validate::{Dialect, Purpose, Validator};
 use super::value::{Entry, Node, Value, merge};
 use super::{codes, keys, read, written};
 use crate::console::note;
-use crate::text::count;
+use crate::text::{count, listed};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct SpecArgs {
@@ -140,6 +140,18 @@ impl SpecArgs {
     /// The spec of each module, to look at and never to publish.
     pub fn load_to_show(&self) -> Result<Vec<Spec>> {
         self.read_briefly(Purpose::Show)
+    }
+
+    /// Like [`Self::load_to_show`], where a blueprint's module must be chosen.
+    pub fn load_one_to_show(&self) -> Result<Spec> {
+        let mut specs = self.load_to_show()?;
+        ensure_with!(
+            specs.len() == 1,
+            codes::SEVERAL_MODULES,
+            "the blueprint has several startup-script modules; pick one with --module: {}",
+            listed(specs.iter().filter_map(|spec| spec.review.module.as_ref()))
+        );
+        Ok(specs.remove(0))
     }
 
     /// Where there are several warnings, it only says so: `check` is the place for them.

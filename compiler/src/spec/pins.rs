@@ -1,4 +1,4 @@
-//! The pins file, which says what each URL of a spec must hold.
+//! The pins file, which says what each URL of a spec must hold, and what its scripts fetched.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -9,11 +9,12 @@ use bootpack_bundle::Digest;
 use bootpack_bundle::errors::WithCode;
 use serde::{Deserialize, Serialize};
 
-use super::{RemoteUrl, codes, limits};
+use super::{Recorded, RemoteUrl, Replacing, codes, limits};
 use crate::files::{read_file, replace_file};
 
 pub const DEFAULT_PINS_FILE: &str = "bootpack.pins.json";
 const FORMAT: u32 = 1;
+const FORMAT_WITH_RECORDINGS: u32 = 2;
 /// Stands between the part of a URL that may be shown and the hash of the URL.
 const HASH_MARK: &str = " url-hash:";
 const HASH_DIGITS: usize = 32;
@@ -32,13 +33,16 @@ pub struct PinsFile {
     pins: BTreeMap<String, Pin>,
     /// The file has a URL in full that can hold a credential, as earlier releases wrote it.
     pub shows_credentials: bool,
+    pub recordings: Vec<Recorded>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Stored<Pins> {
+struct Stored {
     format: u32,
-    pins: Pins,
+    pins: BTreeMap<String, Pin>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    recordings: Vec<Recorded>,
 }
 
 impl PinsFile {
@@ -49,20 +53,28 @@ impl PinsFile {
                 if path.try_exists()? { read_file(path, limits::FILE_BYTES)? } else { Vec::new() };
             let text = encoding_rs::UTF_8.decode(&bytes).0;
             if text.trim().is_empty() {
-                return Ok(BTreeMap::new());
+                return Ok(Stored::default());
             }
             let format = serde_json::from_str::<serde_json::Value>(&text)?["format"].as_u64();
             ensure!(
-                format.is_none_or(|format| format == u64::from(FORMAT)),
+                format.is_none_or(|format| [FORMAT, FORMAT_WITH_RECORDINGS]
+                    .map(u64::from)
+                    .contains(&format)),
                 "it is of a format that this bootpack does not read: upgrade bootpack"
             );
-            Ok(serde_json::from_str::<Stored<_>>(&text)?.pins)
+            Ok(serde_json::from_str(&text)?)
         };
         let cannot = || format!("cannot read the pins file {}", path.display());
-        let stored: BTreeMap<String, Pin> = read().with_code(codes::BAD_PINS_FILE, cannot)?;
+        let Stored { pins: stored, recordings, .. } =
+            read().with_code(codes::BAD_PINS_FILE, cannot)?;
         let (pins, in_full): (BTreeMap<_, _>, BTreeMap<_, _>) =
             stored.into_iter().partition(|(key, _)| is_hashed(key) || pin_key(key) == *key);
-        let mut file = Self { path: path.to_owned(), pins, shows_credentials: !in_full.is_empty() };
+        let mut file = Self {
+            path: path.to_owned(),
+            pins,
+            shows_credentials: !in_full.is_empty(),
+            recordings,
+        };
         for (url, pin) in in_full {
             if *file.pins.entry(pin_key(&url)).or_insert(pin) != pin {
                 file.pins.insert(key_with_password(&url), pin);
@@ -76,7 +88,7 @@ impl PinsFile {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.pins.is_empty()
+        self.pins.is_empty() && self.recordings.is_empty()
     }
 
     /// `url` is as the spec has it.
@@ -97,12 +109,62 @@ impl PinsFile {
         for (url, pin) in pins {
             file.pins.insert(file.key_of(url), pin);
         }
-        let text =
-            serde_json::to_string_pretty(&Stored { format: FORMAT, pins: file.pins })? + "\n";
-        replace_file(path, text.as_bytes()).with_code(codes::BAD_PINS_FILE, || {
+        file.write()
+    }
+
+    /// Returns the recordings that the new one has replaced.
+    pub fn save_recording(
+        path: &Path,
+        new: Recorded,
+        replacing: Replacing,
+    ) -> Result<Vec<Recorded>> {
+        let _turn = lock_folder_of(path);
+        let mut file = Self::read(path)?;
+        let replaced = file.recordings.extract_if(.., |old| new.replaces(old, replacing)).collect();
+        file.recordings.push(new);
+        file.recordings.sort_by_cached_key(Recorded::order);
+        file.write().map(|()| replaced)
+    }
+
+    fn write(self) -> Result<()> {
+        let Self { path, pins, recordings, .. } = self;
+        let format = if recordings.is_empty() { FORMAT } else { FORMAT_WITH_RECORDINGS };
+        let write = || {
+            let text = serde_json::to_string_pretty(&Stored { format, pins, recordings })?;
+            let text = with_one_line_for_each_reply(&text);
+            ensure!(
+                text.len() as u64 <= limits::FILE_BYTES,
+                "it would be over the limit of {} MiB: give this spec a `pins_file` of its own",
+                limits::FILE_BYTES >> 20
+            );
+            replace_file(&path, text.as_bytes())
+        };
+        write().with_code(codes::BAD_PINS_FILE, || {
             format!("cannot write the pins file {}", path.display())
         })
     }
+}
+
+/// JSON has no line break inside a string, so a line's indentation is its depth.
+fn with_one_line_for_each_reply(pretty: &str) -> String {
+    const START: &str = r#"        "replies": {"#;
+    const END: &str = "        }";
+    const REPLY: &str = "          \"";
+    let mut text = String::new();
+    let mut is_in_replies = false;
+    for line in pretty.lines() {
+        is_in_replies &= !line.starts_with(END);
+        if is_in_replies && !line.starts_with(REPLY) {
+            text.pop();
+            text += " ";
+            text += line.trim_start_matches(' ');
+        } else {
+            text += line;
+        }
+        text += "\n";
+        is_in_replies |= line == START;
+    }
+    text
 }
 
 /// The file itself is replaced, and a lock file would be left in the author's repository. Where the
@@ -163,7 +225,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(DEFAULT_PINS_FILE);
         let pins = BTreeMap::from(urls.map(|url| (url, pin(url))));
-        fs::write(&path, serde_json::to_string(&Stored { format: 1, pins }).unwrap()).unwrap();
+        fs::write(&path, serde_json::json!({"format": 1, "pins": pins}).to_string()).unwrap();
 
         for is_rewritten in [false, true] {
             let file = PinsFile::read(&path).unwrap();

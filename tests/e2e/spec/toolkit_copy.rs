@@ -106,7 +106,14 @@ fn the_callers_in_use_become_self_contained_copies() {
     assert!(!thing.contains("force_destroy"));
     assert_eq!(thing.matches("ignore_changes = [name]").count(), 1);
     assert!(thing.contains(r#", "first"])"#) && thing.contains(r#", "second", count.index])"#));
-    for name in ["signing_key", "compile_playbooks", "pins_file"] {
+    for name in [
+        "signing_key",
+        "compile_playbooks",
+        "pins_file",
+        "script_downloads",
+        "live_hosts",
+        "record_to",
+    ] {
         let passed_on = format!("{name} = var.{name}");
         assert_eq!(thing.matches(&passed_on).count(), 3);
         assert!(in_thing("toolkit/modules/jobs/job/main.tf").contains(&passed_on));

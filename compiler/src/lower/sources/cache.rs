@@ -1,4 +1,5 @@
-//! The author's cache of downloads and packs, by hash. Removing it at any time loses nothing.
+//! The author's cache of downloads and packs, by hash. All of it can be made or fetched again, except
+//! recorded replies that have not been published yet.
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
@@ -61,6 +62,10 @@ impl Cache {
                 format!("there is no folder for a cache: name one in {FOLDER_VARIABLE}")
             })?;
         Ok(Self { folder: temporary.path().to_owned(), temporary: Some(Arc::new(temporary)) })
+    }
+
+    pub fn is_temporary(&self) -> bool {
+        self.temporary.is_some()
     }
 
     pub fn get(&self, sha256: &Digest) -> Option<PackedBlob> {

@@ -26,14 +26,14 @@ const WEB_PAGE_ADVICE: &str =
 #[derive(Debug, Clone)]
 pub struct Fetcher {
     /// The name's folder in the store, where an earlier publish has left its downloads.
-    store: Option<Location>,
+    pub(super) store: Option<Location>,
     /// Where the downloads of that folder's bundles came from.
     stored_origins: Arc<OnceLock<Vec<Origin>>>,
     proxy: Option<Proxy>,
     /// The spec's path, as a word of a command.
     spec: String,
     /// A placeholder takes the place of a download that has no pin.
-    pub(in crate::lower) is_for_review: bool,
+    pub is_for_review: bool,
 }
 
 impl Fetcher {
@@ -71,7 +71,12 @@ impl Fetcher {
         Ok(found)
     }
 
-    fn download(&self, cache: &Cache, remote: &Remote, pin: Digest) -> Result<PackedBlob> {
+    pub(super) fn download(
+        &self,
+        cache: &Cache,
+        remote: &Remote,
+        pin: Digest,
+    ) -> Result<PackedBlob> {
         Download { cache, remote, proxy: self.proxy.as_ref(), pin: Some(pin) }.run()
     }
 
@@ -141,7 +146,7 @@ impl Fetcher {
         Ok(())
     }
 
-    fn copy_from_store(&self, cache: &Cache, pin: Digest) -> Option<PackedBlob> {
+    pub(super) fn copy_from_store(&self, cache: &Cache, pin: Digest) -> Option<PackedBlob> {
         let stored = stored::open(&self.store.as_ref()?.join(&layout::blob(&pin)))?;
         let mut stored = progress_bar(None).wrap_read(stored.take(LARGEST_DOWNLOAD));
         let copy = cache.add(|file| Ok(io::copy(&mut stored, file).map(drop)?));

@@ -9,6 +9,7 @@ mod fetch;
 mod listing;
 mod local_blob;
 mod packs;
+mod recorded;
 mod reply;
 mod stored;
 mod web;
@@ -20,5 +21,7 @@ pub use listing::Listing;
 pub(super) use listing::utf8;
 pub use local_blob::{BlobSource, PackedBlob};
 pub use packs::Packs;
+pub use recorded::RecordedBodies;
+pub use reply::LARGEST_DOWNLOAD;
 
 pub use crate::spec::is_url;

@@ -71,7 +71,7 @@ pub fn run(trial: &Trial) -> Result<()> {
     let ready: Ready = started.map_err(|error| format!("{error:#}"));
     channel.send(&ready)?;
     while let Some(request) = channel.receive().filter(|_| ready.is_ok()) {
-        let done = carry_out(&request).unwrap_or_else(|error| {
+        let done = carry_out(&request, &mut channel).unwrap_or_else(|error| {
             // Looking at the result must not add to the noise of a boot that has failed.
             if !matches!(request.output, Output::Captured) {
                 warning!("cannot run {} in the sandbox: {error:#}", request.argv[0]);
@@ -202,7 +202,7 @@ fn command(program: &str) -> Command {
     command
 }
 
-fn carry_out(Request { argv, env, output }: &Request) -> Result<Done> {
+fn carry_out(Request { argv, env, output }: &Request, channel: &mut Channel) -> Result<Done> {
     let with = |prefix: &[&str]| {
         let mut words = prefix.iter().copied().chain(argv.iter().map(String::as_str));
         let mut command = command(words.next().unwrap_or_default());
@@ -214,6 +214,14 @@ fn carry_out(Request { argv, env, output }: &Request) -> Result<Done> {
             let done = with(&[]).output()?;
             let stdout = String::from_utf8_lossy(&done.stdout).into_owned();
             return Ok(Done { success: done.status.success(), stdout });
+        }
+        Output::Streamed => {
+            let (stream, writer) = io::pipe()?;
+            let child = with(&[]).stdout(writer).stderr(Stdio::piped()).spawn();
+            channel.send_stream(stream)?;
+            let done = child?.wait_with_output()?;
+            let _ = io::stderr().write_all(&done.stderr);
+            done.status.success()
         }
         Output::Shown => run_shown(with(&[]))?,
         Output::Interactive if io::stdin().is_terminal() => {

@@ -1,11 +1,14 @@
 //! The builder's hold on the sandbox: starts its process 1, has it run commands, and restarts it.
 
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow};
+use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::report::State;
 use bootpack_bundle::{bail_with, ensure_with};
 use nix::sched::{CloneFlags, unshare};
@@ -44,10 +47,23 @@ impl<'a> Machine<'a> {
 
     /// `None` if the machine went down before the command had ended.
     pub fn run(&mut self, argv: &[&str], output: Output) -> Result<Option<Done>> {
+        Ok(self.request(argv, output)?.receive())
+    }
+
+    /// Writes the command's standard output to a file of the host. Returns whether it succeeded.
+    pub fn run_into(&mut self, argv: &[&str], file: &Path) -> Result<bool> {
+        let channel = self.request(argv, Output::Streamed)?;
+        let received =
+            File::create(file).map_err(Into::into).and_then(|file| channel.receive_stream(file));
+        received.with_code(codes::LOCAL_FILE, || format!("cannot write {}", file.display()))?;
+        Ok(channel.receive().is_some_and(|done: Done| done.success))
+    }
+
+    fn request(&mut self, argv: &[&str], output: Output) -> Result<&mut Channel> {
         let process = self.process.as_mut().context("the sandbox is down")?;
         let argv = argv.iter().map(|&word| word.to_owned()).collect();
         process.channel.send(&Request { argv, env: self.env.clone(), output })?;
-        Ok(process.channel.receive())
+        Ok(&mut process.channel)
     }
 
     /// `None` if `bootpack-vm` cannot say.

@@ -30,7 +30,7 @@ use self::changes::Snapshot;
 use self::machine::Machine;
 use self::protocol::{Output, TRIAL_VARIABLE};
 use self::root::Root;
-use super::{Boot, EARLIER_STUB, FOLDER, Outcome, STUB, Trial, Unavailable};
+use super::{Boot, EARLIER_STUB, FOLDER, Outcome, RECORDING, STUB, Trial, Unavailable};
 use crate::codes;
 use crate::console::{note, print_json};
 use crate::files::OnInterrupt;
@@ -116,6 +116,12 @@ fn run(trial: &Trial, root: &Root, mut machine: Machine, unprivileged: bool) -> 
     };
     let status = machine.status()?;
     let changes = Snapshot::take(root)?.changes_since(&before, trial.systemd);
+    if trial.records && stub_succeeded {
+        let file = trial.folder.join(RECORDING);
+        if !machine.run_into(&["bootpack-vm", "recording", "-o", "-"], &file)? {
+            fs::remove_file(file)?;
+        }
+    }
     if trial.shell {
         note!("\nThis is a shell in the sandbox. `exit` ends the trial.");
         machine.run(&["bash"], Output::Interactive)?;

@@ -1,10 +1,10 @@
 //! What the builder and the sandbox's process 1 say to each other, as lines of JSON on a socket.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +30,8 @@ pub enum Output {
     Captured,
     /// Shown, and with the author's standard input.
     Interactive,
+    /// Standard output goes to the builder, with [`Channel::send_stream`].
+    Streamed,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,6 +57,26 @@ impl Channel {
 
     pub fn send(&mut self, message: &impl Serialize) -> Result<()> {
         Ok(self.0.get_mut().write_all((serde_json::to_string(message)? + "\n").as_bytes())?)
+    }
+
+    /// Sends pieces of bytes, each after a message with its length. An empty one ends them.
+    pub fn send_stream(&mut self, mut stream: impl Read) -> Result<()> {
+        let mut buffer = vec![0; 256 << 10];
+        loop {
+            let length = stream.read(&mut buffer).unwrap_or(0);
+            self.send(&length)?;
+            self.0.get_mut().write_all(&buffer[..length])?;
+            if length == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    pub fn receive_stream(&mut self, mut target: impl Write) -> Result<()> {
+        while let length @ 1.. = self.receive::<u64>().context("the sandbox has stopped sending")? {
+            io::copy(&mut (&mut self.0).take(length), &mut target)?;
+        }
+        Ok(())
     }
 
     /// `None` once the other side is gone.

@@ -113,6 +113,9 @@ pub fn read(document: &Node, request: &Request, report: &mut Report) -> Result<F
             blueprint.check_roles_reach_users(module, &settings, &modules);
             types::warn_of_wrong_types(&settings, &keys::SETTINGS, blueprint.report);
         }
+        if matches!(purpose, Purpose::Check | Purpose::Build) {
+            packer::check_recording(module, &settings, &flow, blueprint.report);
+        }
         let has_stage_flag = overrides.settings.iter().any(|it| &*it.key == "bundle_stage");
         if (purpose == Purpose::Check || purpose.is_build()) && !has_stage_flag {
             packer::check_stage(module, &settings, &flow, blueprint.report);

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use bootpack_bundle::recording::DownloadMode;
 use bootpack_bundle::{Mode, Proxy};
 
 use super::key::Shape::{Choice, Count, Flag, Object, Path, Text, Texts};
@@ -27,6 +28,18 @@ pub struct Options {
     pub gcloud_path_override: Option<String>,
     pub package_mirrors: PackageMirrors,
     pub prune_removed: bool,
+    pub downloads: Downloads,
+}
+
+/// `script_downloads`, and the settings that go with it.
+#[derive(Debug, Clone, Default)]
+pub struct Downloads {
+    /// Unset for `live`.
+    pub mode: Option<DownloadMode>,
+    pub live_hosts: Vec<String>,
+    pub record_to: Option<String>,
+    /// A run that records answers from the earlier recordings first. Only `bootpack record` sets it.
+    pub builds_on_earlier: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -194,7 +207,23 @@ pub const OPTIONS: &[Declaration] = &[
             .details("See [Removing a runner](../guides/updating.md#removing-a-runner)."),
         |options| &mut options.prune_removed,
     ),
+    custom(
+        key("script_downloads", Choice(DOWNLOAD_MODES), "What scripts fetch is live, pinned to a recording, or to record.")
+            .details("`live`, `pinned` or `record`. See [A cluster with no egress](../guides/no-egress.md).")
+            .or("live"),
+    ),
+    custom(
+        key("live_hosts", Texts, "Hosts that are never recorded.")
+            .details("A name covers those under it. The metadata server and `googleapis.com` are always live.")
+            .or_empty(),
+    ),
+    custom(
+        key("record_to", Text, "gs://BUCKET[/FOLDER] to which a VM uploads its recording.")
+            .details("Used only with `script_downloads: record`. A Packer build needs it."),
+    ),
 ];
+
+pub const DOWNLOAD_MODES: &[&str] = &["live", "pinned", "record"];
 
 pub const NO_PROXY: Key =
     key("http_no_proxy", Texts, "Hosts reached without the proxy, with commas.")

@@ -6,6 +6,7 @@ mod body;
 mod carried_keys;
 mod check;
 mod destination;
+mod downloads;
 mod field;
 mod folder;
 mod invocation;
@@ -88,6 +89,7 @@ impl Validator<'_> {
             spec.carried_keys = keys.carried;
             self.check_publishing_files(settings, &spec.publishing);
             self.check_chosen_role(settings);
+            self.check_recordings(settings, &spec);
             spec.review = self.review(settings);
         }
         spec

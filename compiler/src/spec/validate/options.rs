@@ -23,6 +23,7 @@ impl Validator<'_> {
             ssh_host_patterns: self.ssh_host_patterns(settings),
             docker: self.docker(settings),
             package_mirrors: self.package_mirrors(settings).unwrap_or_default(),
+            downloads: self.downloads(settings),
             ..Options::default()
         };
         for Declaration { key, reading } in declared::OPTIONS {

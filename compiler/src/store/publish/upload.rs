@@ -56,19 +56,28 @@ pub fn upload(store: &Store, bundle: &Compiled, signer: &Signer) -> Result<Uploa
 impl<'a> Comparison<'a> {
     /// Only reads.
     pub fn new(store: &'a Store, bundle: &'a Compiled) -> Result<Self> {
-        Self::by(Store::matches, store, bundle)
+        Self::by(Store::matches, store, bundle, bundle.recorded.fetch()?)
     }
 
     /// Downloads no blob, and so can miss a change that was made to keep an object's CRC.
     pub fn by_metadata(store: &'a Store, bundle: &'a Compiled) -> Result<Self> {
-        Self::by(Store::seems_to_match, store, bundle)
+        Self::by(Store::seems_to_match, store, bundle, bundle.recorded.cached())
     }
 
-    fn by(matches: Matches, store: &'a Store, bundle: &'a Compiled) -> Result<Self> {
+    /// A recorded body that is not among `bodies` is compared by its size, and cannot be uploaded.
+    fn by(
+        matches: Matches,
+        store: &'a Store,
+        bundle: &'a Compiled,
+        bodies: Vec<PackedBlob>,
+    ) -> Result<Self> {
         let stored: HashMap<_, _> =
             store.list("")?.into_iter().map(|entry| (entry.name.clone(), entry)).collect();
         let lock = if stored.contains_key(layout::LOCK) { Lock::read(store)? } else { None };
-        let blobs = bundle.blobs.iter().map(|it| (layout::blob(&it.blob.sha256), Some(it.clone())));
+        let mut seen = HashSet::new();
+        let blobs =
+            bundle.blobs.iter().chain(&bodies).filter(|packed| seen.insert(packed.blob.sha256));
+        let blobs = blobs.map(|packed| (layout::blob(&packed.blob.sha256), Some(packed.clone())));
         let files = [
             (layout::stub(&bundle.digest), Some(PackedBlob::of_bytes(bundle.stub.clone()))),
             (layout::signature(&bundle.digest), None),
@@ -94,6 +103,12 @@ impl<'a> Comparison<'a> {
                 comparison.intact.push(object.name)
             } else {
                 comparison.lacking.push(object)
+            }
+        }
+        for blob in bundle.recorded.blobs().filter(|blob| !seen.contains(&blob.sha256)) {
+            let body = object((layout::blob(&blob.sha256), None));
+            if body.stored.as_ref().is_none_or(|entry| entry.size != blob.size) {
+                comparison.lacking.push(body);
             }
         }
         Ok(comparison)
