@@ -50,8 +50,14 @@ impl Checked {
         for (id, settings, spec) in &modules {
             report.subject.module = id.as_deref().map(Into::into);
             let dialect = if id.is_some() { Dialect::Blueprint } else { Dialect::Spec };
-            Validator { report: &mut report, folder: &folder, purpose: Purpose::Check, dialect }
-                .check_downloads_of_tasks(settings, spec, downloads);
+            let mut validator = Validator {
+                report: &mut report,
+                folder: &folder,
+                purpose: Purpose::Check,
+                dialect,
+            };
+            validator.check_downloads_of_tasks(settings, spec, downloads);
+            validator.check_recordings(settings, spec);
         }
         let ids = modules.iter().filter_map(|(id, ..)| id.clone()).collect();
         let undecided =

@@ -4,6 +4,7 @@
 //! [`Spec`], collecting all problems in a [`Report`].
 
 mod blueprint;
+mod choice_of_recordings;
 pub mod codes;
 mod duplicates;
 mod edit;
@@ -20,7 +21,7 @@ mod pins;
 pub mod playbook_yaml;
 mod private_keys;
 mod read;
-mod recordings;
+mod recorded;
 mod remote_url;
 mod report;
 mod schema;
@@ -45,7 +46,7 @@ pub use module_settings::{check_module_settings, load_module_settings};
 pub use overrides::SpecChoices;
 pub use pins::{DEFAULT_PINS_FILE, Pin, PinsFile, pin_key};
 pub use private_keys::{PRIVATE_KEY_PATTERN, signing_keys_in};
-pub use recordings::{Recorded, Replacing};
+pub use recorded::{Recorded, Replacing};
 pub use remote_url::{
     RemoteUrl, WebPage, credentials_in, is_url, url_credentials, without_credentials,
 };

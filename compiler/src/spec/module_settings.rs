@@ -37,6 +37,7 @@ fn read(text: &str, purpose: Purpose, downloads: Option<TaskDownloads>) -> Resul
     let spec = validator.spec(&settings);
     if let Some(downloads) = downloads {
         validator.check_downloads_of_tasks(&settings, &spec, downloads);
+        validator.check_recordings(&settings, &spec);
     }
     let errors = report.summary(Severity::Error);
     ensure_with!(

@@ -6,7 +6,7 @@ use bootpack_bundle::Location;
 use bootpack_bundle::recording::DownloadMode;
 
 use super::field::{Field, field};
-use super::validator::{Dialect, Purpose, Validator};
+use super::validator::{Dialect, Validator};
 use crate::spec::codes;
 use crate::spec::keys::options::{DOWNLOAD_MODES, Downloads};
 use crate::spec::model::Spec;
@@ -37,10 +37,10 @@ impl Validator<'_> {
     }
 
     /// These are warnings, since `bootpack record` reads the same spec.
-    pub(super) fn check_recordings(&mut self, settings: &Node, spec: &Spec) {
+    pub fn check_recordings(&mut self, settings: &Node, spec: &Spec) {
         let is_pinned = spec.options.downloads.mode == Some(DownloadMode::Pinned);
         let setting = field(settings, "script_downloads");
-        let Some(setting) = setting.filter(|_| is_pinned && self.purpose == Purpose::Check) else {
+        let Some(setting) = setting.filter(|_| is_pinned) else {
             return;
         };
         let mut roles = vec![spec.key.role.as_deref()];

@@ -89,7 +89,6 @@ impl Validator<'_> {
             spec.carried_keys = keys.carried;
             self.check_publishing_files(settings, &spec.publishing);
             self.check_chosen_role(settings);
-            self.check_recordings(settings, &spec);
             spec.review = self.review(settings);
         }
         spec
