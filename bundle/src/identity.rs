@@ -1,4 +1,4 @@
-//! Whose bundle it is.
+//! Whose bundle it is, and for which stage.
 
 use std::fmt;
 
@@ -14,6 +14,15 @@ pub struct BundleKey {
     pub name: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub role: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BundleStage {
+    #[default]
+    Boot,
+    /// For an image build: the VM leaves a receipt, and no state of its own.
+    Image,
 }
 
 impl BundleKey {

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::recording::ScriptDownloads;
 use crate::{
-    Arch, Base, Blob, BundleKey, Constraints, Digest, Location, Origin, Proxy, PublicKey, Step,
+    Arch, Base, Blob, BundleKey, BundleStage, Constraints, Digest, Location, Origin, Proxy,
+    PublicKey, Step,
 };
 use crate::{format_of, is_default, limits, upgrade};
 
@@ -39,15 +40,6 @@ pub struct Manifest {
     #[serde(default, skip_serializing_if = "is_default")]
     pub script_downloads: Option<ScriptDownloads>,
     pub steps: Vec<Step>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum BundleStage {
-    #[default]
-    Boot,
-    /// For an image build: the VM leaves a receipt, and no state of its own.
-    Image,
 }
 
 /// Makes the digest differ whenever the stub would, so that two builds of bootpack never want
