@@ -70,6 +70,7 @@ impl TestMachine {
             prunes: false,
             is_rollback: false,
             last_version: None,
+            returns_to: None,
             is_live: false,
             is_bake: false,
             only_looks: false,

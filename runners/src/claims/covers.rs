@@ -6,23 +6,23 @@
 use std::path::Path;
 use std::rc::Rc;
 
+use super::entering::Edit;
 use super::layer::{Layer, Subject, Turn};
 use super::record::Claims;
-use super::writing::Edit;
 use crate::disk::{self, Held};
-use crate::effects::{How, Reach, Target};
+use crate::effects::{How, Reach};
 
 impl Claims {
     /// Whether the part leaves out this edit, although the path differs from it.
     pub(crate) fn covers(&mut self, turn: Turn, path: &Path, edit: &Edit) -> bool {
-        let Some(subject) = self.subject(&Target::Path(path.to_owned())) else { return false };
+        let Some(subject) = self.subject_at(path) else { return false };
         let is_same = |own: &Layer| {
             let has_rights =
                 own.after.rights.is_none_or(|rights| edit.metadata.over(rights) == rights);
             own.after.held == edit.held && own.how == edit.how && has_rights
         };
         let is_covered = self.spared.contains(&subject)
-            || self.is_overruled(turn, &subject, is_same) && !self.must_uncover(turn, &subject);
+            || self.is_overruled(turn, &subject, is_same) && !self.uncover(turn, &[&subject]);
         if is_covered {
             self.covered.extend([path, subject.path().unwrap_or(path)].map(Path::to_owned));
         }
@@ -31,7 +31,7 @@ impl Claims {
 
     /// [`Self::covers`] for a task, which gives way only to a step that is finished.
     pub(crate) fn spares(&mut self, turn: Turn, path: &Path) -> bool {
-        let Some(subject) = self.subject(&Target::Path(path.to_owned())) else { return false };
+        let Some(subject) = self.subject_at(path) else { return false };
         let is_spared = self.spared.contains(&subject)
             || self.has_finished_layer(turn, &subject)
                 && self.is_overruled(turn, &subject, |_| false);
@@ -45,7 +45,8 @@ impl Claims {
         let mut subjects = self.subjects_of(turn);
         // A folder that was only made on the way to a file says nothing about the part's work.
         subjects.retain(|subject| {
-            self.writes(turn, subject) || !subject.path().is_some_and(Path::is_dir)
+            self.roster.declared(turn, subject).is_some()
+                || !subject.path().is_some_and(Path::is_dir)
         });
         let (below, on_top): (Vec<_>, Vec<_>) =
             subjects.iter().partition(|subject| self.later_layers(turn, subject).next().is_some());
@@ -59,9 +60,7 @@ impl Claims {
         let is_overruled = !below.is_empty()
             && below.iter().all(|subject| self.is_overruled(turn, subject, is_same))
             && on_top.iter().all(is_intact);
-        if !is_overruled
-            || below.iter().filter(|subject| self.must_uncover(turn, subject)).count() > 0
-        {
+        if !is_overruled || self.uncover(turn, &below) {
             return false;
         }
         let is_protected = below.iter().any(|subject| self.has_finished_layer(turn, subject));
@@ -83,7 +82,7 @@ impl Claims {
 
     /// Whether the edit only repeats what the part did before this run uncovered the path.
     pub(crate) fn is_repetition(&mut self, turn: Turn, path: &Path, edit: &Edit) -> bool {
-        let subject = self.subject(&Target::Path(path.to_owned()));
+        let subject = self.subject_at(path);
         let layers = subject.and_then(|subject| self.uncovered.get(&subject)).into_iter().flatten();
         layers
             .into_iter()
@@ -157,8 +156,20 @@ impl Claims {
             && above.last().is_some_and(|top| is_there(own, top, subject))
     }
 
+    /// Notes those of the subjects that have to be written again, and returns whether there are any.
+    fn uncover(&mut self, turn: Turn, subjects: &[&Rc<Subject>]) -> bool {
+        let needed =
+            Vec::from_iter(subjects.iter().filter(|subject| self.is_needed(turn, subject)));
+        for subject in &needed {
+            let layers = self.log.layers(subject).iter();
+            let had = layers.map(|layer| (self.turn_of(layer), layer.after.held.clone())).collect();
+            self.uncovered.entry(Rc::clone(subject)).or_insert(had);
+        }
+        !needed.is_empty()
+    }
+
     /// Whether a step that runs before the last overruling one needs the path as the part leaves it.
-    fn must_uncover(&mut self, turn: Turn, subject: &Rc<Subject>) -> bool {
+    fn is_needed(&self, turn: Turn, subject: &Subject) -> bool {
         let later = Vec::from_iter(self.later_layers(turn, subject));
         let (Some(&(last, top)), Some(path)) = (later.last(), subject.path()) else { return false };
         let name = Path::new(path.file_name().unwrap_or_default());
@@ -181,14 +192,7 @@ impl Claims {
                 && (member.effects.names(path)
                     || member.effects.reach == Reach::Code && may_use_it())
         };
-        let is_needed =
-            !self.has_finished_layer(turn, subject) && (turn.0 + 1..=last.0).any(needs_it);
-        if is_needed {
-            let layers = self.log.layers(subject).iter();
-            let had = layers.map(|layer| (self.turn_of(layer), layer.after.held.clone())).collect();
-            self.uncovered.entry(subject.clone()).or_insert(had);
-        }
-        is_needed
+        !self.has_finished_layer(turn, subject) && (turn.0 + 1..=last.0).any(needs_it)
     }
 }
 

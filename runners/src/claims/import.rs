@@ -75,12 +75,12 @@ impl Claims {
             && let Some(rights) = before.found.rights
             && let Some(Ok(file)) = write.copy.map(File::open)
         {
-            let name = format!("{}{:016x}", self.copy_prefix(), fastrand::u64(..));
+            before.copy = Some(String::new());
             if !self.rules.only_looks {
-                self.log.make_folder()?;
-                disk::write_copy(&self.log.folder.join(&name), &file, rights)?;
+                let (name, copy) = self.new_copy()?;
+                disk::write_copy(&copy, &file, rights)?;
+                before.copy = Some(name);
             }
-            before.copy = Some(name);
         }
         layers.push(layer);
         self.set(&subject, layers);

@@ -63,18 +63,17 @@ pub struct Layer {
     /// The bundle dropped the step without `prune_removed`, so this is now part of the machine.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub is_left: bool,
-    /// The version of the bundle that left it. A rollback from that version takes it back after all.
+    /// The version of the bundle that left it. A rollback from that version takes it back after all,
+    /// and one to that version leaves it again.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub left_by: Option<Digest>,
-    /// Those of the file that the writer removed. A rollback that writes it again gives them back.
+    pub left_by: Option<Box<Digest>>,
+    /// For a path that the writer's effects do not name: the version that did not come to it. A
+    /// rollback to that version takes the layer back, even if it has the same writer.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub removed_rights: Option<Rights>,
+    pub added_since: Option<Box<Digest>>,
     /// What the writer had left before, which is still there if its last write was cut off.
     #[serde(default, skip_serializing_if = "is_default")]
     pub earlier: Option<Box<Held>>,
-    /// The changes that others had made to earlier results, which later writes replaced. The oldest comes first.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub displaced: Vec<Original>,
     /// The settings that a block has held.
     #[serde(default, skip_serializing_if = "is_default")]
     pub settings: BTreeSet<Digest>,
@@ -86,7 +85,7 @@ pub struct Layer {
     pub(super) unnamed: Named,
     /// Whether the rights of `after` are only a guess, made before the write.
     #[serde(skip)]
-    pub(super) is_fresh: bool,
+    pub(super) is_guessed: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -98,6 +97,18 @@ pub struct Original {
     /// Set if the copy serves only a rollback from this version of the bundle.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kept_for: Option<Digest>,
+}
+
+/// A path and its layers as they were before a write or an undo that no step could reverse.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub run: RunName,
+    /// It is kept while a rollback would go to this version.
+    pub returns_to: Option<Digest>,
+    /// Whether it holds only someone's change to a file that is the bundle's. That does not come back.
+    pub is_drift: bool,
+    pub original: Original,
+    pub layers: Vec<Layer>,
 }
 
 impl Subject {
@@ -137,13 +148,12 @@ impl Layer {
             was_in_place: false,
             is_left: false,
             earlier: None,
-            displaced: Vec::new(),
             left_by: None,
-            removed_rights: None,
+            added_since: None,
             settings: BTreeSet::new(),
             heir: None,
             unnamed: Named::default(),
-            is_fresh: false,
+            is_guessed: false,
         }
     }
 
@@ -153,7 +163,7 @@ impl Layer {
 
     /// Whether the subject holds what the writer left, in its last write or the one before.
     pub fn has_left(&self, held: &Held) -> bool {
-        self.after.held == *held || self.earlier.as_deref() == Some(held)
+        [held, &Held::Pending].contains(&&self.after.held) || self.earlier.as_deref() == Some(held)
     }
 
     /// `None` unless the writer has replaced a file that was someone else's.
@@ -176,14 +186,10 @@ impl Layer {
             pick(chosen.group, base.2, rights.2),
         )
     }
-
-    pub(super) fn originals(&mut self) -> impl Iterator<Item = &mut Original> {
-        self.before.as_deref_mut().into_iter().chain(&mut self.displaced)
-    }
 }
 
 /// Takes a layer out of its stack. One that was written on top of it inherits its original.
-pub(super) fn remove(layers: &mut Vec<Layer>, at: usize) -> Layer {
+pub fn remove_layer(layers: &mut Vec<Layer>, at: usize) -> Layer {
     let mut removed = layers.remove(at);
     if let Some(above) = layers.get_mut(at).filter(|above| above.follows) {
         std::mem::swap(&mut above.before, &mut removed.before);

@@ -16,7 +16,7 @@ use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::{Digest, ensure_with};
 use serde::{Deserialize, Serialize};
 
-use super::layer::{Layer, Subject, Writer, WriterId};
+use super::layer::{Layer, Snapshot, Subject, Writer, WriterId};
 use crate::codes::{NEWER_FORMAT, STATE_UNUSABLE};
 use crate::disk;
 
@@ -33,13 +33,15 @@ enum Line<'a> {
     Format(u32),
     Writer(WriterId, Cow<'a, Writer>),
     /// Without layers, the subject has no claim any more.
-    Claim(Cow<'a, Subject>, Cow<'a, [Layer]>),
+    Claim(Cow<'a, Subject>, Cow<'a, [Layer]>, #[serde(default)] Cow<'a, [Snapshot]>),
 }
 
 #[derive(Default)]
 pub struct Log {
     pub folder: PathBuf,
     pub claims: HashMap<Rc<Subject>, Vec<Layer>>,
+    /// The oldest comes first.
+    pub snapshots: HashMap<Rc<Subject>, Vec<Snapshot>>,
     pub writers: HashMap<WriterId, Writer>,
     stored_writers: HashSet<WriterId>,
     unsaved: HashSet<Rc<Subject>>,
@@ -67,13 +69,18 @@ impl Log {
         self.claims.get(subject).map_or(&[], Vec::as_slice)
     }
 
-    pub fn set(&mut self, subject: &Rc<Subject>, mut layers: Vec<Layer>) {
-        layers.shrink_to_fit();
+    pub fn set(&mut self, subject: &Rc<Subject>, layers: Vec<Layer>) {
         self.unsaved.insert(subject.clone());
-        match layers.is_empty() {
-            true => self.claims.remove(subject),
-            false => self.claims.insert(subject.clone(), layers),
-        };
+        store(&mut self.claims, subject, layers);
+    }
+
+    pub fn snapshots(&self, subject: &Subject) -> &[Snapshot] {
+        self.snapshots.get(subject).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn set_snapshots(&mut self, subject: &Rc<Subject>, snapshots: Vec<Snapshot>) {
+        self.unsaved.insert(subject.clone());
+        store(&mut self.snapshots, subject, snapshots);
     }
 
     /// Reads what other runs have added.
@@ -111,7 +118,7 @@ impl Log {
             let mut options = File::options();
             let file = options.create(true).write(true).truncate(true).mode(0o600).open(&draft)?;
             log.start_over();
-            log.write(&file, &Vec::from_iter(log.claims.keys().cloned()))?;
+            log.write(&file, &log.subjects())?;
             file.sync_data()?;
             fs::rename(draft, path)
         })
@@ -139,6 +146,11 @@ impl Log {
         attempt().with_code(STATE_UNUSABLE, || format!("cannot write {}", path.display()))
     }
 
+    fn subjects(&self) -> Vec<Rc<Subject>> {
+        let others = self.snapshots.keys().filter(|subject| !self.claims.contains_key(*subject));
+        self.claims.keys().chain(others).cloned().collect()
+    }
+
     fn start_over(&mut self) {
         self.stored_writers.clear();
         self.offset = 0;
@@ -149,7 +161,7 @@ impl Log {
         let status = match path.metadata() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 self.start_over();
-                self.unsaved.extend(self.claims.keys().cloned());
+                self.unsaved.extend(self.subjects());
                 return Ok(());
             }
             status => status?,
@@ -158,6 +170,7 @@ impl Log {
         if (status.dev(), status.ino()) != self.identity || status.len() < self.offset {
             self.start_over();
             replaced.extend(self.claims.extract_if(|subject, _| !self.unsaved.contains(subject)));
+            self.snapshots.retain(|subject, _| self.unsaved.contains(subject));
         } else if status.len() == self.offset {
             return Ok(());
         }
@@ -190,19 +203,22 @@ impl Log {
                 self.writers.insert(id, writer.into_owned());
                 self.stored_writers.insert(id);
             }
-            Line::Claim(subject, _) if self.unsaved.contains(&*subject) => {}
-            Line::Claim(subject, layers) => {
+            Line::Claim(subject, ..) if self.unsaved.contains(&*subject) => {}
+            Line::Claim(subject, layers, snapshots) => {
+                let subject = Rc::new(subject.into_owned());
+                let is_known = |layer: &Layer| self.writers.contains_key(&layer.writer);
                 let mut layers = layers.into_owned();
-                layers.retain(|layer| self.writers.contains_key(&layer.writer));
-                layers.shrink_to_fit();
-                let known = self.claims.remove(&*subject);
-                for old in known.as_ref().or(replaced.get(&*subject)).into_iter().flatten() {
+                layers.retain(is_known);
+                let mut snapshots = snapshots.into_owned();
+                snapshots.retain(|snapshot| snapshot.layers.iter().all(is_known));
+                for old in
+                    self.claims.get(&subject).or(replaced.get(&subject)).into_iter().flatten()
+                {
                     let same = layers.iter_mut().filter(|layer| layer.writer == old.writer);
                     same.for_each(|layer| layer.heir = old.heir);
                 }
-                if !layers.is_empty() {
-                    self.claims.insert(Rc::new(subject.into_owned()), layers);
-                }
+                store(&mut self.claims, &subject, layers);
+                store(&mut self.snapshots, &subject, snapshots);
             }
         }
         Ok(())
@@ -225,12 +241,14 @@ impl Log {
         let mut stored_writers = HashSet::new();
         for subject in subjects {
             let layers = self.layers(subject);
-            for Layer { writer, .. } in layers {
+            let snapshots = self.snapshots(subject);
+            let earlier = snapshots.iter().flat_map(|snapshot| &snapshot.layers);
+            for Layer { writer, .. } in layers.iter().chain(earlier) {
                 if !self.stored_writers.contains(writer) && stored_writers.insert(*writer) {
                     add(Line::Writer(*writer, Cow::Borrowed(&self.writers[writer])))?;
                 }
             }
-            add(Line::Claim(Cow::Borrowed(subject), Cow::Borrowed(layers)))?;
+            add(Line::Claim(Cow::Borrowed(subject), layers.into(), snapshots.into()))?;
         }
         output.flush()?;
         let status = file.metadata()?;
@@ -241,4 +259,13 @@ impl Log {
         self.unsaved = HashSet::new();
         Ok(())
     }
+}
+
+/// An empty list takes no room, and another no more than it needs.
+fn store<T>(map: &mut HashMap<Rc<Subject>, Vec<T>>, subject: &Rc<Subject>, mut list: Vec<T>) {
+    list.shrink_to_fit();
+    match list.is_empty() {
+        true => map.remove(subject),
+        false => map.insert(subject.clone(), list),
+    };
 }

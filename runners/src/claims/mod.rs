@@ -3,7 +3,9 @@
 //! A claim is about a path or a setting. It is a stack of layers, one for each write, with the
 //! oldest at the bottom. The record is about the disk and not the instance, so it holds in an image.
 
+mod confirming;
 mod covers;
+mod entering;
 mod import;
 mod kept;
 mod layer;
@@ -14,13 +16,16 @@ mod release;
 mod rollback;
 mod roster;
 mod settle;
-mod writing;
+mod wishes;
 
+pub use entering::Edit;
 pub use import::Imported;
+pub(crate) use layer::remove_layer;
 pub use layer::{Layer, Original, Subject, Writer};
 pub use log::FOLDER;
 pub use record::{Claims, Rules};
 pub use release::Released;
+pub(crate) use rollback::Loss;
 pub use roster::{Member, Turn};
 pub use settle::Span;
-pub use writing::Edit;
+pub(crate) use wishes::Wishes;

@@ -11,8 +11,8 @@ use super::layer::{Layer, Subject, Turn, Writer};
 use super::log::{FOLDER, Log};
 use super::places::Places;
 use super::roster::{Member, Roster};
-use crate::disk::{self, Held};
-use crate::effects::{How, Setting, Target};
+use crate::disk::{Found, Held};
+use crate::effects::{How, Reach, Setting, Target};
 use crate::{Machine, RunName};
 
 /// What kind of run it is.
@@ -27,8 +27,10 @@ pub struct Rules {
     pub version: Digest,
     pub prunes: bool,
     pub is_rollback: bool,
-    /// The other version that the machine ran last. Without one, there can be no rollback.
+    /// The other version that the machine ran last.
     pub last_version: Option<Digest>,
+    /// The version to which a rollback from this one would go.
+    pub returns_to: Option<Digest>,
     /// Whether the machine is up and in use.
     pub is_live: bool,
     pub is_bake: bool,
@@ -51,6 +53,8 @@ pub struct Claims {
     pub(super) uncovered: HashMap<Rc<Subject>, Vec<(Option<Turn>, Held)>>,
     /// The outdated claims whose filesystem was not mounted at the last look.
     pub(super) out_of_reach: Vec<Rc<Subject>>,
+    /// What a rollback has brought back from a snapshot, with what that holds.
+    pub(super) restored: HashMap<Rc<Subject>, Found>,
     /// What a rollback has given back to the user, and no step may write.
     pub(super) spared: HashSet<Rc<Subject>>,
 }
@@ -68,6 +72,7 @@ impl Claims {
             covered: HashSet::new(),
             uncovered: HashMap::new(),
             out_of_reach: Vec::new(),
+            restored: HashMap::new(),
             spared: HashSet::new(),
         };
         Vec::from_iter(claims.log.claims.keys().cloned())
@@ -93,7 +98,11 @@ impl Claims {
 
     /// The part of this bundle that makes the layer. There is none for another bundle's.
     pub fn turn_of(&self, layer: &Layer) -> Option<Turn> {
-        self.is_ours(layer).then(|| self.roster.turn_of(layer, self.writer(layer)))?
+        // A part that both versions have can have come to other paths in the later one.
+        let is_of_later_version =
+            self.rules.is_rollback && layer.added_since.as_deref() == Some(&self.rules.version);
+        (self.is_ours(layer) && !is_of_later_version)
+            .then(|| self.roster.turn_of(layer, self.writer(layer)))?
     }
 
     /// The last layer that the step has on a path, even from an earlier version of the step.
@@ -136,50 +145,44 @@ impl Claims {
 
     /// Ends a run that has succeeded. Copies go that served only a rollback from `superseded`.
     pub fn discard_copies(&mut self, superseded: &[Digest]) {
-        let is_bake = self.rules.is_bake;
-        for (subject, layers) in Vec::from_iter(self.with_copies()) {
-            let mut kept = layers.clone();
-            for layer in &mut kept {
-                let is_option = self.writer(layer).is_option();
-                let is_left = layer.is_left;
-                for original in layer.originals() {
-                    let is_superseded =
-                        original.kept_for.is_some_and(|version| superseded.contains(&version));
-                    if is_bake && !is_option || is_superseded && !is_left {
-                        original.copy = None;
-                    }
+        let Rules { is_bake, returns_to, .. } = self.rules;
+        let has_more = |layer: &Layer| layer.before.is_some() || layer.added_since.is_some();
+        for subject in self.subjects_with(has_more) {
+            self.edit_layers(&subject, |claims, layer| {
+                let writer = claims.writer(layer);
+                let is_own = writer.run == claims.rules.run;
+                layer.added_since.take_if(|since| is_own && Some(**since) != returns_to);
+                let Some(original) = &mut layer.before else { return };
+                let is_superseded = original.kept_for.is_some_and(|its| superseded.contains(&its));
+                // What a removed runner has left keeps the machine's own original.
+                if is_bake && !writer.is_option()
+                    || is_superseded && (!layer.is_left || layer.follows)
+                {
+                    original.copy = None;
                 }
-            }
-            if kept != layers {
-                self.log.set(&subject, kept);
-            }
+            });
         }
+        self.discard_snapshots();
     }
 
     /// Ends any run that may change the machine.
     pub fn close(&mut self) -> Result<()> {
         self.save(true)?;
         self.log.shorten()?;
-        let mut layers = Vec::from_iter(self.with_copies().flat_map(|(_, layers)| layers));
-        let originals = layers.iter_mut().flat_map(Layer::originals);
-        let used: HashSet<_> = originals.filter_map(|original| original.copy.take()).collect();
-        // Another run may have made a copy that it has yet to enter.
-        let prefix = if self.rules.is_bake { "copy.".to_owned() } else { self.copy_prefix() };
-        for path in disk::entries(&self.log.folder) {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            if name.starts_with(&prefix) && !used.contains(&*name) {
-                let _ = disk::remove_tree(&path);
-            }
-        }
+        self.remove_unused_copies();
         Ok(())
     }
 
-    pub(super) fn copy_prefix(&self) -> String {
-        format!("copy.{}.", Digest::of(self.rules.run.as_str()).short())
+    pub(crate) fn save(&mut self, is_urgent: bool) -> Result<()> {
+        if self.rules.only_looks { Ok(()) } else { self.log.save(is_urgent) }
     }
 
-    pub(super) fn save(&mut self, is_urgent: bool) -> Result<()> {
-        if self.rules.only_looks { Ok(()) } else { self.log.save(is_urgent) }
+    pub(crate) fn layers(&self, subject: &Subject) -> &[Layer] {
+        self.log.layers(subject)
+    }
+
+    pub(super) fn reach(&self, turn: Turn) -> Reach {
+        self.roster.members[turn.0].effects.reach
     }
 
     /// Whether this run's bundle, in any version, has written the layer and not left it.
@@ -194,12 +197,24 @@ impl Claims {
     }
 
     pub(super) fn subject(&mut self, target: &Target) -> Option<Rc<Subject>> {
-        let subject = match target {
-            Target::Path(path) => self.places.subject(path)?,
-            Target::Setting(setting, name) => Subject::Setting(*setting, name.clone()),
-        };
+        match target {
+            Target::Path(path) => self.subject_at(path),
+            Target::Setting(setting, name) => Some(Subject::Setting(*setting, name.clone()).into()),
+        }
+    }
+
+    pub(super) fn subject_at(&mut self, path: &Path) -> Option<Rc<Subject>> {
+        let subject = self.places.subject(path)?;
         let known = self.log.claims.get_key_value(&subject).map(|(known, _)| known.clone());
         Some(known.unwrap_or_else(|| Rc::new(subject)))
+    }
+
+    pub(super) fn edit_layers(&mut self, subject: &Rc<Subject>, edit: impl Fn(&Self, &mut Layer)) {
+        let mut layers = self.log.layers(subject).to_vec();
+        layers.iter_mut().for_each(|layer| edit(self, layer));
+        if layers != self.log.layers(subject) {
+            self.set(subject, layers);
+        }
     }
 
     pub(super) fn set(&mut self, subject: &Rc<Subject>, layers: Vec<Layer>) {
@@ -220,16 +235,8 @@ impl Claims {
         subjects.filter(|subject| self.places.is_reachable(subject)).cloned().collect()
     }
 
-    fn with_copies(&self) -> impl Iterator<Item = (Rc<Subject>, Vec<Layer>)> {
-        let has_copy = |layer: &Layer| {
-            layer
-                .before
-                .as_deref()
-                .into_iter()
-                .chain(&layer.displaced)
-                .any(|original| original.copy.is_some())
-        };
-        let claims = self.log.claims.iter().filter(move |(_, layers)| layers.iter().any(has_copy));
-        claims.map(|(subject, layers)| (subject.clone(), layers.clone()))
+    pub(super) fn subjects_with(&self, fits: impl Fn(&Layer) -> bool) -> Vec<Rc<Subject>> {
+        let claims = self.log.claims.iter().filter(|(_, layers)| layers.iter().any(&fits));
+        claims.map(|(subject, _)| subject.clone()).collect()
     }
 }

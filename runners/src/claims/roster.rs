@@ -1,14 +1,15 @@
 //! The steps of the bundle that is running, as far as claims are concerned.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use bootpack_bundle::Digest;
 
 pub use super::layer::Turn;
-use super::layer::{Layer, Writer, WriterId};
+use super::layer::{Layer, Subject, Writer, WriterId};
 use super::log::Log;
 use crate::RunName;
-use crate::effects::{Effects, Part, Reach};
+use crate::effects::{Effects, Named, Part, Reach};
 
 pub struct Member {
     pub id: String,
@@ -34,6 +35,8 @@ pub struct Roster {
     writers: Vec<Vec<WriterId>>,
     by_identity: HashMap<Digest, Turn>,
     by_id: HashMap<String, usize>,
+    /// The parts that list a path among their writes, with the attributes that each sets there.
+    by_path: HashMap<PathBuf, Vec<(Turn, Named)>>,
 }
 
 impl Roster {
@@ -56,6 +59,12 @@ impl Roster {
                     identity = Digest::of(identity.to_string());
                 }
                 roster.by_identity.insert(identity, (position, number));
+                for write in &part.writes {
+                    if let Some(path) = write.as_path() {
+                        let parts = roster.by_path.entry(path.to_owned()).or_default();
+                        parts.push(((position, number), write.named));
+                    }
+                }
                 writers.push(log.add_writer(Writer {
                     run: run.clone(),
                     inside: inside.clone(),
@@ -86,6 +95,15 @@ impl Roster {
 
     pub(super) fn part(&self, (position, number): Turn) -> &Part {
         &self.members[position].effects.parts[number]
+    }
+
+    /// The attributes that the part sets there, if its effects name the subject's very path.
+    pub(super) fn declared(&self, turn: Turn, subject: &Subject) -> Option<Named> {
+        let path = subject.path()?;
+        let part = self.part(turn);
+        let listed = self.by_path.get(path).into_iter().flatten().find(|(its, _)| *its == turn);
+        let tree = part.packed.as_ref().filter(|tree| path.starts_with(tree.destination.as_str()));
+        listed.map(|(_, named)| *named).or(tree.map(|_| part.named))
     }
 
     pub(super) fn writer(&self, (position, number): Turn) -> WriterId {

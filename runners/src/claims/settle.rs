@@ -7,7 +7,7 @@ use anyhow::Result;
 use nix::sys::time::TimeSpec;
 use nix::time::{ClockId, clock_gettime};
 
-use super::layer::{self, Layer, Original};
+use super::layer::{Layer, Original, remove_layer};
 use super::record::Claims;
 use crate::disk::{self, Held};
 use crate::effects::{How, Named, Reach};
@@ -83,7 +83,7 @@ impl Claims {
                 let is_earlier_run =
                     |old: &Layer| old.writer == writer && old.how == How::Unclaimed;
                 if let Some(at) = layers[..layers.len() - 1].iter().position(is_earlier_run) {
-                    layer::remove(&mut layers, at);
+                    remove_layer(&mut layers, at);
                 }
             }
             self.log.set(&subject, layers);

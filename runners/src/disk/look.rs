@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
 use bootpack_bundle::{Digest, Hasher};
@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::folder::Folder;
 use super::metadata::Rights;
+
+/// As many as the kernel follows.
+const MOST_LINKS: usize = 40;
 
 /// What a path holds, whatever its mode and owner.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +27,8 @@ pub enum Held {
     Other,
     /// Something that was not looked into.
     Unknown,
+    /// Whatever a program leaves that is about to write there.
+    Pending,
     /// The state of a setting, which is no path.
     Value(String),
 }
@@ -80,4 +85,22 @@ pub fn look(path: &Path) -> Result<(Found, Option<File>)> {
         Held::Other
     };
     Ok((Found { held, rights: Some(Rights::of(&status)) }, status.is_file().then_some(entry)))
+}
+
+/// What the path turns into, as the links on its way are followed one after another.
+pub fn other_names(path: &Path) -> Vec<PathBuf> {
+    let past_first_link = |path: &PathBuf| {
+        let link = path.ancestors().filter(|above| above.is_symlink()).last()?;
+        let rest = fs::read_link(link).ok()?.join(path.strip_prefix(link).ok()?);
+        let mut reached = link.parent()?.to_owned();
+        for part in rest.components() {
+            match part {
+                Component::ParentDir => _ = reached.pop(),
+                Component::CurDir => {}
+                _ => reached.push(part),
+            }
+        }
+        Some(reached)
+    };
+    std::iter::successors(Some(path.to_owned()), past_first_link).skip(1).take(MOST_LINKS).collect()
 }

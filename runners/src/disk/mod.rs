@@ -28,7 +28,7 @@ use nix::sys::time::TimeSpec;
 use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
 
 pub(crate) use folder::{Folder, MODE as FOLDER_MODE};
-pub use look::{Found, Held, glance, look};
+pub use look::{Found, Held, glance, look, other_names};
 pub(crate) use metadata::Metadata;
 pub use metadata::Rights;
 pub(crate) use place::{Batch, Source, file_difference, has_link, place_link};

@@ -33,6 +33,7 @@ impl StepKind for Script {
         let mut effects = Effects {
             reach: Reach::Code,
             words: Vec::from_iter(words.chain([text])).join("\n"),
+            starts_in: Vec::from_iter(self.cwd.iter().map(PathBuf::from)),
             stays: vec![format!("what the script {} did", self.file.destination)],
             ..self.file.effects(machine)
         };

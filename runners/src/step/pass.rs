@@ -87,6 +87,9 @@ impl From<Change> for Applied {
 }
 
 impl<'a> Pass<'a> {
+    /// How many edits are held in memory, and entered with one sync.
+    pub const BATCH: usize = 8192;
+
     pub fn look(step: &StepContext, work: impl FnOnce(&Pass) -> Result<()>) -> Result<Look> {
         let found = RefCell::new(Look::from(Check::InPlace));
         let check = Pass::new(step, Mode::Look(&found)).check(step, work)?;
@@ -156,8 +159,28 @@ impl<'a> Pass<'a> {
 
     /// The second half of [`Self::will_change`].
     pub fn enter(&self, edits: impl IntoIterator<Item = (PathBuf, Edit)>) -> Result<()> {
-        let debts = self.step.claims.borrow_mut().enter(self.step.turn, edits)?;
-        self.step.owed.add(&debts)
+        let mut edits = edits.into_iter().peekable();
+        while edits.peek().is_some() {
+            let batch = Vec::from_iter(edits.by_ref().take(Self::BATCH));
+            let debts = self.step.claims.borrow_mut().enter(self.step.turn, batch)?;
+            self.step.owed.add(&debts)?;
+        }
+        Ok(())
+    }
+
+    /// [`Self::enter`], for paths that only show when the step runs.
+    pub fn enter_found(&self, edits: impl IntoIterator<Item = (PathBuf, Edit)>) -> Result<()> {
+        let claims = self.step.claims;
+        if !claims.borrow().enters_all(self.step.turn) {
+            return Ok(());
+        }
+        let mut edits = edits.into_iter().peekable();
+        self.enter(std::iter::from_fn(|| edits.next_if(|_| !claims.borrow().is_full())))?;
+        if let Some((path, _)) = edits.next() {
+            let path = path.display();
+            self.warn(&format!("too many paths have changed, so no rollback can restore {path}"));
+        }
+        Ok(())
     }
 
     /// Call this before changing a setting from `before`, if it had a value, to `after`.

@@ -22,6 +22,7 @@ pub fn add_effects(command: &Command, task: &Task, effects: &mut Effects) {
     for word in command.argv.iter().chain(&command.chdir).chain(task.environment.values()) {
         effects.words.extend([word, " "]);
     }
+    effects.starts_in.extend(command.chdir.iter().map(PathBuf::from));
     effects.stays.push(format!("what the task {:?} did", task.name));
 }
 

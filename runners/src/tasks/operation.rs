@@ -27,7 +27,9 @@ pub fn add_effects(
 
 pub fn converge(operation: &Operation, task: &Task, pass: &Pass) -> Result<()> {
     let step = pass.step;
-    let is_covered = !step.is_called_for && step.claims.borrow_mut().covers_part(step.turn);
+    let must_look = matches!(operation, Operation::Files(files) if files::finds_its_paths(files));
+    let is_covered =
+        !step.is_called_for && !must_look && step.claims.borrow_mut().covers_part(step.turn);
     match operation {
         Operation::Files(_) | Operation::System(_) if is_covered => {}
         Operation::Files(it) => files::converge(it, pass)?,

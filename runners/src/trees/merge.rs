@@ -106,8 +106,8 @@ impl<'a> Merge<'a> {
         let Some(first) = &differing.first else { return Ok(()) };
         let entries =
             self.tree.entries.iter().zip(&differing.entries).filter(|(_, differs)| **differs);
-        let entries = entries.map(|(entry, _)| (self.top.join(&entry.path), entry));
-        self.pass.list(|found| found.entries.extend(entries.clone().map(|(path, _)| path)));
+        let paths = entries.map(|(entry, _)| self.top.join(&entry.path));
+        self.pass.list(|found| found.entries.extend(paths));
         self.pass.announce(first, differing.is_news)?;
         if self.tree.destination.is_temporary() {
             return Ok(());
@@ -116,16 +116,14 @@ impl<'a> Merge<'a> {
         let is_top_new = self.owns_top && !self.has_made(&self.top);
         let top =
             (differing.top || is_top_new).then(|| (real(&self.top), top.with(self.top_metadata())));
-        let edits = entries.map(|(path, entry)| {
+        let by_folder = self.by_folder(|at| differing.entries[at]).into_iter();
+        let edits = by_folder.flat_map(|(_, positions)| positions).map(|at| {
+            let entry = &self.tree.entries[at];
+            let path = self.top.join(&entry.path);
             let edit = self.edit(entry, &path);
             (path, edit)
         });
-        // Each edit is worked out from the record, so the list is complete before that changes.
-        let mut edits = Vec::from_iter(top.into_iter().chain(edits));
-        edits.sort_by(|(left, _), (right, _)| {
-            left.parent().map(Path::as_os_str).cmp(&right.parent().map(Path::as_os_str))
-        });
-        self.pass.enter(edits)
+        self.pass.enter(top.into_iter().chain(edits))
     }
 
     pub fn write(&self, differing: &Differing, step: &StepContext) -> Result<()> {

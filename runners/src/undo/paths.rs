@@ -1,12 +1,13 @@
 //! Takes layers off a path, from the top down.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use anyhow::Result;
 use bootpack_bundle::{Attributes, Digest, Scope};
 
 use super::undoing::{Undoing, Undone};
-use crate::claims::{Claims, Layer, Original, Released, Subject};
+use crate::claims::{Layer, Loss, Original, Released, Subject, Wishes, remove_layer};
 use crate::disk::marked_block::Block;
 use crate::disk::{self, Folder, Found, Held};
 use crate::effects::How;
@@ -16,6 +17,7 @@ use crate::system::systemd;
 const CHANGED_SINCE: &str = "something else has changed it since it was written";
 
 struct Stack<'a> {
+    subject: &'a Rc<Subject>,
     path: &'a Path,
     layers: Vec<Layer>,
     /// For each layer, whether it is to be taken back.
@@ -24,10 +26,8 @@ struct Stack<'a> {
 }
 
 /// Returns the layers that remain.
-pub fn undo(claim: Released, undoing: &mut Undoing) -> Result<Vec<Layer>> {
-    let path = claim.subject.path().expect("the caller has checked that it is a path");
-    let (layers, goes) = claim.layers.into_iter().unzip();
-    let mut stack = Stack { path, layers, goes, now: disk::look(path)?.0 };
+pub fn undo(claim: Released, layers: Vec<Layer>, undoing: &mut Undoing) -> Result<Vec<Layer>> {
+    let mut stack = Stack::new(&claim.subject, layers, claim.goes, undoing)?;
     let found = stack.now.held.clone();
     let reported = undoing.results.len();
     while let Some(at) = stack.next() {
@@ -38,34 +38,43 @@ pub fn undo(claim: Released, undoing: &mut Undoing) -> Result<Vec<Layer>> {
     };
     if claim.is_in_the_way && stack.now.held == found && stack.layers.last().is_some_and(is_ours) {
         undoing.results.truncate(reported);
-        return move_aside(path, undoing).map(|()| Vec::new());
+        return stack.move_aside(undoing).map(|()| Vec::new());
     }
     Ok(stack.layers)
 }
 
-/// Puts back what someone had made of a `once` step's file.
-pub fn give_back(subject: &Subject, theirs: &Original, undoing: &mut Undoing) -> Result<()> {
-    let Some(path) = subject.path() else { return Ok(()) };
-    if undoing.will_lose(Some(path), &[])? {
-        undoing.step.claims.borrow().put_back(theirs, path)?;
+/// Makes a path and its layers what they were before a later bundle came to them.
+pub fn restore_snapshot(
+    subject: &Rc<Subject>,
+    wishes: &Wishes,
+    undoing: &mut Undoing,
+) -> Result<()> {
+    let claims = undoing.step.claims;
+    let Some(snapshot) = claims.borrow_mut().snapshot_to_restore(subject, wishes)? else {
+        return Ok(());
+    };
+    // The handlers of both versions are due. A script's change comes back with the file.
+    let mut layers = [claims.borrow().layers(subject), &snapshot.layers].concat();
+    layers.retain(|layer| layer.how != How::Unclaimed);
+    let mut stack = Stack::new(subject, layers, Vec::new(), undoing)?;
+    if stack.replace_with(0, Some(&snapshot.original), undoing)? {
+        claims.borrow_mut().note_restored(subject, snapshot);
     }
-    undoing.report(["put back"; 2], path.display());
     Ok(())
 }
 
-/// It may hold someone's work by now, so it is renamed and not removed.
-fn move_aside(path: &Path, undoing: &mut Undoing) -> Result<()> {
-    let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
-    let aside = format!("{}.replaced-{:08x}", name.display(), fastrand::u32(..));
-    if undoing.will_lose(Some(path), &[])? {
-        Folder::find(folder)?.rename(name, aside.as_ref())?;
+impl<'a> Stack<'a> {
+    fn new(
+        subject: &'a Rc<Subject>,
+        layers: Vec<Layer>,
+        goes: Vec<bool>,
+        undoing: &Undoing,
+    ) -> Result<Self> {
+        let path = subject.path().expect("the caller has checked that it is a path");
+        let now = undoing.step.claims.borrow().look(subject)?;
+        Ok(Self { subject, path, layers, goes, now })
     }
-    let to = if undoing.acts { format!(", to {aside}") } else { String::new() };
-    undoing.report(["move", "moved"], format_args!("the old {} aside{to}", path.display()));
-    Ok(())
-}
 
-impl Stack<'_> {
     /// What a script did is taken back only along with the layer below it.
     fn next(&self) -> Option<usize> {
         (0..self.layers.len()).rfind(|&at| self.goes[at] && self.layers[at].how != How::Unclaimed)
@@ -87,7 +96,7 @@ impl Stack<'_> {
     }
 
     fn remove(&mut self, at: usize) {
-        let removed = Claims::remove_layer(&mut self.layers, at);
+        let removed = remove_layer(&mut self.layers, at);
         self.goes.remove(at);
         let same = self.layers.iter_mut().filter(|other| other.how == removed.how);
         same.for_each(|other| other.settings.extend(&removed.settings));
@@ -99,6 +108,7 @@ impl Stack<'_> {
             layer.is_left |= std::mem::take(goes);
         }
         self.layers[at].is_left = true;
+        self.layers[at].left_by = None;
         undoing
             .results
             .extend(why.map(|why| Undone::Kept(format!("{} stays: {why}", self.path.display()))));
@@ -112,6 +122,7 @@ impl Stack<'_> {
             && wanted != now
         {
             if undoing.will_lose(Some(self.path), &self.layers[at..=at])? {
+                self.take_snapshot(Loss::Rights, undoing)?;
                 disk::set_metadata(self.path, &wanted.into())?;
             }
             // That is not worth a line if the path itself goes next.
@@ -206,27 +217,29 @@ impl Stack<'_> {
             self.leave(at, Some(CHANGED_SINCE), undoing);
         } else if !can_put_back {
             self.leave(at, Some("there is no copy of what it replaced"), undoing);
-        } else {
-            self.replace_with(at, original.as_deref(), undoing)?;
+        } else if !self.replace_with(at, original.as_deref(), undoing)? {
+            self.leave(at, None, undoing);
         }
         Ok(())
     }
 
+    /// Returns false if a folder that holds things is in the way.
     fn replace_with(
         &mut self,
         at: usize,
         original: Option<&Original>,
         undoing: &mut Undoing,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let found = original.map_or(Held::Absent.into(), |original| original.found.clone());
-        if found != self.now {
+        let is_folder = self.now.held == Held::Folder;
+        let has_entries = is_folder && original.is_some_and(|original| original.copy.is_some());
+        if found != self.now || has_entries {
             if undoing.will_lose(Some(self.path), &self.layers[at..])? {
-                if self.now.held == Held::Folder
-                    && found.held != Held::Folder
-                    && !disk::remove_empty_folder(self.path)
+                let loss = if found.held == self.now.held { Loss::Rights } else { Loss::Undo };
+                self.take_snapshot(loss, undoing)?;
+                if is_folder && found.held != Held::Folder && !disk::remove_empty_folder(self.path)
                 {
-                    self.leave(at, None, undoing);
-                    return Ok(());
+                    return Ok(false);
                 }
                 self.write(original, undoing)?;
             } else if original.is_none() {
@@ -238,7 +251,26 @@ impl Stack<'_> {
         self.now = found;
         self.layers.truncate(at);
         self.goes.truncate(at);
+        Ok(true)
+    }
+
+    /// It may hold someone's work by now, so it is renamed and not removed.
+    fn move_aside(&self, undoing: &mut Undoing) -> Result<()> {
+        let path = self.path;
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
+        let aside = format!("{}.replaced-{:08x}", name.display(), fastrand::u32(..));
+        if undoing.will_lose(Some(path), &[])? {
+            self.take_snapshot(Loss::Undo, undoing)?;
+            Folder::find(folder)?.rename(name, aside.as_ref())?;
+        }
+        let to = if undoing.acts { format!(", to {aside}") } else { String::new() };
+        undoing.report(["move", "moved"], format_args!("the old {} aside{to}", path.display()));
         Ok(())
+    }
+
+    fn take_snapshot(&self, loss: Loss, undoing: &Undoing) -> Result<()> {
+        let (now, file) = disk::look(self.path)?;
+        undoing.step.claims.borrow_mut().take_snapshot(self.subject, &now, file.as_ref(), loss)
     }
 
     fn write(&self, original: Option<&Original>, undoing: &Undoing) -> Result<()> {

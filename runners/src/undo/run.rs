@@ -9,9 +9,9 @@ use bootpack_bundle::errors::WithCode;
 
 use super::undoing::{BeforeUndo, Undoing, Undone};
 use super::{paths, settings};
-use crate::claims::{Released, Subject, Turn};
+use crate::claims::{Released, Subject, Wishes};
 use crate::codes::UNDO_FAILED;
-use crate::effects::{Setting, Write};
+use crate::effects::Setting;
 use crate::owed::Debt;
 use crate::{StepContext, trees};
 
@@ -27,33 +27,58 @@ pub fn take_back(
         &mut |path: Option<&std::path::Path>, writers: &[_]| before_undo(path, writers);
     let mut undoing =
         Undoing { step, before_undo, acts, results: Vec::new(), removed: HashSet::new() };
+    let claims = step.claims;
     let mut touched = Vec::new();
-    if step.claims.borrow().rules.is_rollback {
-        step.claims.borrow_mut().reclaim_left();
-        touched = step.claims.borrow().touched_by_others();
+    if claims.borrow().rules.is_rollback {
+        claims.borrow_mut().reclaim_left();
+        touched = claims.borrow().touched_by_others();
     }
-    let subjects = step.claims.borrow_mut().outdated(has_news);
+    let mut subjects = claims.borrow_mut().outdated(has_news);
     if subjects.is_empty() && touched.is_empty() {
         return Ok(Vec::new());
     }
-    let writes = writes_near(&[&subjects[..], &touched].concat(), step)?;
-    let mut released = step.claims.borrow_mut().release(&subjects, &writes);
+    let near = [&subjects[..], &touched].concat();
+    let entries_of = |tree: &PackedTree| Ok(trees::read_index(tree, step)?.tree.entries);
+    let wishes_now = || claims.borrow_mut().wishes_near(&near, entries_of);
+    let mut wishes = wishes_now()?;
+
+    // What the later bundle has added goes first, since it may be in the way of what comes back.
+    let with_snapshots = claims.borrow().with_snapshots();
+    subjects.retain(|subject| with_snapshots.binary_search(subject).is_err());
+    undo_outdated(&subjects, &mut wishes, &wishes_now, &mut undoing)?;
+    for subject in &with_snapshots {
+        paths::restore_snapshot(subject, &wishes, &mut undoing)
+            .with_code(UNDO_FAILED, || format!("cannot put back {subject}"))?;
+    }
+    // A snapshot can have layers of a bundle that failed.
+    let rest = Vec::from_iter(with_snapshots.into_iter().rev());
+    undo_outdated(&rest, &mut wishes, &wishes_now, &mut undoing)?;
+
+    // If such a step comes back, its files have to be written again.
+    let dispossessed = claims.borrow().dispossessed(&subjects);
+    step.owed.add(&Vec::from_iter(dispossessed.into_iter().map(Debt::Step)))?;
+    claims.borrow_mut().spare(&touched, &wishes)?;
+    claims.borrow_mut().save(true)?;
+    Ok(undoing.results)
+}
+
+fn undo_outdated(
+    subjects: &[Rc<Subject>],
+    wishes: &mut Wishes,
+    wishes_now: &dyn Fn() -> Result<Wishes>,
+    undoing: &mut Undoing,
+) -> Result<()> {
+    let claims = undoing.step.claims;
+    let mut released = claims.borrow_mut().release(subjects, wishes);
     // Without a link that was in the way, the bundle's paths lead somewhere else.
     if released.iter().any(|claim| claim.is_in_the_way) {
         released.retain(|claim| claim.is_in_the_way);
-        undo_all(released, &mut undoing)?;
-        released = step.claims.borrow_mut().release(&subjects, &writes);
+        undo_all(released, undoing)?;
+        drop(std::mem::take(wishes));
+        *wishes = wishes_now()?;
+        released = claims.borrow_mut().release(subjects, wishes);
     }
-    undo_all(released, &mut undoing)?;
-    // If such a step comes back, its files have to be written again.
-    let dispossessed = step.claims.borrow().dispossessed(&subjects);
-    step.owed.add(&Vec::from_iter(dispossessed.into_iter().map(Debt::Step)))?;
-    let spared = step.claims.borrow_mut().spare(&touched, &writes)?;
-    spared
-        .iter()
-        .try_for_each(|(subject, theirs)| paths::give_back(subject, theirs, &mut undoing))?;
-    step.claims.borrow_mut().save_undoing()?;
-    Ok(undoing.results)
+    undo_all(released, undoing)
 }
 
 fn undo_all(mut released: Vec<Released>, undoing: &mut Undoing) -> Result<()> {
@@ -63,10 +88,11 @@ fn undo_all(mut released: Vec<Released>, undoing: &mut Undoing) -> Result<()> {
     });
     for claim in released {
         let subject = claim.subject.clone();
+        let layers = undoing.step.claims.borrow().layers(&subject).to_vec();
         let left = match &*subject {
-            Subject::Path(..) => paths::undo(claim, undoing),
+            Subject::Path(..) => paths::undo(claim, layers, undoing),
             Subject::Setting(setting, name) => {
-                settings::undo((*setting, name), claim.layers, undoing)
+                settings::undo((*setting, name), layers, &claim.goes, undoing)
             }
         };
         let left =
@@ -74,30 +100,4 @@ fn undo_all(mut released: Vec<Released>, undoing: &mut Undoing) -> Result<()> {
         undoing.step.claims.borrow_mut().replace(&subject, left);
     }
     Ok(())
-}
-
-/// All that the bundle writes, except in the large trees that hold none of these subjects.
-fn writes_near(subjects: &[Rc<Subject>], step: &StepContext) -> Result<Vec<(Turn, Write)>> {
-    let mut writes = Vec::new();
-    let mut packed = Vec::<(Turn, PackedTree)>::new();
-    for (position, member) in step.claims.borrow().roster.members.iter().enumerate() {
-        for (number, part) in member.effects.parts.iter().enumerate() {
-            writes.extend(part.writes.iter().map(|write| ((position, number), write.clone())));
-            packed.extend(part.packed.clone().map(|tree| ((position, number), tree)));
-        }
-    }
-    for (turn, tree) in packed {
-        let top = std::path::Path::new(tree.destination.as_str());
-        let real = top.canonicalize().unwrap_or(top.to_owned());
-        let is_inside = |path: &std::path::Path| path.starts_with(top) || path.starts_with(&real);
-        if subjects.iter().filter_map(|subject| subject.path()).any(is_inside) {
-            let entries = trees::read_index(&tree, step)?.tree.entries;
-            writes.extend(
-                entries.iter().map(|entry| (turn, Write::entry(top, entry, Default::default()))),
-            );
-        }
-    }
-    // Of several parts that write one path, the first comes first.
-    writes.sort_by_key(|(turn, _)| *turn);
-    Ok(writes)
 }

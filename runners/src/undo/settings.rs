@@ -5,7 +5,7 @@
 use anyhow::Result;
 
 use super::undoing::{Undoing, Undone};
-use crate::claims::{Claims, Layer};
+use crate::claims::{Layer, remove_layer};
 use crate::disk::Held;
 use crate::effects::Setting;
 use crate::system::{packages, systemd};
@@ -13,14 +13,14 @@ use crate::system::{packages, systemd};
 /// Returns the layers that remain.
 pub fn undo(
     setting: (Setting, &str),
-    marked: Vec<(Layer, bool)>,
+    mut layers: Vec<Layer>,
+    goes: &[bool],
     undoing: &mut Undoing,
 ) -> Result<Vec<Layer>> {
-    let (mut layers, goes): (Vec<_>, Vec<_>) = marked.into_iter().unzip();
     let staying = goes.iter().rposition(|goes| !goes).map_or(0, |at| at + 1);
     let lost = layers.split_off(staying);
     for at in (0..staying).rev().filter(|&at| goes[at]) {
-        Claims::remove_layer(&mut layers, at);
+        remove_layer(&mut layers, at);
     }
     if let Some(Held::Value(before)) = lost.first().map(Layer::held_before) {
         revert(setting, before, &lost, undoing)?;

@@ -118,3 +118,13 @@ fn inspect_shows_the_nested_bundles_and_says_which_it_could_not() {
         .says("It was not inspected: the given stub is not the signed one")
         .says("piped to a shell");
 }
+
+#[test]
+fn a_dry_run_names_the_later_step_whose_path_a_nested_bundle_writes() {
+    let site = Site::new();
+    let absent = json!({"type": "data", "destination": "/srv/a", "state": "absent"});
+    site.boot(std::slice::from_ref(&absent)).success();
+    let inner = named(&site, "inner", &[data("/srv/a", "inner")]);
+    let stub = site.publish(&[shell("inner.sh", &inner), absent]);
+    site.update(&stub, "--dry-run").success().says("runner:/srv/a (affected)");
+}

@@ -95,3 +95,96 @@ fn a_file_that_the_later_bundle_removed_comes_back_as_private_as_it_was() {
     site.vm("rollback").success();
     assert_eq!(site.machine.sh("stat -c '%a %u' /srv/key").stdout, "640 4000\n");
 }
+
+const WORLD: &str =
+    "cd /srv; find . -mindepth 1 -printf '%p %y %m %U %l\n' | sort; grep -r . | sort -s -t: -k1,1";
+
+fn publish_tasks(site: &Site, tasks: Value, prunes: bool) -> String {
+    let content = json!([{"hosts": "localhost", "tasks": tasks}]).to_string();
+    let runner = json!({"type": "ansible-local", "destination": "a.yml", "content": content});
+    let spec = json!({"compile_playbooks": true, "prune_removed": prunes, "runners": [runner]});
+    site.publish_spec(&spec, &[])
+}
+
+/// Runs `before`, boots the `earlier` tasks and runs `between`. The update to the `later` tasks must
+/// then change /srv, a rollback must take all of that back, and a second one must make it again.
+/// Returns what the update's dry run has said.
+fn assert_taken_back([before, between]: [&str; 2], earlier: Value, later: Value) -> String {
+    let mut said = String::new();
+    for prunes in [false, true] {
+        let site = Site::new();
+        let world = || site.machine.sh(WORLD).success().stdout;
+        site.machine.sh(&format!("set -e; cd /srv; {before}")).success();
+        site.machine.boot(&publish_tasks(&site, earlier.clone(), prunes)).success();
+        site.machine.sh(&format!("set -e; cd /srv; {between}")).success();
+        let first = world();
+        let stub = publish_tasks(&site, later.clone(), prunes);
+        said = site.update(&stub, "--dry-run").success().stdout;
+        site.update(&stub, "").success();
+        let second = world();
+        assert!(first != second || !prunes);
+        for expected in [&first, &second] {
+            site.vm("rollback --dry-run").success().never_says("stays");
+            site.vm("rollback").success().never_says("stays");
+            assert_eq!(world(), *expected, "with prune_removed: {prunes}");
+            site.vm("drift").success();
+        }
+    }
+    said
+}
+
+fn line(text: &str) -> Value {
+    json!({"name": text, "lineinfile": {"path": "/srv/conf", "line": text, "create": true}})
+}
+
+#[test]
+fn edits_come_back_in_their_order_and_with_the_text_around_them() {
+    assert_taken_back([":", ":"], json!([line("a"), line("b")]), json!([line("b")]));
+    let copy = json!({"copy": {"dest": "/srv/conf", "content": "whole"}});
+    assert_taken_back(["echo theirs >conf", ":"], json!([line("a")]), json!([copy]));
+}
+
+#[test]
+fn a_folder_that_one_bundle_made_and_the_next_removed_comes_back_with_its_users_files() {
+    let folder = |state: &str| json!({"file": {"path": "/srv/data", "state": state}});
+    let scripts = [":", "echo a year >data/work"];
+    assert_taken_back(scripts, json!([folder("directory")]), json!([folder("absent")]));
+}
+
+#[test]
+fn what_recurse_has_changed_comes_back() {
+    let files =
+        "mkdir -p d/sub; install -m 600 /dev/null d/sub/key; install -m 4755 /dev/null d/su";
+    let recurse = json!({"file": {"path": "/srv/d", "recurse": true, "owner": "nobody"}});
+    let open = json!({"file": {"path": "/srv/d/sub", "recurse": true, "mode": "0777"}});
+    assert_taken_back([files, ":"], json!([line("a")]), json!([line("a"), recurse, open]));
+}
+
+#[test]
+fn what_the_nodes_tar_has_changed_comes_back() {
+    let archives = "mkdir app; echo theirs >app/conf; for n in 1 2; do
+        mkdir -p /var/$n/only-$n; echo $n | tee /var/$n/{conf,only-$n/file}; ln -s only-$n /var/$n/link
+        chmod 7$n$n /var/$n; tar -C /var/$n -cf /var/$n.tar .
+    done";
+    let unpack = |number: u8| {
+        let archive = format!("/var/{number}.tar");
+        let creates = format!("/srv/app/only-{number}");
+        json!({"unarchive": {"src": archive, "dest": "/srv/app", "remote_src": true, "creates": creates}})
+    };
+    let said = assert_taken_back([archives, ":"], json!([unpack(1)]), json!([unpack(2)]));
+    assert!(said.contains("write /srv/app/only-2/file"), "{said}");
+    assert_taken_back([archives, ":"], json!([line("a")]), json!([line("a"), unpack(2)]));
+}
+
+#[test]
+fn a_write_through_a_link_that_the_later_bundle_switched_is_foreseen_and_taken_back() {
+    let tasks = |release: &str, content: &str| {
+        let link = json!({"file": {"path": "/srv/current", "src": release, "state": "link"}});
+        json!([link, {"name": "conf", "copy": {"dest": "/srv/current/conf", "content": content}}])
+    };
+    for content in ["same", "other"] {
+        let scripts = ["mkdir 1 2; echo theirs >2/conf", ":"];
+        let said = assert_taken_back(scripts, tasks("1", "same"), tasks("2", content));
+        assert!(said.contains("a.yml#conf"), "{said}");
+    }
+}

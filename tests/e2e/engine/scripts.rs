@@ -82,3 +82,29 @@ fn a_playbook_runs_under_a_missing_locale_and_fails_when_it_is_for_no_host_here(
         .says("runner:compute.yml failed")
         .says("[no-host-matched]");
 }
+
+#[test]
+fn an_update_runs_the_scripts_that_reach_a_changed_file_through_a_folder_or_a_link() {
+    let site = Site::new();
+    let links = "cd /srv; mkdir real enabled; ln -s real current; ln -s ../real/conf enabled/site";
+    site.machine.sh(links).success();
+    let reader =
+        |name: &str, command: &str| shell(name, &format!("{command}; echo {name} >>/var/trace"));
+    let runners = |path: &str, text: &str| {
+        [
+            data(path, text),
+            with(reader("cwd", "cat *"), json!({"cwd": "/srv/current"})),
+            reader("cd", "cd /srv/real; cat conf"),
+            reader("link", "cat /srv/current/conf"),
+            reader("real", "cat /srv/real/conf"),
+            reader("pattern", "cat /srv/enabled/*"),
+            reader("unrelated", "ls /srv/enabled"),
+        ]
+    };
+    site.boot(&runners("/srv/real/conf", "a")).success();
+    for (path, text) in [("/srv/real/conf", "b"), ("/srv/current/conf", "c")] {
+        site.trace();
+        site.update(&site.publish(&runners(path, text)), "").success();
+        assert_eq!(site.trace(), "cwd cd link real pattern");
+    }
+}

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use bootpack_runners::Workspace;
 use bootpack_runners::effects::Reach;
 use bootpack_runners::owed::{Debt, Owed};
+use bootpack_runners::{Workspace, disk};
 
 use super::setting_out::Walk;
 use crate::planner::{Decision, RunReason, SkipReason};
@@ -27,7 +27,11 @@ impl Walk<'_> {
         let watched =
             if is_task && !self.purpose().is_live() { step.id.clone() } else { step.owner() };
         let mut owed = self.watchers(watched);
-        owed.extend(self.users_of(&self.top_paths(at), at + 1));
+        let mut paths = self.top_paths(at);
+        if self.purpose().moves() {
+            paths.extend(Vec::from_iter(paths.iter().flat_map(|path| disk::other_names(path))));
+        }
+        owed.extend(self.users_of(&paths, at + 1));
         self.owe_steps(owed)
     }
 
@@ -40,10 +44,14 @@ impl Walk<'_> {
         self.owe_for_change(at, planned.decision.is_news() || !runs_code && bare_name.is_none())?;
         let mut paths =
             Vec::from_iter(bare_name.filter(|_| planned.decision.is_news() || !runs_code));
-        if self.nested_with_work.contains(&planned.step.id) {
-            paths.extend(self.effects(at).reads.clone());
-        }
+        paths.extend(self.written_by_nested(at));
         self.owe_steps(self.users_of(&paths, at + 1))
+    }
+
+    /// The paths of the step's nested bundle, if that has work to do.
+    pub(super) fn written_by_nested(&self, at: usize) -> Vec<PathBuf> {
+        let has_work = self.nested_with_work.contains(&self.plan[at].step.id);
+        if has_work { self.effects(at).reads.clone() } else { Vec::new() }
     }
 
     /// The steps from `first` on that every boot runs, and that read or name one of the paths.

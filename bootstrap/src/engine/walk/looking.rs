@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use bootpack_bundle::Blob;
-use bootpack_runners::effects::Reach;
+use bootpack_runners::disk::Held;
+use bootpack_runners::effects::{How, Reach};
 use bootpack_runners::owed::{Debt, Owed};
 use bootpack_runners::undo::Undone;
 use bootpack_runners::{Check, Look, Workspace};
@@ -187,22 +188,20 @@ impl Looking<'_> {
         if always_acts { walk.owe_for_action(at) } else { walk.owe_for_change(at, true) }?;
         let effects = walk.effects(at);
         let mut debts = Vec::from_iter(effects.parts.iter().flat_map(|part| part.owes.clone()));
-        let paths = if entries.is_empty() {
-            Vec::from_iter(effects.written_paths())
-        } else {
-            entries.iter().map(PathBuf::as_path).collect()
-        };
+        let mut paths = entries.to_vec();
+        if entries.is_empty() {
+            paths.extend(effects.written_paths().map(Path::to_owned));
+        }
+        paths.extend(walk.written_by_nested(at));
         // A folder that is there already passes no change on to what it holds.
-        let is_kept = |path: &&Path| {
-            path.is_dir()
-                && effects.writes().all(|write| write.held != bootpack_runners::disk::Held::Absent)
-        };
-        let paths =
-            Vec::from_iter(paths.into_iter().filter(|path| !is_kept(path)).map(Path::to_owned));
+        let removes = effects.writes().any(|write| write.held == Held::Absent);
+        paths.retain(|path| removes || path.is_symlink() || !path.is_dir());
         self.touched.extend(effects.mounts.iter().cloned());
         drop(effects);
-        debts.extend(walk.claims.borrow_mut().scripts_that_changed(at, &paths));
-        self.touched.extend(paths);
+        for path in paths {
+            debts.extend(walk.claims.borrow_mut().steps_to_repeat(at, &path, &How::Whole));
+            self.touched.insert(path);
+        }
         walk.state.add(&debts)
     }
 }

@@ -251,6 +251,9 @@ fn member(planned: &PlannedStep, outset: Outset, nested: Option<&Survey>) -> Mem
             effects.words.extend(["\n", &String::from_utf8_lossy(&text)]);
         }
     }
+    if outset.request.purpose.moves() {
+        effects.follow_links();
+    }
     // A nested bundle has to be checked again after a write to one of its paths.
     effects.reads.extend(nested.into_iter().flat_map(|survey| survey.paths.clone()));
     Member {
@@ -277,6 +280,9 @@ fn with_policy_of_playbooks(mut members: Vec<Member>) -> Vec<Member> {
 fn rules(outset: Outset, state: &RunState, only_looks: bool) -> Rules {
     let Outset { manifest, request, services, .. } = outset;
     let version = request.pins.manifest;
+    let mut others = state.applied().history().versions().to_vec();
+    others.retain(|other| other.manifest != version);
+    let succeeded = others.iter().rfind(|other| other.has_succeeded);
     Rules {
         run: services.name.clone(),
         inside: request.lineage.parent.clone().map(|parent| (parent.run, parent.step)),
@@ -286,13 +292,8 @@ fn rules(outset: Outset, state: &RunState, only_looks: bool) -> Rules {
         is_rollback: request.purpose == Purpose::Rollback,
         is_live: request.purpose.is_live(),
         is_bake: services.stage == BundleStage::Image,
-        last_version: state
-            .applied()
-            .history()
-            .versions()
-            .iter()
-            .map(|other| other.manifest)
-            .rfind(|other| *other != version),
+        last_version: others.last().map(|other| other.manifest),
+        returns_to: succeeded.or(others.last()).map(|other| other.manifest),
         only_looks,
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use bootpack_bundle::Mode;
@@ -17,6 +17,9 @@ use crate::disk::Held;
 use crate::disk::{self, Metadata, accounts};
 
 const DIFFERENCE: &str = "has another mode or owner";
+
+/// Changes that wait to be entered together.
+type Batch = Vec<(PathBuf, Metadata)>;
 
 /// An [`Access`] whose accounts have been looked up.
 #[derive(Clone, Default)]
@@ -99,31 +102,42 @@ impl Wanted {
         disk::set_metadata(path, &metadata)
     }
 
-    /// [`Self::give`], for one of so many paths that the change is not recorded.
-    pub fn give_for_good(&self, path: &Path, pass: &Pass) -> Result<()> {
-        let Some(metadata) = self.missing_from(path)? else { return Ok(()) };
-        pass.needs(format_args!("{} {DIFFERENCE}", path.display()))?;
-        disk::set_metadata(path, &metadata)
+    /// [`Self::give`], for any number of paths.
+    pub fn give_all(&self, paths: impl Iterator<Item = PathBuf>, pass: &Pass) -> Result<()> {
+        let mut batch = Vec::new();
+        for path in paths {
+            self.add_to_batch(path, &mut batch, pass)?;
+        }
+        give_batch(&mut batch, pass)
     }
 
     pub fn give_below(&self, top: &Path, follow: bool, pass: &Pass) -> Result<()> {
-        let (mut folders, mut seen) = (vec![top.to_owned()], HashSet::new());
+        let mut folders = vec![top.to_owned()];
+        let mut seen = HashSet::new();
+        let mut batch = Vec::new();
         while let Some(folder) = folders.pop().filter(|_| !self.is_empty()) {
-            if !seen.insert(folder.metadata().map(|it| (it.dev(), it.ino()))?) {
+            if !seen.insert(folder.metadata().map(|status| (status.dev(), status.ino()))?) {
                 continue;
             }
             for child in links::children(&folder)? {
                 let target = (follow && child.is_symlink() && child.exists())
                     .then(|| links::followed(&child).map_err(|why| pass.warn(&why.to_string())));
                 for path in [child].into_iter().chain(target.and_then(Result::ok)) {
-                    self.give_for_good(&path, pass)?;
                     if path.is_dir() && !path.is_symlink() {
-                        folders.push(path);
+                        folders.push(path.clone());
                     }
+                    self.add_to_batch(path, &mut batch, pass)?;
                 }
             }
         }
-        Ok(())
+        give_batch(&mut batch, pass)
+    }
+
+    fn add_to_batch(&self, path: PathBuf, batch: &mut Batch, pass: &Pass) -> Result<()> {
+        let Some(metadata) = self.missing_from(&path)? else { return Ok(()) };
+        pass.needs(format_args!("{} {DIFFERENCE}", path.display()))?;
+        batch.push((path, metadata));
+        if batch.len() < Pass::BATCH { Ok(()) } else { give_batch(batch, pass) }
     }
 
     /// Makes `path` and those above it that are missing, each with this access.
@@ -149,6 +163,12 @@ impl Wanted {
             links::status(path)?.with_context(|| format!("{} is missing", path.display()))?;
         Ok(Some(self.over(&found)?).filter(|metadata| !metadata.matches(&found)))
     }
+}
+
+fn give_batch(batch: &mut Batch, pass: &Pass) -> Result<()> {
+    let edit = |(path, metadata): &(PathBuf, _)| (path.clone(), Edit::attributes().with(*metadata));
+    pass.enter_found(batch.iter().map(edit))?;
+    batch.drain(..).try_for_each(|(path, metadata)| disk::set_metadata(&path, &metadata))
 }
 
 /// The mode that the kernel leaves a file with when it is given an owner or group.

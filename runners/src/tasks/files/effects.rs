@@ -31,9 +31,6 @@ pub fn add_effects(operation: &FileOperation, effects: &mut Effects) -> Part {
         }
         FileOperation::Path(it) => {
             starts_programs = it.recurse || it.kind == PathKind::Absent && !path.is_file();
-            effects.stays.extend(
-                it.recurse.then(|| format!("the owner and mode of what is in {}", it.path)),
-            );
             vec![path_write(it)]
         }
         FileOperation::Unpacked(it) => {
@@ -42,8 +39,8 @@ pub fn add_effects(operation: &FileOperation, effects: &mut Effects) -> Part {
         }
         FileOperation::Unpack(it) => {
             effects.reads.extend(source(&it.origin));
-            effects.stays.push(format!("what was unpacked into {}", it.folder));
-            vec![folder()]
+            effects.reach = effects.reach.max(Reach::System);
+            return Part { writes: vec![folder()], named: Named::ALL, ..Part::default() };
         }
         FileOperation::Sysctl(it) => {
             let is_loaded = it.value.is_some() && (it.set || it.reload);

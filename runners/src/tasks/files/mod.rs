@@ -37,6 +37,14 @@ fn guard_that_exists(operation: &FileOperation) -> Option<&str> {
     creates.as_deref().filter(|path| Path::new(path).exists())
 }
 
+/// Whether it may have work on paths that it did not have when it last ran.
+pub fn finds_its_paths(operation: &FileOperation) -> bool {
+    match operation {
+        FileOperation::Path(state) => state.recurse,
+        other => matches!(other, FileOperation::Unpack(_)),
+    }
+}
+
 pub fn converge(operation: &FileOperation, pass: &Pass) -> Result<()> {
     if let Some(path) = guard_that_exists(operation) {
         pass.ends_as(Applied::Skipped(format!("{path} exists")));

@@ -44,8 +44,8 @@ pub fn place(unpacked: &Unpacked, pass: &Pass) -> Result<()> {
     }
     let Members { listed, tops, .. } = &unpacking.members;
     let paths = listed.keys().chain(tops.iter().filter(|top| !listed.contains_key(*top)));
-    let mut own = paths.map(|path| top.join(path)).filter(|path| !is_left_out(path, pass));
-    own.try_for_each(|path| unpacking.access.give_for_good(&path, pass))
+    let own = paths.map(|path| top.join(path)).filter(|path| !is_left_out(path, pass));
+    unpacking.access.give_all(own, pass)
 }
 
 fn is_left_out(path: &Path, pass: &Pass) -> bool {

@@ -149,14 +149,7 @@ impl Sequence {
         if self.random.u8(..3) == 0 && earlier_stub != self.stub {
             let (later, after) = (self.bundle.clone(), self.world());
             self.run("rollback");
-            // What a removed tree has left is not kept when another tree needs its place.
-            let has_tree = earlier.runners.iter().any(|it| matches!(it, Runner::Tree { .. }));
             self.bundle = earlier;
-            let found = self.world();
-            let mut before = before;
-            before.retain(|line| {
-                has_tree || !line.starts_with("/srv/w/app/kind") || found.contains(line)
-            });
             self.expect_world(&before, "A rollback takes back what the later bundle did.");
             self.expect_no_drift();
             self.bundle = later;

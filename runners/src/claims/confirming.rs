@@ -1,0 +1,151 @@
+//! Confirming a part's claims once it is done, also on what it has found in place.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use bootpack_bundle::TreeEntry;
+
+use super::layer::{Layer, Original, Subject, Turn};
+use super::record::Claims;
+use crate::disk::{self, Found, Held, Rights};
+use crate::effects::{How, Named, Reach, Write};
+
+impl Claims {
+    /// Call this once the part is done. Returns the paths that should have other rights, because
+    /// someone has changed those that we gave them, or because the step no longer names them.
+    pub(crate) fn confirm(&mut self, turn: Turn) -> Vec<(PathBuf, Rights)> {
+        self.places.forget_folders();
+        for write in self.roster.part(turn).writes.clone() {
+            self.hold(turn, &write);
+        }
+        let mut wrong = Vec::new();
+        for subject in self.subjects_of(turn) {
+            self.take_over(turn, &subject);
+            wrong.extend(self.check_rights(turn, &subject));
+        }
+        wrong
+    }
+
+    /// Call this after the paths from [`Self::confirm`] have been given their rights.
+    pub(crate) fn confirmed(&mut self, corrected: &[(PathBuf, Rights)]) {
+        for (path, rights) in corrected {
+            if let Some(subject) = self.subject_at(path) {
+                let mut layers = self.log.layers(&subject).to_vec();
+                layers.iter_mut().for_each(|layer| layer.unnamed = Named::default());
+                layers.last_mut().into_iter().for_each(|top| top.after.rights = Some(*rights));
+                self.log.set(&subject, layers);
+            }
+        }
+        // What cannot be saved now is saved at the end of the run, which reports a failure.
+        let _ = self.save(false);
+    }
+
+    /// [`Self::hold`] for an entry of a tree.
+    pub(crate) fn hold_entry(&mut self, turn: Turn, top: &Path, entry: &TreeEntry) {
+        self.hold(turn, &Write::entry(top, entry, self.roster.part(turn).named));
+    }
+
+    /// Notes that the part has found one of its writes in place, or has made it.
+    fn hold(&mut self, turn: Turn, write: &Write) {
+        let Some(subject) = self.subject(&write.target) else { return };
+        let layers = self.log.layers(&subject);
+        if layers.iter().any(|layer| self.turn_of(layer) == Some(turn))
+            || subject.path().is_some_and(|path| self.covered.contains(path))
+            || self.is_replaced_later(turn, &subject)
+        {
+            return;
+        }
+        let top = layers.last().map(|top| top.after.clone());
+        let found = match subject.path().map(disk::glance) {
+            // Another bundle's setting gets a second holder. Any other was the machine's own.
+            None => top.clone().filter(|top| top.held == write.held),
+            Some(now) if (now.held == Held::Absent) != (write.held == Held::Absent) => None,
+            Some(now) if write.held == Held::Folder && now.held != Held::Folder => None,
+            Some(now) if now.held != Held::Unknown => Some(now),
+            Some(now) if write.held != Held::Unknown => {
+                Some(Found { held: write.held.clone(), ..now })
+            }
+            Some(now) => Some(top.clone().unwrap_or(now)),
+        };
+        let Some(found) = found else { return };
+        // A folder that was there before is not the step's own.
+        let how = if found.held == Held::Folder { How::Attributes } else { write.how.clone() };
+        let mut layer = Layer::new(self.roster.writer(turn), how, write.named, found.clone());
+        layer.follows = top.is_some_and(|top| top.held == found.held);
+        layer.before = Original::without_copy(found);
+        layer.was_in_place = true;
+        let layers = [self.log.layers(&subject), &[layer]].concat();
+        self.set(&subject, layers);
+    }
+
+    /// The attributes that a layer of an earlier version set, and that the part does not.
+    pub(super) fn unnamed_by(&self, turn: Turn, layer: &Layer, named: Named) -> Named {
+        let is_outdated = layer.heir == Some(turn) || self.turn_of(layer).is_none();
+        if is_outdated { layer.named.without(named) } else { Named::default() }
+    }
+
+    /// Puts the part's name on the layers that it has from an earlier version of the bundle, and
+    /// fills in what its programs have left.
+    fn take_over(&mut self, turn: Turn, subject: &Rc<Subject>) {
+        let writer = self.roster.writer(turn);
+        self.edit_layers(subject, |claims, layer| {
+            if claims.turn_of(layer) != Some(turn) {
+                return;
+            }
+            if let Some(path) = subject.path().filter(|_| layer.after.held == Held::Pending) {
+                layer.after = disk::look(path).map_or(Held::Unknown.into(), |(now, _)| now);
+            }
+            // A folder that was only made on the way to a file has no mode of the step's.
+            let of_part =
+                (layer.after.held != Held::Folder).then(|| claims.roster.part(turn).named);
+            let is_inherited = layer.writer != writer || layer.heir.is_some();
+            if is_inherited && let Some(named) = claims.roster.declared(turn, subject).or(of_part) {
+                layer.unnamed = claims.unnamed_by(turn, layer, named);
+                layer.named = named;
+            }
+            layer.writer = writer;
+            layer.heir = None;
+        });
+    }
+
+    /// Also notes whether the subject is as its claim says, for [`Self::settle`].
+    fn check_rights(&mut self, turn: Turn, subject: &Rc<Subject>) -> Option<(PathBuf, Rights)> {
+        let path = subject.path()?;
+        let layers = self.log.layers(subject);
+        let is_own = |layer: &&Layer| self.turn_of(layer) == Some(turn);
+        let own = layers.iter().rfind(is_own).filter(|_| !self.spared.contains(subject))?;
+        let top = layers.last()?;
+        let is_on_top = is_own(&top);
+        let is_shared = matches!(own.how, How::Edit | How::Block(_));
+        let is_edited_since =
+            is_shared && disk::look(path).is_ok_and(|(now, _)| now.held != top.after.held);
+        if !is_edited_since || top.after.held == Held::Unknown {
+            self.verified.insert(subject.clone(), turn.0);
+        }
+        let now = disk::glance(path).rights?;
+        let mut wanted = now;
+        let is_whole_file = own.how == How::Whole && matches!(top.after.held, Held::File(_));
+        let is_checked = is_whole_file && !own.is_guessed && !self.covered.contains(path);
+        if let Some(given) =
+            top.after.rights.filter(|_| is_checked && self.reach(turn) != Reach::Code)
+        {
+            // Whoever has closed the file further had a reason.
+            let mode = if own.named.mode || now.0 & !given.0 == 0 { now.0 } else { given.0 };
+            let owner = if own.named.owner { now.1 } else { given.1 };
+            let group = if own.named.group { now.2 } else { given.2 };
+            wanted = Rights(mode, owner, group);
+        }
+        for layer in layers.iter().rev().filter(|layer| self.turn_of(layer) == Some(turn)) {
+            wanted = layer.reset(layer.unnamed, wanted);
+        }
+        if wanted != now && !matches!(top.after.held, Held::Link(_)) {
+            return Some((path.to_owned(), wanted));
+        }
+        if is_on_top && top.after.rights != Some(now) {
+            let mut layers = layers.to_vec();
+            layers.last_mut()?.after.rights = Some(now);
+            self.log.set(subject, layers);
+        }
+        None
+    }
+}
