@@ -4,8 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::Result;
-use bootpack_bundle::Attributes;
+use anyhow::{Context, Result};
 use bootpack_bundle::report::State;
 use bootpack_runners::disk;
 use nix::libc;
@@ -17,13 +16,16 @@ const PROFILE_SCRIPT: &str = "/etc/profile.d/bootpack-notice.sh";
 const RUNNING: &str = "WARNING: this machine's start-up script is still running, so software and \
                        filesystems may be missing. To follow it: bootpack-vm status --wait\n";
 
+/// Every boot puts it right, so it needs no sync, for which the first boot would have to wait.
 pub fn install_profile_script() -> Result<()> {
-    disk::write_bytes(
-        Path::new(PROFILE_SCRIPT),
-        include_bytes!("notice.sh"),
-        &Attributes::default(),
-    )
-    .map(drop)
+    let path = Path::new(PROFILE_SCRIPT);
+    let text = include_bytes!("notice.sh");
+    if fs::read(path).is_ok_and(|found| found == text) {
+        return Ok(());
+    }
+    let written = fs::create_dir_all(path.parent().unwrap_or(path))
+        .and_then(|()| files::replace_with(path, |draft| fs::write(draft, text)));
+    written.with_context(|| format!("cannot write {PROFILE_SCRIPT}"))
 }
 
 pub fn running() {
