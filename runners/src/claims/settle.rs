@@ -1,7 +1,8 @@
 //! Entering what scripts and other programs have done to claimed paths.
 
+use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use nix::sys::time::TimeSpec;
@@ -90,6 +91,11 @@ impl Claims {
             self.verified.insert(subject, last.position);
         }
         self.save(true)
+    }
+
+    pub fn changed_by_scripts(&self) -> HashSet<PathBuf> {
+        let subjects = self.subjects_with(|layer| layer.how == How::Unclaimed);
+        subjects.iter().filter_map(|subject| subject.path()).map(Path::to_owned).collect()
     }
 
     /// The positions of the steps that may have changed the path.

@@ -117,7 +117,14 @@ fn a_secret_that_an_earlier_run_fetched_is_masked_line_by_line() {
     site.machine.boot(&first).success().says("***").never_says("line-of-the-key");
     site.machine.reboot();
     site.machine.boot(&first).success().says("***").never_says("line-of-the-key");
-    site.update(&second, "--dry-run").success().says("***").never_says("line-of-the-key");
+    // What a script has put into a file is left out of its diff.
+    site.update(&second, "--dry-run")
+        .success()
+        .says("-a\n      +b\n")
+        .never_says("line-of-the-key");
+    site.machine.sh("cp /srv/conf /srv/copy").success();
+    let copy = site.publish(&[fill.clone(), data("/srv/copy", "c\n")]);
+    site.update(&copy, "--dry-run").success().says("***").never_says("line-of-the-key");
     site.update(&first, "--all").success().says("***").never_says("line-of-the-key");
 
     // Only the masking needs it now, which is no reason to fail.

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bootpack_bundle::stub::without_proxy_passwords;
@@ -14,7 +14,9 @@ use bootpack_runners::StepContext;
 use bootpack_runners::effects::{How, Reach};
 use bootpack_runners::trees::{self, FromPacks};
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
-use similar::TextDiff;
+use similar::algorithms::{Capture, Replace, myers};
+use similar::group_diff_ops;
+use similar::udiff::UnifiedHunkHeader;
 
 use super::setting_out::Walk;
 use super::survey::StepSurvey;
@@ -26,11 +28,14 @@ const MOST_FILE_BYTES: u64 = 1 << 20;
 const MOST_STEP_BYTES: usize = 8 << 20;
 /// After this, the diff of a file is right but not the shortest.
 const PATIENCE: Duration = Duration::from_secs(2);
+const CONTEXT_LINES: usize = 3;
 
 /// By path, what the bundles that have run here wrote.
 type Earlier<'a> = HashMap<String, &'a Content>;
 
-pub fn add(walk: &Walk, steps: &mut [StepSurvey]) -> Result<()> {
+/// `filled_in` has the files that scripts have changed. Those may hold a secret that is no longer
+/// known, so their text is not shown.
+pub fn add(walk: &Walk, steps: &mut [StepSurvey], filled_in: &HashSet<PathBuf>) -> Result<()> {
     walk.mask_secrets();
     // The file of a secret may outlast the bundle that named it, so every cached one is asked.
     let cached = source::cached_manifests();
@@ -43,11 +48,15 @@ pub fn add(walk: &Walk, steps: &mut [StepSurvey]) -> Result<()> {
     for (at, step) in steps.iter_mut().enumerate().filter(|(_, step)| step.will_run) {
         let effects = walk.effects(at);
         let is_block = effects.writes().any(|write| matches!(write.how, How::Block(_)));
-        let is_on_disk = effects.reach != Reach::Code && !is_block;
+        let is_file = effects.reach != Reach::Code && !is_block;
+        let is_on_disk = |path: &Path| {
+            let is_filled_in = || path.canonicalize().is_ok_and(|real| filled_in.contains(&real));
+            is_file && path.is_absolute() && !is_filled_in()
+        };
         drop(effects);
         let action = &walk.plan[at].step.action;
         let text =
-            walk.quietly(at, |context| of_step(action, step, is_on_disk, &earlier, context))?;
+            walk.quietly(at, |context| of_step(action, step, &is_on_disk, &earlier, context))?;
         step.diff = mask::text(&without_proxy_passwords(&text));
     }
     Ok(())
@@ -56,7 +65,7 @@ pub fn add(walk: &Walk, steps: &mut [StepSurvey]) -> Result<()> {
 fn of_step(
     action: &Action,
     step: &StepSurvey,
-    is_on_disk: bool,
+    is_on_disk: &dyn Fn(&Path) -> bool,
     earlier: &Earlier,
     context: &StepContext,
 ) -> Result<String> {
@@ -66,7 +75,7 @@ fn of_step(
             |(path, _): &(String, _)| entries.is_empty() || entries.contains(Path::new(path));
         for (path, content) in action.contents().into_iter().filter(is_written) {
             if text.len() < MOST_STEP_BYTES {
-                let from_disk = is_on_disk && path.starts_with('/');
+                let from_disk = is_on_disk(Path::new(&path));
                 *text += &of_file(&path, content, from_disk, earlier.get(&path).copied(), context)?;
             }
         }
@@ -114,8 +123,26 @@ fn of_file(
         return Ok(format!("Binary file {path} differs\n"));
     }
     let [old, new] = [&old, &new].map(|bytes| String::from_utf8_lossy(bytes));
-    let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(&*old, &*new);
-    Ok(diff.unified_diff().header(path, &format!("{path} (new)")).to_string())
+    Ok(unified_diff(path, &old, &new))
+}
+
+/// The crate's `TextDiff` would bring all its algorithms along, which every boot has to download.
+fn unified_diff(path: &str, old: &str, new: &str) -> String {
+    let [old, new] = [old, new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
+    let mut found = Replace::new(Capture::new());
+    let deadline = Some(Instant::now() + PATIENCE);
+    let Ok(()) =
+        myers::diff_deadline_raw(&mut found, &old, 0..old.len(), &new, 0..new.len(), deadline);
+    let mut text = format!("--- {path}\n+++ {path} (new)\n");
+    for hunk in group_diff_ops(found.into_inner().into_ops(), CONTEXT_LINES) {
+        text += &format!("{}\n", UnifiedHunkHeader::new(&hunk));
+        for change in hunk.iter().flat_map(|edit| edit.iter_changes(&old, &new)) {
+            let line = change.value();
+            let end = if line.ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
+            text += &format!("{}{line}{end}", change.tag());
+        }
+    }
+    text
 }
 
 /// Empty for a file that is missing, and `None` for what is no small file.

@@ -52,6 +52,7 @@ pub fn look(
             touched: HashSet::new(),
             tree_blobs: Vec::new(),
         };
+        let filled_in = walk.claims.borrow().changed_by_scripts();
         walk.take_all(&mut looking)?;
         let Looking { steps, undone, tree_blobs, .. } = looking;
         let rebooting = walk
@@ -87,7 +88,7 @@ pub fn look(
         drop(claims);
         match goal {
             Goal::Compare => {}
-            Goal::Preview => diffs::add(&walk, &mut survey.steps)?,
+            Goal::Preview => diffs::add(&walk, &mut survey.steps, &filled_in)?,
             Goal::Prepare => {
                 survey._fetched = Some(fetch_ahead::fetch(&walk, &survey.steps, &tree_blobs)?)
             }
