@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{File, is_default};
+use crate::{Content, File, is_default};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -53,4 +53,19 @@ pub enum Arg {
     /// One bash word, which becomes any number of words on the VM. The compiler has quoted
     /// everything in it but the variables, command substitutions and globs.
     Expand { expand: String },
+}
+
+impl Arg {
+    pub fn text(&self) -> &str {
+        let (Self::Literal(word) | Self::Expand { expand: word }) = self;
+        word
+    }
+}
+
+impl Script {
+    /// Its arguments, the values of its variables, and its text if the manifest holds that.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        let text = if let Content::Text(text) = &self.file.content { Some(text) } else { None };
+        self.args.iter().map(Arg::text).chain(self.env.values().chain(text).map(String::as_str))
+    }
 }

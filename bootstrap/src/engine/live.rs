@@ -5,8 +5,8 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use bootpack_bundle::report::State;
 use bootpack_bundle::{BundleStage, Manifest, Step, Verified, ensure_with};
+use bootpack_runners::RunName;
 use bootpack_runners::codes::INSIDE_A_RUN;
-use bootpack_runners::{ProcessId, RunName};
 
 use super::fetched::{Fetched, instance_id};
 use super::lock::Lock;
@@ -20,7 +20,7 @@ use super::{install, notice, preflight, recovery};
 use crate::applied::{AppliedState, RunState, StateFile, ThisBoot};
 use crate::deadline::Deadline;
 use crate::identity::BootId;
-use crate::journal::{Began, Parent, records};
+use crate::journal::{Parent, records};
 use crate::migrations::Migration;
 use crate::process::{OUTSIDE_STEPS, StepOutput};
 use crate::{mask, paths, platform};
@@ -98,9 +98,7 @@ impl<'a> LiveBundle<'a> {
     }
 
     pub fn check_machine(&self) -> Result<()> {
-        let output = &mut StepOutput::unlogged();
-        let tools = self.services.tools(Attempt::unlimited(OUTSIDE_STEPS), output);
-        preflight::check(self.bundle.manifest(), BundleStage::Boot, &self.services.machine, &tools)
+        preflight::refuse(self.unmet_constraints()?)
     }
 
     /// How the machine falls short of the bundle's `base` and `constraints`, if it does.
@@ -164,7 +162,10 @@ impl<'a> LiveBundle<'a> {
         on_end: &mut dyn FnMut(Summary, Option<Survey>),
     ) -> Result<Exit> {
         let start = Instant::now();
-        let began = self.began();
+        let mut began =
+            self.request.began(self.name().clone(), self.bundle.manifest().bundle.clone());
+        began.report.instance_id = self.state.instance().0.clone();
+        began.report.step_count = self.steps().len();
         let run = BundleRun::begin(self.bundle, &self.request, || self.services, began, start)?;
         if self.request.lineage.announces() {
             notice::running();
@@ -221,25 +222,5 @@ impl<'a> LiveBundle<'a> {
         let outermost = self.request.lineage.parent.as_ref().map(|parent| &parent.outermost_run);
         let outermost_run = outermost.unwrap_or(self.name()).clone();
         Parent { run: self.name().clone(), step: id.to_owned(), outermost_run }
-    }
-
-    fn began(&self) -> Began {
-        let manifest = self.bundle.manifest();
-        let parent = self.request.lineage.parent.clone();
-        let mut report = records::blank_report(manifest.bundle.clone(), self.bundle.digest());
-        report.instance_id = self.state.instance().0.clone();
-        report.step_count = manifest.steps.len();
-        report.parent = parent.as_ref().map(|parent| parent.step.clone());
-        Began {
-            name: self.name().clone(),
-            report,
-            store: self.request.store.clone(),
-            signer: self.request.pins.key.clone(),
-            executor: ProcessId::current(),
-            parent,
-            keeps_applied_state: true,
-            keeps_claims: true,
-            purpose: Some(self.request.purpose),
-        }
     }
 }

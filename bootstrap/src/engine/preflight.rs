@@ -14,13 +14,8 @@ const GPU_VENDORS: [&str; 2] = ["0x10de", "0x1002"];
 /// Display controllers and accelerators, but not the bridges that NVSwitches appear as.
 const GPU_CLASSES: [&str; 2] = ["0x03", "0x12"];
 
-pub fn check(
-    manifest: &Manifest,
-    stage: BundleStage,
-    machine: &Machine,
-    supervisor: &dyn Supervisor,
-) -> Result<()> {
-    let Some(unmet) = unmet(manifest, stage, machine, supervisor)? else { return Ok(()) };
+pub fn refuse(unmet: Option<String>) -> Result<()> {
+    let Some(unmet) = unmet else { return Ok(()) };
     bail_with!(MACHINE_UNSUITABLE, "this machine does not suit the bundle, so nothing ran: {unmet}")
 }
 

@@ -1,9 +1,10 @@
 //! What a stub, or a command that runs steps, asks of the engine.
 
-use bootpack_bundle::{Location, Pins, Proxy};
-use bootpack_runners::RunName;
+use bootpack_bundle::{BundleKey, Location, Pins, Proxy};
+use bootpack_runners::{ProcessId, RunName};
 
 use super::lineage::Lineage;
+use crate::journal::{Began, records};
 use crate::planner::Selection;
 use crate::platform::RunOrigin;
 use crate::purpose::Purpose;
@@ -24,6 +25,24 @@ pub struct RunRequest {
 }
 
 impl RunRequest {
+    /// The first line of the run's record.
+    pub(super) fn began(&self, name: RunName, bundle: BundleKey) -> Began {
+        let parent = self.lineage.parent.clone();
+        let mut report = records::blank_report(bundle, self.pins.manifest);
+        report.parent = parent.as_ref().map(|parent| parent.step.clone());
+        Began {
+            name,
+            report,
+            store: self.store.clone(),
+            signer: self.pins.key.clone(),
+            executor: ProcessId::current(),
+            parent,
+            keeps_applied_state: true,
+            keeps_claims: true,
+            purpose: Some(self.purpose),
+        }
+    }
+
     pub(super) fn origin(&self, name: &RunName) -> RunOrigin {
         RunOrigin { store: self.store.clone(), proxy: self.proxy.clone(), name: name.clone() }
     }

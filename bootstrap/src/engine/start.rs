@@ -21,7 +21,7 @@ use super::walk::Goal;
 use super::{install, notice};
 use crate::deadline::{Deadline, Task};
 use crate::failure::Failure;
-use crate::journal::{Began, Ended, Recorder, records};
+use crate::journal::{Ended, Recorder, records};
 use crate::platform::{self, Reporter};
 use crate::{console, mask, panic, source};
 
@@ -50,23 +50,8 @@ fn begin_unverified(request: &RunRequest, start: Instant) -> Result<Recorder> {
     let store = request.store.to_string();
     let mut parts = store.rsplit('/').map(str::to_owned);
     let (name, deployment) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
-    let mut report =
-        records::blank_report(BundleKey { deployment, name, role: None }, request.pins.manifest);
-    let (parent, executor) = (request.lineage.parent.clone(), ProcessId::current());
-    report.parent = parent.as_ref().map(|parent| parent.step.clone());
-    let (name, store, signer) =
-        (RunName::unverified(executor), request.store.clone(), request.pins.key.clone());
-    let began = Began {
-        name,
-        report,
-        store,
-        signer,
-        executor,
-        parent,
-        keeps_applied_state: true,
-        keeps_claims: true,
-        purpose: Some(request.purpose),
-    };
+    let key = BundleKey { deployment, name, role: None };
+    let began = request.began(RunName::unverified(ProcessId::current()), key);
     Recorder::begin(began.clone(), start, None).or_else(|_| {
         // An earlier success must not outlast this run, and removing it may make room.
         records::forget(&began.name, |run| run.began.store == began.store);

@@ -1,6 +1,6 @@
 //! What follows from a step alone, whatever has been applied.
 
-use bootpack_bundle::{Action, Arg, Content, Destination, Step};
+use bootpack_bundle::{Action, Content, Destination, Step};
 use bootpack_runners::Workspace;
 
 use crate::source::is_cacheable;
@@ -26,10 +26,8 @@ pub fn may_need(user: &Step, skipped: &Step) -> bool {
             Content::Blob(blob) => is_cacheable(blob),
             Content::Secret(_) => false,
         });
-    let text = if let Content::Text(text) = &script.file.content { Some(text) } else { None };
-    let args = script.args.iter().map(|(Arg::Literal(word) | Arg::Expand { expand: word })| word);
-    let is_named = || args.chain(script.env.values()).chain(text).any(|text| text.contains(name));
-    let runs_alike =
-        user.policy.stage == skipped.policy.stage && (user.runs_once() || text.is_none());
+    let is_named = || script.texts().any(|text| text.contains(name));
+    let is_unread = !matches!(script.file.content, Content::Text(_));
+    let runs_alike = user.policy.stage == skipped.policy.stage && (user.runs_once() || is_unread);
     user.is_runner() && (is_cheap || runs_alike || is_named())
 }

@@ -27,12 +27,9 @@ const SEARCHED_BYTES: u64 = 16 << 20;
 
 impl StepKind for Script {
     fn effects(&self, machine: &Machine) -> Effects {
-        let text = if let Content::Text(text) = &self.file.content { text.as_str() } else { "" };
-        let args = self.args.iter().map(|(Arg::Literal(word) | Arg::Expand { expand: word })| word);
-        let words = args.chain(self.env.values()).chain(&self.cwd).map(String::as_str);
         let mut effects = Effects {
             reach: Reach::Code,
-            words: Vec::from_iter(words.chain([text])).join("\n"),
+            words: Vec::from_iter(self.texts().chain(self.cwd.as_deref())).join("\n"),
             starts_in: Vec::from_iter(self.cwd.iter().map(PathBuf::from)),
             stays: vec![format!("what the script {} did", self.file.destination)],
             ..self.file.effects(machine)
@@ -130,8 +127,7 @@ pub(super) fn run(script: &Script, pass: &Pass) -> Result<()> {
 }
 
 fn uses_temporary_files(script: &Script, text: &[u8], step: &StepContext) -> bool {
-    let args = script.args.iter().map(|(Arg::Literal(word) | Arg::Expand { expand: word })| word);
-    let mut texts = args.chain(script.env.values()).map(String::as_bytes).chain([text]);
+    let mut texts = script.texts().map(str::as_bytes).chain([text]);
     step.workspace.has_data()
         || texts.any(|text| step.workspace.is_named_in(text, script.file.destination.as_str()))
 }
@@ -201,8 +197,7 @@ fn late_shebang(words: Vec<OsString>) -> Option<Program> {
 /// Words that need expanding go through one bash, which then becomes the program.
 fn with_args(mut program: Program, args: &[Arg]) -> Program {
     if !args.iter().any(|arg| matches!(arg, Arg::Expand { .. })) {
-        return program
-            .args(args.iter().map(|(Arg::Literal(word) | Arg::Expand { expand: word })| word));
+        return program.args(args.iter().map(Arg::text));
     }
     program.args.insert(0, program.path);
     let quoted = |word: &str| format!("'{}'", word.replace('\'', r"'\''"));

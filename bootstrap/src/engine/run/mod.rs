@@ -194,7 +194,7 @@ impl<'a> BundleRun<'a> {
             RebootRequest::withdraw_if_abandoned();
         }
         let tools = services.tools(Attempt::unlimited(OUTSIDE_STEPS), &mut self.output);
-        preflight::check(manifest, services.stage, &services.machine, &tools)?;
+        preflight::refuse(preflight::unmet(manifest, services.stage, &services.machine, &tools)?)?;
         let outset = Outset {
             manifest,
             earlier: self.earlier.as_ref(),
