@@ -1,0 +1,172 @@
+//! Answers one request from the library.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
+
+use anyhow::{Context, Result};
+use bootpack_bundle::recording::Reply;
+
+use crate::library::{Library, Problem};
+use crate::message::{Headers, Request, Slice, write_head};
+use crate::tools::{self, Rule};
+use crate::upstream::Duplex;
+use crate::url::{self, Key, Origin, Url};
+use crate::{fetch, git};
+
+pub struct Exchange<'a> {
+    pub library: &'a Library,
+    pub is_live: &'a dyn Fn(&Origin) -> bool,
+    pub request: Request,
+    pub url: Url,
+}
+
+impl Exchange<'_> {
+    pub fn key(&self) -> Key {
+        let accept = tools::accept_to_send(self.request.headers.get("accept").unwrap_or_default());
+        self.url.key(accept, &|text| self.library.store.mask(text))
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        let headers = self.request.headers.passed_on("");
+        self.key().had_credentials || headers.0.iter().any(|(name, _)| url::names_credential(name))
+    }
+
+    /// Fails the step, and tells the client. An empty body leaves `curl | bash` nothing to run.
+    pub fn fail(&self, problem: Problem, client: &mut impl Write) -> Result<bool> {
+        self.library.note(problem);
+        refuse(client, 403, "Refused by bootpack")?;
+        Ok(false)
+    }
+}
+
+/// Returns whether the connection can take another request.
+pub fn answer(exchange: Exchange, client: &mut BufReader<impl Duplex>) -> Result<bool> {
+    let Exchange { library, request, url, .. } = &exchange;
+    if tools::follows(&url.to_string(), Rule::Absent) {
+        refuse(client.get_mut(), 404, "Not Found")?;
+        return Ok(false);
+    }
+    if let Some(repository) = git::repository(&exchange)
+        && git::answer(&exchange, &repository, client)?
+    {
+        return Ok(false);
+    }
+    let client = client.get_mut();
+    let key = exchange.key().text;
+    let shown = url::shown(&key);
+    if !matches!(request.method.as_str(), "GET" | "HEAD") || request.has_body() {
+        return exchange.fail(Problem::Unrecordable(format!("{} {shown}", request.method)), client);
+    }
+    let mut passed_on = PassedOn { client, request, has_begun: false };
+    let found = library.in_turn(&key, || match (library.find(&key), &library.recorder) {
+        (None, Some(recorder)) => {
+            fetch::record(&exchange, recorder, &key, &mut passed_on).map(Some)
+        }
+        (found, _) => Ok(found.filter(|reply| reply.git.is_none())),
+    });
+    let has_begun = passed_on.has_begun;
+    let opened = found.and_then(|found| {
+        let Some(reply) = found else { return Ok(None) };
+        let open = |blob| anyhow::Ok(File::open(library.store.body(blob)?)?);
+        let body = reply.body.as_ref().map(open).transpose()?;
+        Ok(Some((reply, body)))
+    });
+    match opened.with_context(|| format!("cannot answer the request for {shown}")) {
+        Ok(Some((reply, _))) if has_begun => {
+            anyhow::ensure!(reply.body.is_some(), "the server broke off");
+            Ok(request.keeps_open)
+        }
+        Ok(Some((reply, body))) => {
+            send(request, &reply, body, client)?;
+            Ok(request.keeps_open)
+        }
+        Ok(None) => exchange.fail(Problem::NotRecorded(shown), client),
+        Err(error) if has_begun => {
+            library.note(Problem::Failed(error));
+            anyhow::bail!("the reply cannot be finished")
+        }
+        Err(error) => exchange.fail(Problem::Failed(error), client),
+    }
+}
+
+/// Sends a body to the client while it is being recorded, since clients give up on a silent server.
+pub struct PassedOn<'a, W> {
+    client: &'a mut W,
+    request: &'a Request,
+    has_begun: bool,
+}
+
+impl<W: Write> PassedOn<'_, W> {
+    pub fn begin(&mut self, reply: &Reply, length: u64) {
+        if self.request.method == "GET" && self.request.headers.get("range").is_none() {
+            self.has_begun = true;
+            let headers = headers_of(self.request, reply).with("content-length", length);
+            let _ = write_head(self.client, &status_line(200), &headers);
+        }
+    }
+
+    /// The recording goes on when the client has gone.
+    pub fn send(&mut self, bytes: &[u8]) {
+        if self.has_begun {
+            let _ = self.client.write_all(bytes).and_then(|()| self.client.flush());
+        }
+    }
+}
+
+fn send(
+    request: &Request,
+    reply: &Reply,
+    body: Option<File>,
+    client: &mut impl Write,
+) -> Result<()> {
+    let headers = headers_of(request, reply);
+    let (Some(mut body), Some(blob)) = (body, &reply.body) else {
+        return Ok(write_head(
+            client,
+            &status_line(reply.status),
+            &headers.with("content-length", 0),
+        )?);
+    };
+    // The start of the file that such a client has may be that of another version.
+    let range = request.headers.get("range").filter(|_| request.headers.get("if-range").is_none());
+    let size = blob.size;
+    let (status, part, headers) = match Slice::of(range, size) {
+        Slice::Whole => (200, 0..size, headers),
+        Slice::Part(part) => {
+            let range = format!("bytes {}-{}/{size}", part.start, part.end - 1);
+            (206, part, headers.with("content-range", range))
+        }
+        Slice::BeyondTheEnd => {
+            (416, 0..0, headers.with("content-range", format!("bytes */{size}")))
+        }
+    };
+    let length = part.end - part.start;
+    write_head(client, &status_line(status), &headers.with("content-length", length))?;
+    if request.method == "GET" {
+        body.seek(SeekFrom::Start(part.start))?;
+        io::copy(&mut BufReader::with_capacity(64 << 10, body.take(length)), client)?;
+    }
+    Ok(client.flush()?)
+}
+
+fn headers_of(request: &Request, reply: &Reply) -> Headers {
+    let headers = Headers(reply.headers.clone().into_iter().collect());
+    let connection = if request.keeps_open { "keep-alive" } else { "close" };
+    headers
+        .with("accept-ranges", "bytes")
+        .with("cache-control", "no-cache")
+        .with("connection", connection)
+}
+
+fn status_line(status: u16) -> String {
+    let code = http::StatusCode::from_u16(status).ok();
+    format!(
+        "HTTP/1.1 {status} {}",
+        code.and_then(|code| code.canonical_reason()).unwrap_or("Unknown")
+    )
+}
+
+pub fn refuse(client: &mut impl Write, status: u16, reason: &str) -> io::Result<()> {
+    let headers = Headers::default().with("content-length", 0).with("connection", "close");
+    write_head(client, &format!("HTTP/1.1 {status} {reason}"), &headers)
+}
