@@ -13,13 +13,13 @@ use clap::{Parser, Subcommand};
 use serde_json::json;
 
 use crate::commands::{
-    self, blame, collect, drift, health, logs, rerun, rollback, rollout, status, update,
+    self, blame, collect, drift, health, logs, recording, rerun, rollback, rollout, status, update,
 };
 use crate::engine::{self, Lineage, RunRequest};
 use crate::failure::Failure;
 use crate::planner::Selection;
 use crate::purpose::Purpose;
-use crate::{console, nss, panic, process};
+use crate::{console, downloads, nss, panic, process};
 
 /// Runs a bootpack bundle on this machine, and tells how that went
 #[derive(Parser)]
@@ -43,6 +43,8 @@ enum Command {
     Health(health::Args),
     /// On a Slurm controller: update the cluster's nodes in waves, between jobs
     Rollout(rollout::Args),
+    /// Write what this machine has recorded, for `bootpack record --from`
+    Recording(recording::Args),
     /// Write an archive for a bug report, without secrets or the bundle's files
     Collect(collect::Args),
     /// Fetch, verify and run a bundle; this is what the start-up script calls
@@ -62,6 +64,8 @@ enum Command {
     LocalSsd(LocalSsd),
     #[command(hide = true)]
     Drain,
+    #[command(hide = true)]
+    Relay,
 }
 
 #[derive(Subcommand)]
@@ -133,6 +137,8 @@ fn run(command: Command) -> Result<ExitCode> {
             local_ssd::restore(&Unsupervised, goal)
                 .with_code(LOCAL_SSD_FAILED, || "the local SSDs are not ready")?;
         }
+        Command::Recording(args) => recording::run(&args)?,
+        Command::Relay => downloads::relay::run()?,
         Command::Drain => process::drain::run()?,
     }
     Ok(ExitCode::SUCCESS)

@@ -13,6 +13,7 @@ mod clock;
 mod commands;
 mod console;
 mod deadline;
+mod downloads;
 pub mod engine;
 mod failure;
 mod files;

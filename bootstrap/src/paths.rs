@@ -20,6 +20,8 @@ pub const SECRET_NAMES: &str = "/var/lib/bootpack/secret-names";
 pub const ROLLOUT: &str = "/var/lib/bootpack/rollout";
 /// Holds the files that /run had no room for. Links under /run lead here.
 pub const OVERFLOW: &str = "/var/lib/bootpack/overflow";
+/// A file for each run whose proxy has left something in the system's folders.
+pub const ROUTE_TRACES: &str = "/var/lib/bootpack/routes";
 
 pub const LOGS: &str = "/var/log/bootpack";
 
@@ -27,6 +29,8 @@ pub const LOGS: &str = "/var/log/bootpack";
 pub const RECORDS: &str = "/run/bootpack/runs";
 pub const CONTROL: &str = "/run/bootpack/control";
 pub const STUB_FAILURES: &str = "/run/bootpack/stub-failed";
+/// A folder for each run that has a proxy. `downloads/login.sh` names it too.
+pub const ROUTES: &str = "/run/bootpack/downloads";
 pub const BAKING: &str = "/run/bootpack/baking";
 pub const REBOOTING: &str = "/run/bootpack/rebooting";
 pub const LAST_REPORT: &str = "/run/bootpack/last-report";
@@ -54,4 +58,9 @@ pub fn control(run: &RunName, kind: &str) -> PathBuf {
 
 pub fn logs(run: &RunName) -> PathBuf {
     Path::new(LOGS).join(run.as_str())
+}
+
+/// What `script_downloads` keeps: package lists, bodies, and a recording that is being made.
+pub fn downloads(run: &RunName) -> PathBuf {
+    format!("{STATE}/downloads/{run}").into()
 }

@@ -10,9 +10,9 @@ use rcgen::{
     ExtendedKeyUsagePurpose, GeneralSubtree, IsCa, KeyPair, KeyUsagePurpose, NameConstraints,
 };
 use rustls::ServerConfig;
-use rustls::crypto::ring;
 use rustls::pki_types::PrivateKeyDer;
 
+use crate::upstream::cryptography;
 use crate::url::Url;
 
 pub struct Authority {
@@ -68,7 +68,7 @@ impl Authority {
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
         let chain = vec![params.signed_by(&key, &self.issuer)?.der().clone()];
-        let config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()))
+        let config = ServerConfig::builder_with_provider(cryptography())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
@@ -110,7 +110,7 @@ mod tests {
         let authority = Authority::for_keys("test", keys.map(str::to_owned).iter()).unwrap();
         let mut roots = rustls::RootCertStore::empty();
         roots.add(authority.issuer.der().clone()).unwrap();
-        let provider = Arc::new(ring::default_provider());
+        let provider = cryptography();
         let verifier =
             WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build().unwrap();
         let is_trusted = |host: &'static str| {

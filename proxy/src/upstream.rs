@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bootpack_bundle::Proxy;
 use percent_encoding::percent_decode_str;
-use rustls::crypto::ring;
+use rustls::crypto::{CryptoProvider, ring};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use crate::message::{Headers, Response, write_head};
@@ -126,11 +126,16 @@ fn connect(origin: &Origin) -> Result<TcpStream> {
     attempt().with_context(|| format!("cannot reach {}", origin.authority()))
 }
 
+pub(crate) fn cryptography() -> Arc<CryptoProvider> {
+    #[allow(deprecated, reason = "the other provider is far larger")]
+    Arc::new(ring::default_provider())
+}
+
 /// The authorities that the machine trusts now.
 pub(crate) fn system_trust() -> Result<Arc<ClientConfig>> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let config = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
+    let config = ClientConfig::builder_with_provider(cryptography())
         .with_safe_default_protocol_versions()?;
     Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()))
 }

@@ -5,11 +5,11 @@ source "$(dirname "$0")/common.bash"
 
 apt_install binutils bzip2 ca-certificates chromium curl git iproute2 libarchive-tools \
   openssh-client openssl patch procps python3-venv rsync shellcheck socat strace sudo systemd unzip \
-  util-linux xz-utils zip zstd
+  util-linux wget xz-utils zip zstd
 
-if [[ ! -x $cache/venv/bin/ruff ]]; then
+if [[ ! -x $cache/venv/bin/mypy ]]; then
   /usr/bin/python3 -m venv --clear "$cache/venv"
-  "$cache/venv/bin/pip" install -q ruff
+  "$cache/venv/bin/pip" install -q mypy ruff
 fi
 
 # Unpacked and not installed, since installing them would edit this machine's nsswitch.conf.

@@ -7,6 +7,7 @@ mod machine;
 mod mirror;
 pub mod rig;
 pub mod runner;
+mod servers;
 pub mod tools;
 mod upstream;
 
@@ -14,4 +15,5 @@ pub use author::Author;
 pub use finished::Finished;
 pub use machine::Machine;
 pub use mirror::Mirror;
+pub use servers::Servers;
 pub use upstream::Upstream;

@@ -5,6 +5,7 @@ pub mod collect;
 pub mod drift;
 pub mod health;
 pub mod logs;
+pub mod recording;
 pub mod rerun;
 pub mod rollback;
 pub mod rollout;

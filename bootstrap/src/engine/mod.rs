@@ -1,6 +1,7 @@
 //! One run of a bundle, from the stub's pins to its exit status.
 
 mod bake;
+mod downloads;
 mod fetched;
 mod install;
 mod lineage;

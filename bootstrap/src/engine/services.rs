@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use bootpack_bundle::{Blob, BundleStage, Manifest};
+use bootpack_bundle::recording::{DownloadMode, Recording};
+use bootpack_bundle::{Blob, BundleStage, Manifest, Proxy};
 use bootpack_runners::{Downloads, Finished, Machine, Program, RunName, Supervisor, Workspace};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
@@ -16,8 +17,9 @@ use super::lineage;
 use super::request::RunRequest;
 use super::secrets::Secrets;
 use crate::deadline::Deadline;
+use crate::downloads::{self, Session};
 use crate::platform::Platform;
-use crate::process::{self, Environment, STEP_VARIABLE, StepOutput};
+use crate::process::{self, DOWNLOADS_VARIABLE, Environment, STEP_VARIABLE, StepOutput};
 use crate::purpose::Purpose;
 use crate::source::{self, VerifiedSource};
 use crate::{console, mask, net};
@@ -40,6 +42,10 @@ pub struct Services {
     depth: u32,
     environment: Environment,
     pub secrets: Secrets,
+    /// The proxy of `script_downloads`, while the steps are being taken.
+    pub downloads: RefCell<Option<Session>>,
+    recordings: Vec<Recording>,
+    site_proxy: Option<Proxy>,
 }
 
 /// One attempt at a step, or some work of the engine's own that runs programs.
@@ -50,11 +56,19 @@ pub struct Attempt<'a> {
     pub deadline: Deadline,
     /// Whether a stub that it runs in an update is to run its unchanged scripts too.
     pub runs_all: bool,
+    /// A recorded reply would say nothing of the machine's health, so a check gets none.
+    pub is_check: bool,
 }
 
 impl<'a> Attempt<'a> {
     pub fn unlimited(id: &'a str) -> Self {
-        Self { id, secret_variables: Vec::new(), deadline: Deadline::NONE, runs_all: false }
+        Self {
+            id,
+            secret_variables: Vec::new(),
+            deadline: Deadline::NONE,
+            runs_all: false,
+            is_check: false,
+        }
     }
 }
 
@@ -76,7 +90,15 @@ impl Services {
         }
         let reboot_file = workspace.reboot_file();
         environment.set("BOOTPACK_REBOOT_FILE", &reboot_file);
+        let pinned = manifest.script_downloads.as_ref();
+        let pinned = pinned.filter(|downloads| downloads.mode == DownloadMode::Pinned);
+        if let Some(settings) = pinned.and_then(|_| downloads::apt_settings_to_look(&name)) {
+            environment.set("APT_CONFIG", settings);
+        }
         Self {
+            downloads: RefCell::default(),
+            recordings: pinned.map(|pinned| pinned.recordings.clone()).unwrap_or_default(),
+            site_proxy: manifest.proxy.clone(),
             secrets: Secrets::new(connections.platform.clone(), manifest.proxy.clone()),
             workspace,
             name,
@@ -101,6 +123,16 @@ impl Services {
 
     pub fn tools<'a>(&'a self, attempt: Attempt, output: &'a mut StepOutput) -> StepTools<'a> {
         let mut environment = self.environment.clone();
+        if !attempt.is_check {
+            for (name, value) in
+                self.downloads.borrow().iter().flat_map(|session| &session.variables)
+            {
+                environment.set(name, value);
+            }
+        } else if std::env::var_os(DOWNLOADS_VARIABLE).is_some() {
+            downloads::routing::leave_out(&mut environment);
+            environment.use_proxy(self.site_proxy.as_ref());
+        }
         environment.set(STEP_VARIABLE, attempt.id);
         let inherited = std::env::var(lineage::MASKED).unwrap_or_default();
         environment
@@ -176,6 +208,10 @@ impl Downloads for StepTools<'_> {
 
     fn secret(&self, version: &str) -> Result<Vec<u8>> {
         self.services.secrets.get(version, self.deadline)
+    }
+
+    fn recordings(&self) -> &[Recording] {
+        &self.services.recordings
     }
 
     fn url(&self, url: &str) -> Result<Vec<u8>> {

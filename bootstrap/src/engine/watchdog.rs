@@ -1,7 +1,8 @@
 //! A second process that tells the truth when the run is killed and cannot.
 //!
 //! It sleeps on a pipe. If the pipe closes without a word, the executor is dead. The watchdog then
-//! corrects the login notice and the guest attribute, and ends the step that was running.
+//! corrects the login notice and the guest attribute, ends the step that was running, and removes
+//! what led the steps to the run's proxy.
 
 use std::fs::File;
 use std::io::{self, PipeWriter, Read, Write};
@@ -16,6 +17,7 @@ use super::lock::Lock;
 use super::reboot::{self, RebootRequest};
 use super::request::RunRequest;
 use super::{lineage, notice};
+use crate::downloads::{relay, routing};
 use crate::journal::records;
 use crate::platform::{self, Reporter, RunOrigin};
 use crate::{console, panic, paths, process, source};
@@ -38,7 +40,12 @@ impl Watchdog {
             drop(pipe);
             let _ = panic::catch(|| {
                 detach()?;
-                if reader.read(&mut [0])? == 0 { report_kill(executor, stub) } else { Ok(()) }
+                if reader.read(&mut [0])? > 0 {
+                    return Ok(());
+                }
+                let reported = report_kill(executor, stub);
+                routing::remove_abandoned();
+                reported
             });
             std::process::exit(0)
         };
@@ -104,5 +111,6 @@ fn report_kill(executor: ProcessId, stub: Option<&RunRequest>) -> Result<()> {
     let origin = RunOrigin { store: run.began.store.clone(), proxy, name };
     Reporter::start(platform, attribute, origin, move || run.clone().into_report()).finish();
     running_step.inspect(|marks| _ = process::end_leftovers(marks));
-    Ok(())
+    // Only now, or the step could go on with bytes from the network.
+    relay::start_if_needed(executor)
 }

@@ -1,6 +1,8 @@
 //! One HTTP server, reached directly or through the proxy, and the bodies of its replies.
 
+use std::fs::File;
 use std::io::{self, Read};
+use std::path::Path;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
@@ -52,6 +54,26 @@ impl Endpoint {
                     .ok_or_else(|| format!("the proxy {} is not a URL", proxy.redacted_url()))
             });
         Self { proxy: proxy.transpose(), ..direct }
+    }
+
+    pub fn storage(proxy: Option<&Proxy>) -> Self {
+        Self::google("STORAGE_EMULATOR_HOST", "https://storage.googleapis.com", proxy)
+    }
+
+    pub fn post_file(
+        &self,
+        path: &str,
+        headers: &[(&str, &str)],
+        file: &Path,
+    ) -> Result<Reply, Fault> {
+        self.call(|agent| {
+            let request =
+                agent.post(format!("{}{path}", self.base)).content_type("application/octet-stream");
+            let request = headers
+                .iter()
+                .fold(request, |request, (name, value)| request.header(*name, *value));
+            request.send(File::open(file)?)
+        })
     }
 
     pub fn get(&self, path: &str, headers: &[(&str, &str)]) -> Result<Reply, Fault> {

@@ -10,7 +10,7 @@ use bootpack_runners::codes::METADATA_UNAVAILABLE;
 use serde::Deserialize;
 
 use super::google_error::{self, Cures};
-use super::interface::{Delivery, Placement, Platform};
+use super::interface::{Call, Delivery, Placement, Platform};
 use crate::deadline::Deadline;
 use crate::identity::InstanceId;
 use crate::net::{Effort, Endpoint, Fault, Kind, Reply, Retry, small_body};
@@ -112,17 +112,28 @@ impl Platform for ComputeEngine {
         self.get(&format!("project/attributes/{name}"), deadline)
     }
 
+    fn image(&self) -> Option<String> {
+        let image = self.try_get("instance/image").ok()??;
+        Some(image.trim().to_owned()).filter(|image| !image.is_empty())
+    }
+
     fn call_api(
         &self,
         api: &Endpoint,
         path: &str,
-        range: Option<&str>,
+        call: Call,
         cures: &Cures,
     ) -> Result<Reply, Fault> {
         let token = self.authorization()?;
-        let headers = [("Authorization", token.as_deref()), ("Range", range)];
-        let headers: Vec<_> = headers.into_iter().filter_map(|(k, v)| Some((k, v?))).collect();
-        let reply = api.get(path, &headers).map_err(|fault| {
+        let mut headers = Vec::from_iter(token.as_deref().map(|token| ("Authorization", token)));
+        let reply = match call {
+            Call::Get(range) => {
+                headers.extend(range.map(|range| ("Range", range)));
+                api.get(path, &headers)
+            }
+            Call::Post(file) => api.post_file(path, &headers, file),
+        };
+        let reply = reply.map_err(|fault| {
             let cure = "a VM without an external address needs Private Google Access or Cloud NAT";
             fault.kind.because(format!("{fault}; {cure}"))
         })?;

@@ -1,5 +1,7 @@
 //! What a run asks of its platform.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::google_error::Cures;
@@ -16,12 +18,15 @@ pub trait Platform: Send + Sync {
     /// The same of the project, which holds for an instance that lacks the key.
     fn project_attribute(&self, name: &str, deadline: Deadline) -> Result<Option<String>>;
 
-    /// One try at a GET request to a Google API, as the machine's service account.
+    /// The image that the machine was made from.
+    fn image(&self) -> Option<String>;
+
+    /// One try at a request to a Google API, as the machine's service account.
     fn call_api(
         &self,
         api: &Endpoint,
         path: &str,
-        range: Option<&str>,
+        call: Call,
         cures: &Cures,
     ) -> Result<Reply, Fault>;
 
@@ -36,6 +41,13 @@ pub trait Platform: Send + Sync {
 
     /// One try at Cloud Logging's `entries.write`, as the machine's service account.
     fn write_log(&self, api: &Endpoint, request: &str) -> Delivery;
+}
+
+#[derive(Clone, Copy)]
+pub enum Call<'a> {
+    /// With the range of bytes, unless all are wanted.
+    Get(Option<&'a str>),
+    Post(&'a Path),
 }
 
 /// Which VM this is.

@@ -11,10 +11,12 @@ mod reporter;
 mod secrets;
 mod snapshot;
 mod standalone;
+mod upload;
 
 pub use cloud_logging::RunOrigin;
 pub use detect::detect;
 pub use google_error::Cures;
-pub use interface::Platform;
+pub use interface::{Call, Platform};
 pub use reporter::Reporter;
 pub use secrets::{Accessed, access_secret};
+pub use upload::upload;

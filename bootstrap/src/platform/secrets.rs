@@ -7,7 +7,7 @@ use bootpack_runners::codes::SECRET_UNAVAILABLE;
 use serde::Deserialize;
 
 use super::google_error::Cures;
-use super::interface::Platform;
+use super::interface::{Call, Platform};
 use crate::mask;
 use crate::net::{Effort, Endpoint, Fault, Kind, Retry, small_body};
 
@@ -54,7 +54,8 @@ pub fn access_secret(
     };
     let api = Endpoint::google("BOOTPACK_API_ENDPOINT", &host, proxy);
     let path = format!("/v1/{}:access", parts.join("/"));
-    let attempt = || decode(version, &small_body(platform.call_api(&api, &path, None, &CURES)?)?);
+    let attempt =
+        || decode(version, &small_body(platform.call_api(&api, &path, Call::Get(None), &CURES)?)?);
     let what = format!("the secret {version}");
     (Retry::new(&what, effort).run(attempt))
         .inspect(|accessed| mask::hide(&accessed.value))

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::google_error::Cures;
-use super::interface::{Delivery, Placement, Platform};
+use super::interface::{Call, Delivery, Placement, Platform};
 use crate::deadline::Deadline;
 use crate::identity::InstanceId;
 use crate::net::{Endpoint, Fault, Kind, Reply};
@@ -23,7 +23,11 @@ impl Platform for Standalone {
         Ok(None)
     }
 
-    fn call_api(&self, _: &Endpoint, _: &str, _: Option<&str>, _: &Cures) -> Result<Reply, Fault> {
+    fn image(&self) -> Option<String> {
+        None
+    }
+
+    fn call_api(&self, _: &Endpoint, _: &str, _: Call, _: &Cures) -> Result<Reply, Fault> {
         Err(Kind::Forbidden.because("this machine has no metadata server to give a token"))
     }
 

@@ -3,22 +3,17 @@
 //! The job holds our pipe, never the console, so it cannot block whoever started the stub. A small
 //! process takes over the other end, so that the job gets no SIGPIPE and its output is logged.
 
-use std::fs::File;
-use std::io::{self, PipeReader, Read, Seek};
+use std::io::{self, PipeReader, Read};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use bootpack_runners::Program;
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
-use super::environment::Environment;
+use super::helper::{handed_over, start_helper};
 use super::log::StepLog;
-use super::spawn::spawn;
 use crate::mask::{self, Masker};
 
-/// Passed in memory, in the place of standard output, since it holds secrets.
 #[derive(Serialize, Deserialize)]
 struct Handover {
     log: PathBuf,
@@ -29,18 +24,12 @@ struct Handover {
 pub(super) fn hand_over(pipe: &PipeReader, log: &Path, masker: Masker) -> Result<()> {
     let handover =
         Handover { log: log.to_owned(), secrets: mask::secrets().clone(), held: masker.held };
-    let mut memory = File::from(memfd_create("handover", MFdFlags::MFD_CLOEXEC)?);
-    io::Write::write_all(&mut memory, &serde_json::to_vec(&handover)?)?;
-    memory.rewind()?;
-    let streams = [Some(pipe.as_fd()), Some(memory.as_fd()), None];
-    spawn(&Program::new("/proc/self/exe").arg("drain"), &Environment::inherited(None), streams)?;
-    Ok(())
+    start_helper("drain", pipe.as_fd(), &handover)
 }
 
 /// The hidden `drain` command.
 pub fn run() -> Result<()> {
-    let memory = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let handover: Handover = serde_json::from_str(&io::read_to_string(memory)?)?;
+    let handover: Handover = handed_over()?;
     handover.secrets.iter().for_each(|secret| mask::hide(secret));
     let (mut log, mut masker) = (StepLog::resume(handover.log), Masker { held: handover.held });
     let mut buffer = vec![0; 64 << 10];

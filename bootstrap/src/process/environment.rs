@@ -12,6 +12,8 @@ use nix::unistd::{AccessFlags, ROOT, User, access};
 
 /// Holds the id of the step that started a process.
 pub const STEP_VARIABLE: &str = "BOOTPACK_STEP";
+/// Names the run whose proxy the other variables lead to.
+pub const DOWNLOADS_VARIABLE: &str = "BOOTPACK_DOWNLOADS";
 
 #[derive(Clone)]
 pub struct Environment(BTreeMap<OsString, OsString>);
@@ -49,15 +51,24 @@ impl Environment {
         let place = first_usual.unwrap_or(folders.len());
         folders.splice(place..place, missing);
         this.set("PATH", env::join_paths(folders).unwrap_or_default());
-        if let Some(proxy) = proxy {
-            let (url, no_proxy) = (&proxy.url, &proxy.portable_no_proxy());
-            for (name, value) in [("http_proxy", url), ("https_proxy", url), ("no_proxy", no_proxy)]
-            {
-                this.set(name, value);
-                this.set(&name.to_uppercase(), value);
-            }
+        // The proxy of an enclosing run covers this one too.
+        if env::var_os(DOWNLOADS_VARIABLE).is_none() {
+            this.use_proxy(proxy);
         }
         this
+    }
+
+    pub fn use_proxy(&mut self, proxy: Option<&Proxy>) {
+        let Some(proxy) = proxy else { return };
+        let (url, no_proxy) = (&proxy.url, &proxy.portable_no_proxy());
+        for (name, value) in [("http_proxy", url), ("https_proxy", url), ("no_proxy", no_proxy)] {
+            self.set(name, value);
+            self.set(&name.to_uppercase(), value);
+        }
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(OsStr::new(name));
     }
 
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {

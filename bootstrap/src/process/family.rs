@@ -153,7 +153,8 @@ impl Family<'_> {
     }
 }
 
-fn variables(pid: i32) -> Vec<Vec<u8>> {
+/// Each as `NAME=value`.
+pub fn variables(pid: i32) -> Vec<Vec<u8>> {
     let block = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
     block.split(|&byte| byte == 0).map(<[u8]>::to_vec).collect()
 }

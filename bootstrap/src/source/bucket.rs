@@ -7,7 +7,7 @@ use bootpack_bundle::{Proxy, layout};
 
 use super::interface::{MISSING, Opened, Source};
 use crate::net::{Endpoint, Fault, Paced, broken_off};
-use crate::platform::{Cures, Platform};
+use crate::platform::{Call, Cures, Platform};
 
 const CURES: Cures = Cures {
     role: "the account needs roles/storage.objectViewer on the bucket (a new grant can take \
@@ -31,8 +31,7 @@ impl Bucket {
         platform: Arc<dyn Platform>,
         proxy: Option<&Proxy>,
     ) -> Self {
-        let endpoint =
-            Endpoint::google("STORAGE_EMULATOR_HOST", "https://storage.googleapis.com", proxy);
+        let endpoint = Endpoint::storage(proxy);
         Self {
             name,
             prefix: if folder.is_empty() { folder } else { folder + "/" },
@@ -47,7 +46,8 @@ impl Source for Bucket {
         let name = layout::url_segment(&format!("{}{object}", self.prefix));
         let path = format!("/storage/v1/b/{}/o/{name}?alt=media", self.name);
         let header = range.map(|(first, last)| format!("bytes={first}-{last}"));
-        let reply = self.platform.call_api(&self.endpoint, &path, header.as_deref(), &CURES)?;
+        let reply =
+            self.platform.call_api(&self.endpoint, &path, Call::Get(header.as_deref()), &CURES)?;
         if reply.status() == 206 {
             let content_range = reply.headers().get("content-range").and_then(|v| v.to_str().ok());
             let size = content_range.and_then(|text| text.rsplit_once('/')?.1.parse().ok());

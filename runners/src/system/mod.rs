@@ -6,6 +6,7 @@ pub(crate) mod probe;
 pub(crate) mod run_as;
 pub mod systemd;
 
+pub use packages::recorded;
 pub use packages::sources::repair as repair_package_sources;
 
 use crate::StepContext;

@@ -17,7 +17,7 @@ use super::services::{Attempt, Services};
 use super::session::Exit;
 use super::summary::{Summary, unfinished};
 use super::walk::{Acting, Nested, Outset, Survey, Walk};
-use super::{bake, install, notice, preflight, recovery};
+use super::{bake, downloads, install, notice, preflight, recovery};
 use crate::applied::{Note, RunState};
 use crate::deadline::{Deadline, Task};
 use crate::failure::Failure;
@@ -104,6 +104,7 @@ impl<'a> BundleRun<'a> {
                 None
             }
         };
+        drop(self.services.downloads.take());
         self.failures.extend(self.require_caller().err().map(Failure::from));
         if let Err(error) = housekeeping.and_then(|task| task.finish(Deadline::NONE))
             && signals::stop_signal().is_none()
@@ -222,6 +223,7 @@ impl<'a> BundleRun<'a> {
             BundleStage::Boot => {}
         }
 
+        downloads::start(&walk, &mut self.output)?;
         let same_bundle =
             self.previous.take().filter(|run| run.report().digest == request.pins.manifest);
         let earlier = same_bundle.map(|run| run.began.report.steps).unwrap_or_default();
@@ -233,6 +235,9 @@ impl<'a> BundleRun<'a> {
         let is_image = services.stage == BundleStage::Image && acting.reboot.is_none();
         if has_succeeded {
             result = acting.conclude();
+        }
+        if has_succeeded && acting.reboot.is_none() && result.is_ok() {
+            result = downloads::conclude(&walk);
         }
         if has_succeeded && is_image && result.is_ok() {
             result = bake::seal(&walk, &mut acting);

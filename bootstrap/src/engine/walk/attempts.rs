@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use bootpack_bundle::{Step, ensure_with};
 use bootpack_runners::codes::{INTERRUPTED, SCRIPT_FAILED};
+use bootpack_runners::effects::Reach;
 use bootpack_runners::process::backoff;
 use bootpack_runners::{Applied, RunName, StepContext, Supervisor, Workspace, kinds};
 
@@ -100,6 +101,9 @@ impl<'a> Attempts<'a> {
             || walk.nested_in_place.contains(&step.id)
                 && !step.watched.is_empty()
                 && walk.is_called_for(at);
+        attempt.is_check = step.is_check();
+        let deadline = attempt.deadline;
+        let may_fetch = !step.is_check() && walk.effects(at).reach != Reach::Paths;
         let result = walk.with_context(Some(at), attempt, output, |context| {
             panic::if_asked(&step.id);
             if !step.is_compiled {
@@ -112,7 +116,11 @@ impl<'a> Attempts<'a> {
                 )?;
                 self.written_playbook = Some(owner);
             }
-            kinds::apply(step, context, before_change)
+            let apply = || kinds::apply(step, context, before_change);
+            match walk.outset.services.downloads.borrow().as_ref().filter(|_| may_fetch) {
+                Some(session) => session.attend(context, deadline, apply),
+                None => apply(),
+            }
         });
         // Whatever the step's status, a stub nested in it has steps left for after the reboot.
         let is_ours = RebootRequest::under_way()

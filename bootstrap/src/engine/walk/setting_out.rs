@@ -175,7 +175,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Call this before anything is printed that a step, or a file on the machine, has a say in.
-    pub(super) fn mask_secrets(&self) {
+    pub fn mask_secrets(&self) {
         self.outset.services.secrets.mask_earlier(|| {
             let earlier = (0..self.plan.len()).filter(|at| !self.plan[*at].decision.is_news());
             earlier.flat_map(|at| self.effects(at).secrets.clone()).collect()

@@ -18,7 +18,8 @@ pub fn steps(options: &Options) -> Result<Vec<Step>> {
     let Some(proxy) = &options.proxy else { return Ok(Vec::new()) };
     let url = escape_url(&proxy.url);
     let no_proxy = proxy.portable_no_proxy();
-    let variables = json!({"url": proxy.url, "no_proxy": no_proxy});
+    let yields = options.downloads.mode.is_some();
+    let variables = json!({"url": proxy.url, "no_proxy": no_proxy, "yields": yields});
     let profile = render(template!("proxy/http_proxy.sh.tera"), &variables)?;
     let direct = direct_hosts(&no_proxy);
     let apt = render(template!("proxy/apt.conf.tera"), &json!({"url": url, "direct": direct}))?;

@@ -1,0 +1,61 @@
+//! Whether this machine is of an image that a recording was made on.
+
+use anyhow::Result;
+use bootpack_bundle::bail_with;
+use bootpack_bundle::recording::{Image, Recording};
+use bootpack_runners::StepContext;
+use bootpack_runners::codes::OTHER_IMAGE;
+use bootpack_runners::system::recorded;
+
+const MOST_SHOWN: usize = 5;
+const CURE: &str = "record on this image too, with `bootpack record`, and publish again";
+
+pub fn of_this_machine(context: &StepContext, name: Option<String>) -> Result<Image> {
+    Ok(Image {
+        os: context.machine.os_id().to_owned(),
+        version: context.machine.os_version().to_owned(),
+        arch: context.machine.arch,
+        name,
+        packages: recorded::versions(context)?,
+    })
+}
+
+/// Only a fresh machine is held to the image's packages. One in use has changed its own.
+pub fn choose<'a>(
+    all: &'a [Recording],
+    context: &StepContext,
+    is_fresh: bool,
+) -> Result<&'a Recording> {
+    let Some(recording) = recorded::nearest(context, all)? else {
+        let images = Vec::from_iter(all.iter().map(|recording| recording.image.to_string()));
+        let here = of_this_machine(context, None)?;
+        bail_with!(
+            OTHER_IMAGE,
+            "the downloads were recorded on {}, and this machine is {here}, so nothing ran: {CURE}",
+            images.join(" and ")
+        );
+    };
+    if is_fresh && let Some(difference) = difference(recording, context)? {
+        bail_with!(OTHER_IMAGE, "{difference}, so nothing ran: {CURE}");
+    }
+    Ok(recording)
+}
+
+pub fn difference(recording: &Recording, context: &StepContext) -> Result<Option<String>> {
+    let image = &recording.image;
+    let here = of_this_machine(context, None)?;
+    let describe = |name: &str| {
+        let present = here.packages.get(name).map_or("missing", String::as_str);
+        format!("{name} is {present}, not {}", image.packages[name])
+    };
+    let mut found = Vec::from_iter(recording.differences(&here.packages).into_iter().map(describe));
+    if here.version != image.version {
+        found.insert(0, format!("its version is {}", here.version));
+    }
+    if found.len() > MOST_SHOWN {
+        let more = format!("and {} more", found.len() - MOST_SHOWN);
+        found.splice(MOST_SHOWN.., [more]);
+    }
+    let text = format!("this machine is not of the recorded image, {image} ({})", found.join("; "));
+    Ok((!found.is_empty()).then_some(text))
+}

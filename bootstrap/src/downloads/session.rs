@@ -1,0 +1,417 @@
+//! The proxy of one run, from before its first step until after its last.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashSet};
+use std::net::{Ipv4Addr, TcpListener};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use bootpack_bundle::errors::WithCode;
+use bootpack_bundle::recording::{DownloadMode, Recording, Reply, ScriptDownloads};
+use bootpack_bundle::{Attributes, Blob, BundleStage, Digest, Manifest, Proxy};
+use bootpack_proxy::{Answering, Authority, Library, Problem, Server, Store, Upstream, tools};
+use bootpack_runners::codes::{NOT_RECORDED, PROXY_FAILED};
+use bootpack_runners::system::recorded;
+use bootpack_runners::{ProcessId, Program, RunName, StepContext, disk};
+
+use super::bodies::Bodies;
+use super::draft::{self, Draft};
+use super::lists::{self, Lists};
+use super::routing::{self, Route};
+use super::{clients, image, relay};
+use crate::deadline::Deadline;
+use crate::net::first_set;
+use crate::platform::{self, Platform};
+use crate::source::VerifiedSource;
+use crate::{console, files, paths};
+
+/// No service has these, and no user can take one after a kill.
+const PORTS: RangeInclusive<u16> = 288..=307;
+const MOST_SHOWN: usize = 5;
+
+pub struct Outline<'a> {
+    pub manifest: &'a Manifest,
+    pub source: &'a Arc<VerifiedSource>,
+    pub platform: &'a Arc<dyn Platform>,
+    /// No step of this bundle has succeeded on this machine.
+    pub is_fresh: bool,
+    /// The ids of the steps that will run for the first time, in order.
+    pub new_steps: Vec<&'a str>,
+}
+
+pub struct Session {
+    pub variables: Vec<(&'static str, String)>,
+    settings: ScriptDownloads,
+    run: RunName,
+    stage: BundleStage,
+    platform: Arc<dyn Platform>,
+    upstream: Upstream,
+    mode: Mode,
+    library: Arc<Library>,
+    bodies: Arc<Bodies>,
+    lists: Lists,
+    server: Option<Server>,
+}
+
+enum Mode {
+    Replaying {
+        recording: Box<Recording>,
+        /// By step id, the bodies that are fetched before the step starts.
+        needed: BTreeMap<String, Vec<Blob>>,
+    },
+    Recording(Box<RefCell<Draft>>),
+}
+
+impl Session {
+    /// `None` if the steps are to reach the network themselves.
+    pub fn start(outline: &Outline, context: &StepContext) -> Result<Option<Self>> {
+        routing::remove_abandoned();
+        let Some(settings) = &outline.manifest.script_downloads else { return Ok(None) };
+        let Some(mode) = Mode::of(settings, outline, context)? else { return Ok(None) };
+        let session = Self::set_up(settings, mode, outline, context);
+        if session.is_err() {
+            let _ = routing::remove(ProcessId::current());
+        }
+        session
+            .map(Some)
+            .with_code(PROXY_FAILED, || "cannot start the proxy for `script_downloads`")
+    }
+
+    fn set_up(
+        settings: &ScriptDownloads,
+        mode: Mode,
+        outline: &Outline,
+        context: &StepContext,
+    ) -> Result<Self> {
+        let work = work_folder(context.run);
+        let _ = disk::remove_tree(&work);
+        disk::create_folder(&work, &Attributes::default())?;
+        files::private_folder(work.join("bodies"))?;
+        let upstream =
+            Upstream { site_proxy: outline.manifest.proxy.clone().or_else(inherited_proxy) };
+        let name = routing::name_of(ProcessId::current());
+        let (bodies, library, authority, lists);
+        match &mode {
+            Mode::Replaying { recording, .. } => {
+                bodies = Bodies::new(outline.source.clone(), work.join("bodies"));
+                library = Library::replaying(recording.replies.clone(), bodies.clone(), work);
+                authority = Authority::for_keys(&name, recording.replies.keys())?;
+                lists = Lists::open(
+                    context.run,
+                    Digest::of(serde_json::to_vec(&recording.replies)?),
+                    false,
+                )?;
+            }
+            Mode::Recording(draft) => {
+                let draft = draft.borrow();
+                let so_far = &draft.export.recording;
+                // Of replies to one URL, the first recording's is taken, and this run's own before that.
+                let earlier = settings.recordings.iter().rev().chain([so_far]);
+                let known = earlier.flat_map(|recording| recording.replies.clone()).collect();
+                bodies = Bodies::new(outline.source.clone(), draft.bodies());
+                library = Library::replaying(known, bodies.clone(), work)
+                    .recording(upstream.clone(), draft.bodies());
+                authority = Authority::for_any_host(&name)?;
+                lists = Lists::open(
+                    context.run,
+                    Digest::of(&so_far.recorded_at),
+                    settings.recordings.is_empty(),
+                )?;
+            }
+        }
+
+        let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+        let listener =
+            PORTS.into_iter().find_map(|port| bind(port).ok()).map_or_else(|| bind(0), Ok)?;
+        let port = listener.local_addr()?.port();
+        let live_hosts = Vec::from_iter(settings.all_live_hosts()).join(",");
+        let route = Route {
+            port,
+            no_proxy: direct_hosts(settings, &upstream),
+            certificate: authority.certificate_pem(),
+            apt_settings: lists.apt_settings(),
+            own_folder: &lists.folder,
+            is_recording: settings.mode == DownloadMode::Record,
+            site_proxy: upstream.site_proxy.as_ref(),
+        };
+        let variables = routing::set_up(&route, outline.manifest)?;
+        let library = Arc::new(library);
+        let answering = Answering { library: library.clone(), authority, live_hosts };
+        let admits = move |client| {
+            clients::admits(client, port, || clients::with_descendants([std::process::id()]))
+        };
+        let server = Server::start(listener, upstream.clone(), Some(answering), Box::new(admits))?;
+        if let Mode::Replaying { needed, .. } = &mode {
+            let steps =
+                [lists::STEP].iter().filter(|_| !lists.are_filled()).chain(&outline.new_steps);
+            bodies.fetch_ahead(steps.filter_map(|id| needed.get(*id)).flatten().cloned().collect());
+        }
+        Ok(Self {
+            variables,
+            settings: settings.clone(),
+            run: context.run.clone(),
+            stage: context.stage,
+            platform: outline.platform.clone(),
+            upstream,
+            mode,
+            library,
+            bodies,
+            lists,
+            server: Some(server),
+        })
+    }
+
+    /// Call this before the first step, with a context that has [`Self::variables`].
+    pub fn fill_lists(&self, context: &StepContext) -> Result<()> {
+        if self.lists.are_filled() {
+            return Ok(());
+        }
+        self.library.begin_step(lists::STEP);
+        match &self.mode {
+            Mode::Replaying { recording, .. } => {
+                if recording.replies.keys().any(|key| tools::needs_apt_lists(key)) {
+                    self.lists.refresh(context)?;
+                }
+            }
+            Mode::Recording(_) => {
+                // What a cache holds would be missing from the recording.
+                let _ = context.supervisor.run(&Program::new("apt-get").arg("clean").captured());
+                self.lists.refresh(context)?;
+            }
+        }
+        self.keep_replies(Deadline::NONE)?;
+        // The machine may have sources that no step uses, and the recording then lacks those.
+        let mut problems = self.library.take_problems();
+        problems.retain(|problem| matches!(problem, Problem::Failed(_)));
+        self.explain(problems, context).map_or_else(|| self.lists.mark_filled(), Err)
+    }
+
+    /// Does the work of a step. A request that could not be answered fails it, whatever it returns.
+    pub fn attend<T>(
+        &self,
+        context: &StepContext,
+        deadline: Deadline,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.library.begin_step(context.id);
+        let result = match &self.mode {
+            Mode::Replaying { needed, .. } => {
+                let blobs = needed.get(context.id).cloned().unwrap_or_default();
+                self.bodies.fetch_now(blobs.clone(), deadline)?;
+                work().inspect(|_| self.bodies.discard(&blobs))
+            }
+            Mode::Recording(draft) => {
+                let before = recorded::versions(context)?;
+                let result = work();
+                let noted = recorded::versions(context)
+                    .map(|after| draft.borrow_mut().add_packages(context.id, &before, &after));
+                let kept = self.keep_replies(deadline);
+                result.and_then(|value| noted.and(kept).map(|()| value))
+            }
+        };
+        self.explain(self.library.take_problems(), context).map_or(result, Err)
+    }
+
+    /// Adds what has been asked for to a recording that is being made.
+    fn keep_replies(&self, deadline: Deadline) -> Result<()> {
+        let Mode::Recording(draft) = &self.mode else { return Ok(()) };
+        while self.library.is_busy() && deadline.sleep(Duration::from_millis(5)).is_ok() {}
+        let mut draft = draft.borrow_mut();
+        let replies = self.library.take_asked();
+        // The body of a reply that an earlier recording gave for a `HEAD` has not been fetched yet.
+        let mut blobs = replies.values().filter_map(|reply| reply.body.as_ref());
+        blobs.try_for_each(|blob| self.bodies.body(blob).map(drop))?;
+        draft.add_replies(replies);
+        draft.save()
+    }
+
+    fn explain(&self, problems: Vec<Problem>, context: &StepContext) -> Option<anyhow::Error> {
+        let mut lines = Vec::new();
+        let mut missed = Vec::new();
+        for problem in problems {
+            match problem {
+                Problem::Failed(error) => return Some(PROXY_FAILED.wrap(error, "a download failed")),
+                Problem::NotRecorded(url) => missed.push(url),
+                Problem::Unrecordable(request) => lines.push(format!(
+                    "the request {request} cannot be recorded, since it is no plain GET: add its host to `live_hosts`"
+                )),
+                Problem::Distrusted(origin) => lines.push(format!(
+                    "a client for {origin} refused the proxy's certificate: have it trust the system's authorities, or add the host to `live_hosts`"
+                )),
+                Problem::Unreadable(why) => lines.push(format!(
+                    "a request to the proxy cannot be read ({why}): add its host to `live_hosts`"
+                )),
+            }
+        }
+        if let Mode::Replaying { recording, .. } = &self.mode
+            && !missed.is_empty()
+        {
+            let image = image::difference(recording, context).ok().flatten();
+            lines.push(format!(
+                "the recording has no reply for {}{}: run `bootpack record` and publish again, or add the host to `live_hosts`",
+                some_of(missed, ", "),
+                image.map(|difference| format!(", and {difference}")).unwrap_or_default(),
+            ));
+        }
+        (!lines.is_empty()).then(|| NOT_RECORDED.error(some_of(lines, "; ")))
+    }
+
+    /// Call this when every step has succeeded, and no reboot is due.
+    pub fn conclude(mut self, context: &StepContext) -> Result<()> {
+        self.keep_replies(Deadline::NONE)?;
+        if let Some(error) = self.explain(self.library.take_problems(), context) {
+            return Err(error.context("a request failed outside the steps"));
+        }
+        self.close()?;
+        if let Mode::Recording(draft) = &self.mode {
+            let mut draft = draft.borrow_mut();
+            draft.complete(&self.settings.recordings)?;
+            self.deliver(&draft)?;
+        }
+        if self.stage == BundleStage::Image || self.settings.mode == DownloadMode::Record {
+            disk::remove_tree(&self.lists.folder)?;
+        }
+        disk::remove_empty_folder(&paths::downloads(&self.run));
+        Ok(())
+    }
+
+    fn deliver(&self, draft: &Draft) -> Result<()> {
+        match &self.settings.record_to {
+            Some(folder) => {
+                let url = format!("{}/{}.tar", folder.trim_end_matches('/'), self.run);
+                let file = draft.bodies().with_extension("tar");
+                draft.write_tar_to(&file)?;
+                platform::upload(&*self.platform, &file, &url, self.upstream.site_proxy.as_ref())?;
+                console::say(format!(
+                    "the recording is in {url}; `bootpack record SPEC --from {url}` takes it in"
+                ));
+                return draft.remove();
+            }
+            None if self.stage == BundleStage::Image => {
+                draft.write_tar_to(&draft::file_in_memory(&self.run))
+                    .with_code(PROXY_FAILED, || "the recording does not fit into /run, and must not enter the image: set `record_to`")?;
+                draft.remove()?;
+            }
+            None => {}
+        }
+        console::say("the recording is complete; `bootpack-vm recording -o FILE` writes it");
+        Ok(())
+    }
+
+    fn close(&mut self) -> Result<()> {
+        let Some(server) = self.server.take() else { return Ok(()) };
+        drop(server);
+        self.bodies.stop_fetching_ahead();
+        let run = ProcessId::current();
+        if let Err(error) = relay::start_if_needed(run) {
+            console::warn(format!(
+                "the daemons that steps started can no longer reach the network: {error:#}"
+            ));
+        }
+        let removed = routing::remove(run);
+        // A body that was being fetched ahead may appear in the first attempt.
+        let work = work_folder(&self.run);
+        disk::remove_tree(&work).or_else(|_| disk::remove_tree(&work))?;
+        removed
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if let Err(error) = self.close() {
+            console::warn(format!("{error:#}"));
+        }
+    }
+}
+
+impl Mode {
+    fn of(
+        settings: &ScriptDownloads,
+        outline: &Outline,
+        context: &StepContext,
+    ) -> Result<Option<Self>> {
+        if settings.mode == DownloadMode::Pinned {
+            let recording = image::choose(&settings.recordings, context, outline.is_fresh)?;
+            let needed = bodies_by_step(recording, outline, context)?;
+            return Ok(Some(Self::Replaying { recording: recording.clone().into(), needed }));
+        }
+        let instance = outline.platform.instance_id()?;
+        let draft = match Draft::read(context.run)?.filter(|draft| draft.is_of(&instance)) {
+            Some(draft) if !draft.export.is_complete || settings.record_to.is_some() => draft,
+            None if outline.is_fresh => {
+                let image = image::of_this_machine(context, outline.platform.image())?;
+                Draft::begin(
+                    context.run,
+                    &instance,
+                    outline.manifest.bundle.clone(),
+                    context.stage,
+                    image,
+                )?
+            }
+            _ => {
+                console::warn(
+                    "nothing is recorded, since only a machine's first run of a bundle has all its downloads",
+                );
+                return Ok(None);
+            }
+        };
+        Ok(Some(Self::Recording(Box::new(draft.into()))))
+    }
+}
+
+/// A step that has run before, or whose packages are there, will probably ask for little.
+fn bodies_by_step(
+    recording: &Recording,
+    outline: &Outline,
+    context: &StepContext,
+) -> Result<BTreeMap<String, Vec<Blob>>> {
+    let mut steps = HashSet::<&str>::from_iter(outline.new_steps.iter().copied());
+    if !steps.is_empty() && !recording.installed.is_empty() {
+        let present = recorded::versions(context)?;
+        for (id, versions) in &recording.installed {
+            if versions.iter().all(|(name, version)| present.get(name) == Some(version)) {
+                steps.remove(id.as_str());
+            }
+        }
+    }
+    let mut needed = BTreeMap::<_, Vec<_>>::new();
+    for Reply { step, body, .. } in recording.replies.values() {
+        if step == lists::STEP || steps.contains(step.as_str()) {
+            needed.entry(step.clone()).or_default().extend(body.clone());
+        }
+    }
+    Ok(needed)
+}
+
+fn work_folder(run: &RunName) -> PathBuf {
+    paths::downloads(run).join("work")
+}
+
+fn inherited_proxy() -> Option<Proxy> {
+    let url = first_set(&["https_proxy", "HTTPS_PROXY", "http_proxy"])?;
+    Some(Proxy { url, no_proxy: first_set(&["no_proxy", "NO_PROXY"]).unwrap_or_default() })
+}
+
+/// The live hosts that clients reach by themselves. The proxy takes the others to the site's.
+fn direct_hosts(settings: &ScriptDownloads, upstream: &Upstream) -> String {
+    let is_direct = |host: &&str| {
+        let is_local = ["localhost", "127.0.0.1", "::1"].contains(host);
+        is_local || upstream.site_proxy.as_ref().is_none_or(|proxy| proxy.exempts(host))
+    };
+    let no_proxy = Vec::from_iter(settings.all_live_hosts().filter(is_direct)).join(",");
+    Proxy { url: String::new(), no_proxy }.portable_no_proxy()
+}
+
+/// The first few, each once.
+fn some_of(mut texts: Vec<String>, separator: &str) -> String {
+    let mut seen = HashSet::new();
+    texts.retain(|text| seen.insert(text.clone()));
+    if texts.len() > MOST_SHOWN {
+        let more = format!("and {} more", texts.len() - MOST_SHOWN);
+        texts.splice(MOST_SHOWN.., [more]);
+    }
+    texts.join(separator)
+}

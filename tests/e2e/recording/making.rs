@@ -1,0 +1,85 @@
+//! Recording on a real machine.
+
+use serde_json::json;
+
+use crate::site::*;
+use crate::{Lab, script};
+
+#[test]
+fn a_recording_goes_on_after_a_failure_and_a_reboot_and_is_given_out_only_when_whole() {
+    let mut lab = Lab::new();
+    lab.servers.put("one", "1");
+    lab.servers.put("two", "2");
+    let first = once(shell("one.sh", "curl -fsS https://files.test/one >/srv/got"));
+    let second =
+        shell("two.sh", "set -e; test -e /srv/fixed; curl -fsS https://files.test/two >>/srv/got");
+    let spec = json!({"runners": [first, second]});
+    lab.boot("record", &spec).failure();
+    lab.site.vm("recording -o /srv/early.tar").failure().says("not complete");
+    lab.site.machine.reboot();
+    lab.sh("touch /srv/fixed");
+    let stub = lab.record(&spec);
+
+    lab.servers.stop();
+    lab.sh("touch /srv/fixed");
+    lab.site.machine.boot(&stub).success();
+    assert_eq!(lab.sh("cat /srv/got"), "12");
+}
+
+#[test]
+fn a_machine_that_has_run_the_bundle_before_records_nothing() {
+    let lab = Lab::new();
+    let spec = json!({"runners": [once(tracer("install"))]});
+    lab.boot("live", &spec).success();
+    lab.boot("record", &spec).success().says("nothing is recorded");
+    lab.site.vm("recording -o /srv/none.tar").failure().says("[no-recording]");
+}
+
+#[test]
+fn a_download_that_its_client_gave_up_or_that_failed_is_replayed_as_it_was() {
+    let mut lab = Lab::new();
+    lab.servers.put("long", noise(8 << 20));
+    let fetch = "curl -s https://files.test/long | head -c 1 >/dev/null
+        curl -s -o /dev/null -w '%{http_code} ' https://files.test:1/down >/srv/got
+        curl -s -o /dev/null -w '%{http_code}' https://files.test/absent >>/srv/got";
+    let stub = lab.record(&script(fetch));
+    lab.servers.stop();
+    lab.site.machine.boot(&stub).success();
+    assert_eq!(lab.sh("cat /srv/got"), "502 404");
+}
+
+#[test]
+fn neither_a_recording_nor_its_bodies_enter_an_image() {
+    let mut lab = Lab::new();
+    lab.servers.put("file", "a recorded body");
+    let spec = script("curl -fsS https://files.test/file | md5sum");
+    let bake = |lab: &Lab, settings| {
+        let before = lab.system();
+        let stub = lab.site.publish_spec(&with(spec.clone(), settings), &["--stage", "image"]);
+        lab.site.machine.boot(&stub).success();
+        assert_eq!(lab.sh("ls -A /var/lib/bootpack/downloads"), "");
+        lab.site.machine.sh("grep -rlx 'a recorded body' /var/lib/bootpack").failure();
+        assert_eq!(lab.system(), before);
+    };
+    bake(&lab, json!({"script_downloads": "record"}));
+    lab.take_in(&["--stage", "image"]).success();
+    lab.new_machine();
+    lab.allow_uploads();
+    bake(&lab, json!({"script_downloads": "record", "record_to": "gs://site/recordings"}));
+    assert_eq!(lab.site.cloud.list("gs://site/recordings/").len(), 1);
+    lab.new_machine();
+    bake(&lab, json!({"script_downloads": "pinned"}));
+}
+
+#[test]
+fn a_recording_that_cannot_be_uploaded_fails_the_run_and_is_kept() {
+    let lab = Lab::new();
+    let spec = with(script("true"), json!({"record_to": "gs://site/recordings"}));
+    lab.boot("record", &spec)
+        .failure()
+        .says("devstorage.read_write")
+        .says("[recording-not-uploaded]");
+    lab.allow_uploads();
+    lab.boot("record", &spec).success();
+    assert_eq!(lab.site.cloud.list("gs://site/recordings/").len(), 1);
+}

@@ -1,0 +1,53 @@
+//! `script_downloads` with the real package managers, and with Debian's own archive.
+
+mod clients;
+mod debian;
+
+use bootpack_tests::rig::{Container, Guest, Rig};
+use bootpack_tests::{Author, Servers, author};
+use serde_json::{Value, json};
+
+struct Lab {
+    author: Author,
+    servers: Servers,
+    rig: Rig,
+}
+
+impl Lab {
+    fn new() -> Option<Self> {
+        let rig = Rig::enter()?;
+        Some(Self { author: author!(), servers: Servers::start(), rig })
+    }
+
+    fn guest(&self, root: &str) -> Container {
+        let mut guest = Container::from_cache(&self.rig, root);
+        guest.share(self.author.home());
+        guest.write("/etc/dpkg/dpkg.cfg.d/quick", "force-unsafe-io\n");
+        std::fs::remove_file(
+            guest
+                .path("/etc/systemd/system/multi-user.target.wants/google-startup-scripts.service"),
+        )
+        .unwrap();
+        guest.boot();
+        guest.sh(&self.servers.introduction());
+        guest
+    }
+
+    #[track_caller]
+    fn publish(&self, mode: &str, spec: &Value) -> String {
+        let mut spec = spec.clone();
+        spec["script_downloads"] = json!(mode);
+        self.author.publish_to_folder(&spec.to_string())
+    }
+
+    /// Takes in the guest's recording in place of any other, and returns the pinned stub.
+    #[track_caller]
+    fn pin(&self, guest: &mut Container, spec: &Value) -> String {
+        guest.sh("bootpack-vm recording -o /srv/recording.tar");
+        let file = guest.path("/srv/recording.tar");
+        self.author
+            .run(&["record", "spec.yaml", "--update", "--from", file.to_str().unwrap()])
+            .success();
+        self.publish("pinned", spec)
+    }
+}
