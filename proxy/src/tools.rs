@@ -22,8 +22,8 @@ pub enum Value {
     Authorities,
     /// A file or folder of this name, which only the run uses.
     Own(&'static str),
-    /// A list of caches, in which nothing is left from before the recording began.
-    EmptyCaches,
+    /// A list of caches, which hold nothing but what this recording gave.
+    OwnCaches,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -95,8 +95,7 @@ pub const TOOLS: &[Tool] = &[
         name: "conda and mamba",
         variables: &[
             ("CONDA_SSL_VERIFY", Value::Authorities),
-            ("CONDA_LOCAL_REPODATA_TTL", Value::Text("0")),
-            ("CONDA_PKGS_DIRS", Value::EmptyCaches),
+            ("CONDA_PKGS_DIRS", Value::OwnCaches),
         ],
         // conda asks for these only if it has not lately, or has an index to patch.
         rules: &[(r"/(notices\.json|repodata\.jlap)$", Rule::Absent)],

@@ -1,8 +1,8 @@
 //! Whether this machine is of an image that a recording was made on.
 
 use anyhow::Result;
-use bootpack_bundle::bail_with;
-use bootpack_bundle::recording::{Image, Recording};
+use bootpack_bundle::recording::{DownloadMode, Image, Recording};
+use bootpack_bundle::{Manifest, bail_with};
 use bootpack_runners::StepContext;
 use bootpack_runners::codes::OTHER_IMAGE;
 use bootpack_runners::system::recorded;
@@ -58,4 +58,23 @@ pub fn difference(recording: &Recording, context: &StepContext) -> Result<Option
     }
     let text = format!("this machine is not of the recorded image, {image} ({})", found.join("; "));
     Ok((!found.is_empty()).then_some(text))
+}
+
+/// The packages that the earlier manifest's recording installs or changes, and `recording` does not.
+pub fn leftovers(
+    earlier: Option<&Manifest>,
+    recording: &Recording,
+    context: &StepContext,
+) -> Result<Vec<String>> {
+    let earlier = earlier.and_then(|manifest| manifest.script_downloads.as_ref());
+    let Some(earlier) = earlier.filter(|earlier| earlier.mode == DownloadMode::Pinned) else {
+        return Ok(Vec::new());
+    };
+    let before =
+        recorded::nearest(context, &earlier.recordings)?.map(Recording::installed_versions);
+    let now = recording.installed_versions();
+    let is_left = |(name, version): &(String, String)| {
+        !now.contains_key(name) && recording.image.packages.get(name) != Some(version)
+    };
+    Ok(before.into_iter().flatten().filter(is_left).map(|(name, _)| name).collect())
 }

@@ -19,7 +19,7 @@ const SYSTEMS_SETTINGS: &str = "/etc/apt/apt.conf";
 pub struct Lists {
     pub folder: PathBuf,
     /// Identifies the recording that the lists come from.
-    recording: Digest,
+    pub recording: Digest,
     /// An index that comes from its server now must not have expired.
     are_new: bool,
 }

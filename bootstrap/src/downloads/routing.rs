@@ -14,6 +14,7 @@ use bootpack_runners::codes::PROXY_FAILED;
 use bootpack_runners::{ProcessId, disk};
 use serde::{Deserialize, Serialize};
 
+use super::lists::Lists;
 use super::trust::TrustStore;
 use crate::process::{DOWNLOADS_VARIABLE, Environment};
 use crate::{console, paths};
@@ -25,10 +26,9 @@ pub struct Route<'a> {
     pub port: u16,
     pub no_proxy: String,
     pub certificate: String,
-    pub apt_settings: String,
-    /// The folder of [`Value::Own`].
-    pub own_folder: &'a Path,
-    pub is_recording: bool,
+    pub lists: &'a Lists,
+    /// Is removed with the run.
+    pub work_folder: &'a Path,
     pub site_proxy: Option<&'a Proxy>,
 }
 
@@ -76,7 +76,7 @@ pub fn set_up(route: &Route, manifest: &Manifest) -> Result<Vec<(&'static str, S
     let way = Way { port: route.port, site_proxy: route.site_proxy.cloned() };
     let mut files = vec![
         (run_folder(run).join("variables.sh"), exports, 0o644),
-        (run_folder(run).join(APT_CONFIG), route.apt_settings.clone(), 0o644),
+        (run_folder(run).join(APT_CONFIG), route.lists.apt_settings(), 0o644),
         (run_folder(run).join("way.json"), serde_json::to_string(&way)?, 0o600),
         (format!("/etc/profile.d/zz-{name}.sh").into(), include_str!("login.sh").to_owned(), 0o644),
         (format!("/etc/sudoers.d/{name}").into(), sudoers(manifest), 0o440),
@@ -153,7 +153,6 @@ fn take_turn() -> Result<File> {
 }
 
 fn variables(route: &Route, run: ProcessId, trust: &TrustStore) -> Vec<(&'static str, String)> {
-    let own = |name: &str| route.own_folder.join(name).display().to_string();
     let value_of = |value: Value| match value {
         Value::Text(text) => Some(text.to_owned()),
         Value::Proxy => Some(format!("http://127.0.0.1:{}", route.port)),
@@ -161,10 +160,15 @@ fn variables(route: &Route, run: ProcessId, trust: &TrustStore) -> Vec<(&'static
         Value::Authorities => Some(trust.bundle.to_owned()),
         // It goes with the run, so that a daemon's apt returns to the system's lists.
         Value::Own(APT_CONFIG) => Some(run_folder(run).join(APT_CONFIG).display().to_string()),
-        Value::Own(name) => Some(own(name)),
+        Value::Own(name) => Some(route.lists.folder.join(name).display().to_string()),
         // Other users cannot write to the first.
-        Value::EmptyCaches => {
-            route.is_recording.then(|| format!("{},~/.cache/{}", own("cache"), name_of(run)))
+        Value::OwnCaches => {
+            let of_root = route.work_folder.join("cache");
+            Some(format!(
+                "{},~/.cache/bootpack/{}",
+                of_root.display(),
+                route.lists.recording.short()
+            ))
         }
     };
     let of_tools = TOOLS.iter().flat_map(|tool| tool.variables);

@@ -34,6 +34,8 @@ const MOST_SHOWN: usize = 5;
 
 pub struct Outline<'a> {
     pub manifest: &'a Manifest,
+    /// The manifest that the machine ran last, if that is another one.
+    pub earlier: Option<&'a Manifest>,
     pub source: &'a Arc<VerifiedSource>,
     pub platform: &'a Arc<dyn Platform>,
     /// No step of this bundle has succeeded on this machine.
@@ -44,6 +46,8 @@ pub struct Outline<'a> {
 
 pub struct Session {
     pub variables: Vec<(&'static str, String)>,
+    /// The packages that only the earlier manifest's recording installs or changes.
+    pub leftovers: Vec<String>,
     settings: ScriptDownloads,
     run: RunName,
     stage: BundleStage,
@@ -86,6 +90,12 @@ impl Session {
         outline: &Outline,
         context: &StepContext,
     ) -> Result<Self> {
+        let leftovers = match &mode {
+            Mode::Replaying { recording, .. } => {
+                image::leftovers(outline.earlier, recording, context)?
+            }
+            Mode::Recording(_) => Vec::new(),
+        };
         let work = work_folder(context.run);
         let _ = disk::remove_tree(&work);
         disk::create_folder(&work, &Attributes::default())?;
@@ -97,7 +107,8 @@ impl Session {
         match &mode {
             Mode::Replaying { recording, .. } => {
                 bodies = Bodies::new(outline.source.clone(), work.join("bodies"));
-                library = Library::replaying(recording.replies.clone(), bodies.clone(), work);
+                library =
+                    Library::replaying(recording.replies.clone(), bodies.clone(), work.clone());
                 authority = Authority::for_keys(&name, recording.replies.keys())?;
                 lists = Lists::open(
                     context.run,
@@ -112,7 +123,7 @@ impl Session {
                 let earlier = settings.recordings.iter().rev().chain([so_far]);
                 let known = earlier.flat_map(|recording| recording.replies.clone()).collect();
                 bodies = Bodies::new(outline.source.clone(), draft.bodies());
-                library = Library::replaying(known, bodies.clone(), work)
+                library = Library::replaying(known, bodies.clone(), work.clone())
                     .recording(upstream.clone(), draft.bodies());
                 authority = Authority::for_any_host(&name)?;
                 lists = Lists::open(
@@ -132,9 +143,8 @@ impl Session {
             port,
             no_proxy: direct_hosts(settings, &upstream),
             certificate: authority.certificate_pem(),
-            apt_settings: lists.apt_settings(),
-            own_folder: &lists.folder,
-            is_recording: settings.mode == DownloadMode::Record,
+            lists: &lists,
+            work_folder: &work,
             site_proxy: upstream.site_proxy.as_ref(),
         };
         let variables = routing::set_up(&route, outline.manifest)?;
@@ -151,6 +161,7 @@ impl Session {
         }
         Ok(Self {
             variables,
+            leftovers,
             settings: settings.clone(),
             run: context.run.clone(),
             stage: context.stage,
@@ -266,6 +277,16 @@ impl Session {
             return Err(error.context("a request failed outside the steps"));
         }
         self.close()?;
+        if !self.leftovers.is_empty() {
+            let present = recorded::versions(context)?;
+            self.leftovers.retain(|name| present.contains_key(name));
+        }
+        if !self.leftovers.is_empty() {
+            let names = self.leftovers.join(", ");
+            console::warn(format!(
+                "these packages stay as the earlier bundle left them, since this recording has no version of them: {names}"
+            ));
+        }
         if let Mode::Recording(draft) = &self.mode {
             let mut draft = draft.borrow_mut();
             draft.complete(&self.settings.recordings)?;

@@ -13,6 +13,7 @@ pub fn start(walk: &Walk, output: &mut StepOutput) -> Result<()> {
     let new_steps = walk.plan.iter().filter(|planned| planned.decision.is_news());
     let outline = Outline {
         manifest: walk.outset.manifest,
+        earlier: walk.outset.earlier,
         source: &services.connections.source,
         platform: &services.connections.platform,
         is_fresh: walk.state.applied().steps().next().is_none(),

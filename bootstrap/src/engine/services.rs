@@ -214,6 +214,11 @@ impl Downloads for StepTools<'_> {
         &self.services.recordings
     }
 
+    fn leftover_packages(&self) -> Vec<String> {
+        let session = self.services.downloads.borrow();
+        session.iter().flat_map(|session| session.leftovers.clone()).collect()
+    }
+
     fn url(&self, url: &str) -> Result<Vec<u8>> {
         net::fetch_url(self, url, self.deadline)
     }

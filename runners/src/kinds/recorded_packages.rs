@@ -22,8 +22,12 @@ impl StepKind for RecordedPackages {
         }
         pass.needs(recorded::describe(&strays))?;
         let wanted = strays.iter().map(|stray| (stray.name.as_str(), stray.recorded.as_str()));
-        packages::reach_versions(pass.step, &Vec::from_iter(wanted))
-            .and_then(|()| recorded::require_none(pass.step))
-            .with_code(PACKAGES_FAILED, || "cannot bring packages to their recorded versions")
+        packages::reach_versions(
+            pass.step,
+            &Vec::from_iter(wanted),
+            &recorded::removable(pass.step)?,
+        )
+        .and_then(|()| recorded::require_none(pass.step))
+        .with_code(PACKAGES_FAILED, || "cannot bring packages to their recorded versions")
     }
 }

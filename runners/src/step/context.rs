@@ -47,6 +47,11 @@ pub trait Downloads {
         &[]
     }
 
+    /// The packages that only the recording of the bundle before this one has.
+    fn leftover_packages(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// A small file from outside the bundle, through its proxy and with retries. Not verified.
     fn url(&self, url: &str) -> Result<Vec<u8>>;
 }

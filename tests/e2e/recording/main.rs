@@ -74,7 +74,7 @@ impl Lab {
     /// All that a proxy's set-up touches.
     fn system(&self) -> String {
         self.sh("cd /etc; md5sum ssl/certs/ca-certificates.crt
-            find profile.d sudoers.d ssl/certs apt /usr/local/share/ca-certificates | sort
+            find profile.d sudoers.d ssl/certs apt /usr/local/share/ca-certificates ! -name bootpack-notice.sh | sort
             ls /run/bootpack/downloads /var/lib/bootpack/routes 2>/dev/null | grep -v '^$\\|:$' || true")
     }
 }

@@ -60,7 +60,7 @@ fn one_unchanged_script_gets_the_recorded_versions_from_every_package_manager() 
         )
         .success();
     assert_eq!(guest.sh(VERSIONS), "2 2 2 2 2 2 2 2");
-    guest.sh("dpkg --purge tool; rpm -e tool; rm -r /opt/{venv,conda,code,pulled,by-*}");
+    guest.sh("dpkg --purge tool tool-data; rpm -e tool; rm -r /opt/{venv,conda,code,pulled,by-*}");
     let requests = lab.servers.log();
     guest.run_stub(&stub).success();
     assert_eq!(guest.sh(VERSIONS), "1 1 1 1 1 1 1 1");
@@ -104,4 +104,32 @@ fn a_compiled_task_on_a_dnf_system_is_patched_and_rolled_back_past_a_proxy_in_dn
     assert_eq!(guest.sh(version), "2");
     guest.sh("bootpack-vm rollback; bootpack-vm drift");
     assert_eq!(guest.sh(version), "1");
+}
+
+#[test]
+fn patching_passes_the_bundles_own_hold_and_a_rollback_removes_the_new_package_that_is_in_its_way()
+{
+    let Some(lab) = Lab::new() else { return };
+    let install = "set -e
+        echo 'deb [trusted=yes] https://files.test/apt ./' >/etc/apt/sources.list
+        apt-get update
+        apt-get install -y tool
+        apt-mark hold tool";
+    let spec = json!({"runners": [shell("install.sh", install)]});
+    let stubs = [1, 2].map(|version| {
+        release(&lab, version);
+        let mut recorder = lab.guest("base");
+        recorder.run_stub(&lab.publish("record", &spec)).success();
+        lab.pin(&mut recorder, &spec)
+    });
+
+    let packages =
+        "dpkg-query -Wf '${Package} ${Version} ${Status}, ' tool tool-data 2>/dev/null || true";
+    let mut guest = lab.guest("base");
+    guest.run_stub(&stubs[0]).success();
+    guest.write("/srv/stub", &stubs[1]);
+    guest.sh("bootpack-vm update --stub /srv/stub; bootpack-vm drift");
+    assert_eq!(guest.sh(packages), "tool 2 hold ok installed, tool-data 2 install ok installed,");
+    guest.sh("bootpack-vm rollback; bootpack-vm drift");
+    assert_eq!(guest.sh(packages), "tool 1 hold ok installed,");
 }

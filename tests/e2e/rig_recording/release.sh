@@ -9,6 +9,14 @@ mkdir -p apt dnf simple/tool conda/noarch conda/linux-64
 mkdir -p "$work/deb/DEBIAN"
 printf '%s\n' "Package: tool" "Version: $version" "Architecture: all" "Maintainer: none" \
   "Description: a tool" >"$work/deb/DEBIAN/control"
+if ((version > 1)); then
+  # Later versions are split in two, so going back means removing a package.
+  cp -a "$work/deb" "$work/data"
+  sed -i 's/^Package: tool/&-data/' "$work/data/DEBIAN/control"
+  echo "Breaks: tool (<< $version)" >>"$work/data/DEBIAN/control"
+  echo "Depends: tool-data" >>"$work/deb/DEBIAN/control"
+  dpkg-deb --root-owner-group --build "$work/data" apt
+fi
 dpkg-deb --root-owner-group --build "$work/deb" apt
 (cd apt && apt-ftparchive packages . >Packages && apt-ftparchive release . >"$work/Release")
 mv "$work/Release" apt/

@@ -73,8 +73,13 @@ pub fn version(step: &StepContext, name: &str) -> Result<Option<String>> {
     })
 }
 
-/// Moves installed packages up or down to these versions, in one transaction.
-pub fn reach_versions(step: &StepContext, wanted: &[(&str, &str)]) -> Result<()> {
+/// Moves installed packages up or down to these versions, in one transaction. apt may remove those
+/// of `removable` that are in the way.
+pub fn reach_versions(
+    step: &StepContext,
+    wanted: &[(&str, &str)],
+    removable: &[String],
+) -> Result<()> {
     if step.machine.os_family() == Some(OsFamily::Rhel) {
         let full_name = |(name, version): &(&str, &str)| match name.split_once(':') {
             Some((name, arch)) => format!("{name}-{version}.{arch}"),
@@ -84,8 +89,21 @@ pub fn reach_versions(step: &StepContext, wanted: &[(&str, &str)]) -> Result<()>
     }
     let names = Vec::from_iter(wanted.iter().map(|(name, version)| format!("{name}={version}")));
     // With `--only-upgrade`, a package that came as a dependency still counts as one.
-    let options = [apt::ALLOW_DOWNGRADES, "--only-upgrade"];
-    holds::without_own(step, || install_with_apt(step, &options, &names, &[]))
+    let mut options = vec![apt::ALLOW_DOWNGRADES, "--only-upgrade"];
+    holds::without_own(step, || {
+        if !removable.is_empty() {
+            let trial =
+                apt::changing("install").arg("--simulate").args(&options).arg("--").args(&names);
+            let trial = step.supervisor.run(&trial.captured())?.stdout_text();
+            let removed =
+                trial.lines().filter_map(|line| line.strip_prefix("Remv ")?.split(' ').next());
+            let removed = Vec::from_iter(removed.map(str::to_owned));
+            if !removed.is_empty() && removed.iter().all(|name| removable.contains(name)) {
+                options.push("--remove");
+            }
+        }
+        install_with_apt(step, &options, &names, &[])
+    })
 }
 
 fn install_with_apt(

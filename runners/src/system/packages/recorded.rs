@@ -86,6 +86,14 @@ pub fn strays(step: &StepContext) -> Result<Vec<Stray>> {
     Ok(installed.into_iter().filter_map(stray).collect())
 }
 
+/// The packages that came with the bundle before, and that a boot of this one would not have.
+pub fn removable(step: &StepContext) -> Result<Vec<String>> {
+    let image = nearest(step, step.downloads.recordings())?.map(|recording| &recording.image);
+    let mut names = step.downloads.leftover_packages();
+    names.retain(|name| image.is_some_and(|image| !image.packages.contains_key(name)));
+    Ok(names)
+}
+
 pub fn require_none(step: &StepContext) -> Result<()> {
     let strays = strays(step)?;
     ensure!(strays.is_empty(), "the package manager succeeded, but {}", describe(&strays));
