@@ -33,7 +33,7 @@ bootpack_bundle::error_codes! {
     LOCAL_SSD_FAILED = "local-ssd-failed": "The local SSDs could not be read, assembled, formatted or mounted.";
     LOCAL_SSD_HAS_DATA = "local-ssd-has-data": "A local SSD holds something that may be data, so nothing was written. To discard it, stop and start the VM.";
     LOCAL_SSD_MOUNTPOINT_TAKEN = "local-ssd-mountpoint-taken": "Something else is mounted at or below the local SSDs' mountpoint. Unmount it, or choose another mountpoint.";
-    NOT_RECORDED = "not-recorded": "A step made a request that the recording has no reply for, or that cannot be recorded. Run `bootpack record` and publish again, or add the host to `live_hosts`.";
+    UNRECORDED_REQUEST = "unrecorded-request": "A step made a request that the recording has no reply for, or that cannot be recorded. Run `bootpack record` and publish again, or add the host to `live_hosts`.";
     OTHER_IMAGE = "other-image": "The machine is not of an image that the bundle's downloads were recorded on, so nothing ran. Record on this image too.";
     PROXY_FAILED = "proxy-failed": "The proxy of `script_downloads` could not be set up or removed, or could not answer a request. The message has the cause.";
     NO_RECORDING = "no-recording": "This machine has no complete recording to write. Boot a new machine with `script_downloads: record`.";

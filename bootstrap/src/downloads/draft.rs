@@ -158,6 +158,6 @@ impl Draft {
     }
 
     pub fn remove(&self) -> Result<()> {
-        if self.folder.exists() { Ok(disk::remove_tree(&self.folder)?) } else { Ok(()) }
+        Ok(disk::remove_tree(&self.folder)?)
     }
 }

@@ -7,7 +7,8 @@ use bootpack_runners::StepContext;
 use bootpack_runners::codes::OTHER_IMAGE;
 use bootpack_runners::system::recorded;
 
-const MOST_SHOWN: usize = 5;
+use super::wording::some_of;
+
 const CURE: &str = "record on this image too, with `bootpack record`, and publish again";
 
 pub fn of_this_machine(context: &StepContext, name: Option<String>) -> Result<Image> {
@@ -52,12 +53,10 @@ pub fn difference(recording: &Recording, context: &StepContext) -> Result<Option
     if here.version != image.version {
         found.insert(0, format!("its version is {}", here.version));
     }
-    if found.len() > MOST_SHOWN {
-        let more = format!("and {} more", found.len() - MOST_SHOWN);
-        found.splice(MOST_SHOWN.., [more]);
-    }
-    let text = format!("this machine is not of the recorded image, {image} ({})", found.join("; "));
-    Ok((!found.is_empty()).then_some(text))
+    let describe_all = |found| {
+        format!("this machine is not of the recorded image, {image} ({})", some_of(found, "; "))
+    };
+    Ok((!found.is_empty()).then(|| describe_all(found)))
 }
 
 /// The packages that the earlier manifest's recording installs or changes, and `recording` does not.

@@ -37,7 +37,7 @@ impl Lists {
     /// Discards the lists of any other recording.
     pub fn open(run: &RunName, recording: Digest, are_new: bool) -> Result<Self> {
         let this = Self { folder: folder_of(run), recording, are_new };
-        if !this.stamp().exists() && this.folder.exists() {
+        if !this.stamp().exists() {
             disk::remove_tree(&this.folder)?;
         }
         disk::create_folder(&this.folder.join("apt/partial"), &Attributes::default())?;

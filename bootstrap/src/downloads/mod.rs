@@ -7,11 +7,15 @@ mod clients;
 mod draft;
 mod image;
 mod lists;
+mod mode;
+mod problems;
 pub mod relay;
 pub mod routing;
 mod session;
 mod trust;
+mod wording;
 
 pub use draft::{export, has_recording, is_complete};
 pub use lists::apt_settings_to_look;
-pub use session::{Outline, Session};
+pub use mode::Outline;
+pub use session::Session;

@@ -112,6 +112,7 @@ pub fn remove(run: ProcessId) -> Result<()> {
         let name = name_of(run);
         for path in &traces.files {
             disk::remove_file(path)?;
+            path.parent().inspect(|folder| disk::remove_abandoned_drafts(folder));
             let compiled = disk::entries(path.with_file_name("__pycache__"));
             for file in compiled.filter(|file| file.to_string_lossy().contains(&name)) {
                 disk::remove_file(&file)?;

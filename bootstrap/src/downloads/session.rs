@@ -1,7 +1,5 @@
 //! The proxy of one run, from before its first step until after its last.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, HashSet};
 use std::net::{Ipv4Addr, TcpListener};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -10,39 +8,26 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::recording::{DownloadMode, Recording, Reply, ScriptDownloads};
-use bootpack_bundle::{Attributes, Blob, BundleStage, Digest, Manifest, Proxy};
+use bootpack_bundle::recording::{DownloadMode, ScriptDownloads};
+use bootpack_bundle::{Attributes, BundleStage, Digest, Proxy};
 use bootpack_proxy::{Answering, Authority, Library, Problem, Server, Store, Upstream, tools};
-use bootpack_runners::codes::{NOT_RECORDED, PROXY_FAILED};
+use bootpack_runners::codes::PROXY_FAILED;
 use bootpack_runners::system::recorded;
 use bootpack_runners::{ProcessId, Program, RunName, StepContext, disk};
 
 use super::bodies::Bodies;
 use super::draft::{self, Draft};
 use super::lists::{self, Lists};
+use super::mode::{Mode, Outline};
 use super::routing::{self, Route};
-use super::{clients, image, relay};
+use super::{clients, image, problems, relay};
 use crate::deadline::Deadline;
 use crate::net::first_set;
 use crate::platform::{self, Platform};
-use crate::source::VerifiedSource;
 use crate::{console, files, paths};
 
 /// No service has these, and no user can take one after a kill.
 const PORTS: RangeInclusive<u16> = 288..=307;
-const MOST_SHOWN: usize = 5;
-
-pub struct Outline<'a> {
-    pub manifest: &'a Manifest,
-    /// The manifest that the machine ran last, if that is another one.
-    pub earlier: Option<&'a Manifest>,
-    pub source: &'a Arc<VerifiedSource>,
-    pub platform: &'a Arc<dyn Platform>,
-    /// No step of this bundle has succeeded on this machine.
-    pub is_fresh: bool,
-    /// The ids of the steps that will run for the first time, in order.
-    pub new_steps: Vec<&'a str>,
-}
 
 pub struct Session {
     pub variables: Vec<(&'static str, String)>,
@@ -58,15 +43,6 @@ pub struct Session {
     bodies: Arc<Bodies>,
     lists: Lists,
     server: Option<Server>,
-}
-
-enum Mode {
-    Replaying {
-        recording: Box<Recording>,
-        /// By step id, the bodies that are fetched before the step starts.
-        needed: BTreeMap<String, Vec<Blob>>,
-    },
-    Recording(Box<RefCell<Draft>>),
 }
 
 impl Session {
@@ -90,12 +66,9 @@ impl Session {
         outline: &Outline,
         context: &StepContext,
     ) -> Result<Self> {
-        let leftovers = match &mode {
-            Mode::Replaying { recording, .. } => {
-                image::leftovers(outline.earlier, recording, context)?
-            }
-            Mode::Recording(_) => Vec::new(),
-        };
+        let leftovers =
+            mode.replayed().map(|recording| image::leftovers(outline.earlier, recording, context));
+        let leftovers = leftovers.transpose()?.unwrap_or_default();
         let work = work_folder(context.run);
         let _ = disk::remove_tree(&work);
         disk::create_folder(&work, &Attributes::default())?;
@@ -240,34 +213,7 @@ impl Session {
     }
 
     fn explain(&self, problems: Vec<Problem>, context: &StepContext) -> Option<anyhow::Error> {
-        let mut lines = Vec::new();
-        let mut missed = Vec::new();
-        for problem in problems {
-            match problem {
-                Problem::Failed(error) => return Some(PROXY_FAILED.wrap(error, "a download failed")),
-                Problem::NotRecorded(url) => missed.push(url),
-                Problem::Unrecordable(request) => lines.push(format!(
-                    "the request {request} cannot be recorded, since it is no plain GET: add its host to `live_hosts`"
-                )),
-                Problem::Distrusted(origin) => lines.push(format!(
-                    "a client for {origin} refused the proxy's certificate: have it trust the system's authorities, or add the host to `live_hosts`"
-                )),
-                Problem::Unreadable(why) => lines.push(format!(
-                    "a request to the proxy cannot be read ({why}): add its host to `live_hosts`"
-                )),
-            }
-        }
-        if let Mode::Replaying { recording, .. } = &self.mode
-            && !missed.is_empty()
-        {
-            let image = image::difference(recording, context).ok().flatten();
-            lines.push(format!(
-                "the recording has no reply for {}{}: run `bootpack record` and publish again, or add the host to `live_hosts`",
-                some_of(missed, ", "),
-                image.map(|difference| format!(", and {difference}")).unwrap_or_default(),
-            ));
-        }
-        (!lines.is_empty()).then(|| NOT_RECORDED.error(some_of(lines, "; ")))
+        problems::explain(problems, self.mode.replayed(), context)
     }
 
     /// Call this when every step has succeeded, and no reboot is due.
@@ -348,65 +294,6 @@ impl Drop for Session {
     }
 }
 
-impl Mode {
-    fn of(
-        settings: &ScriptDownloads,
-        outline: &Outline,
-        context: &StepContext,
-    ) -> Result<Option<Self>> {
-        if settings.mode == DownloadMode::Pinned {
-            let recording = image::choose(&settings.recordings, context, outline.is_fresh)?;
-            let needed = bodies_by_step(recording, outline, context)?;
-            return Ok(Some(Self::Replaying { recording: recording.clone().into(), needed }));
-        }
-        let instance = outline.platform.instance_id()?;
-        let draft = match Draft::read(context.run)?.filter(|draft| draft.is_of(&instance)) {
-            Some(draft) if !draft.export.is_complete || settings.record_to.is_some() => draft,
-            None if outline.is_fresh => {
-                let image = image::of_this_machine(context, outline.platform.image())?;
-                Draft::begin(
-                    context.run,
-                    &instance,
-                    outline.manifest.bundle.clone(),
-                    context.stage,
-                    image,
-                )?
-            }
-            _ => {
-                console::warn(
-                    "nothing is recorded, since only a machine's first run of a bundle has all its downloads",
-                );
-                return Ok(None);
-            }
-        };
-        Ok(Some(Self::Recording(Box::new(draft.into()))))
-    }
-}
-
-/// A step that has run before, or whose packages are there, will probably ask for little.
-fn bodies_by_step(
-    recording: &Recording,
-    outline: &Outline,
-    context: &StepContext,
-) -> Result<BTreeMap<String, Vec<Blob>>> {
-    let mut steps = HashSet::<&str>::from_iter(outline.new_steps.iter().copied());
-    if !steps.is_empty() && !recording.installed.is_empty() {
-        let present = recorded::versions(context)?;
-        for (id, versions) in &recording.installed {
-            if versions.iter().all(|(name, version)| present.get(name) == Some(version)) {
-                steps.remove(id.as_str());
-            }
-        }
-    }
-    let mut needed = BTreeMap::<_, Vec<_>>::new();
-    for Reply { step, body, .. } in recording.replies.values() {
-        if step == lists::STEP || steps.contains(step.as_str()) {
-            needed.entry(step.clone()).or_default().extend(body.clone());
-        }
-    }
-    Ok(needed)
-}
-
 fn work_folder(run: &RunName) -> PathBuf {
     paths::downloads(run).join("work")
 }
@@ -424,15 +311,4 @@ fn direct_hosts(settings: &ScriptDownloads, upstream: &Upstream) -> String {
     };
     let no_proxy = Vec::from_iter(settings.all_live_hosts().filter(is_direct)).join(",");
     Proxy { url: String::new(), no_proxy }.portable_no_proxy()
-}
-
-/// The first few, each once.
-fn some_of(mut texts: Vec<String>, separator: &str) -> String {
-    let mut seen = HashSet::new();
-    texts.retain(|text| seen.insert(text.clone()));
-    if texts.len() > MOST_SHOWN {
-        let more = format!("and {} more", texts.len() - MOST_SHOWN);
-        texts.splice(MOST_SHOWN.., [more]);
-    }
-    texts.join(separator)
 }

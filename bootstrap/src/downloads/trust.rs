@@ -50,6 +50,7 @@ impl TrustStore {
     /// The anchor must be gone already.
     pub fn remove(&self, name: &str, certificate: &str) -> Result<()> {
         let (path, mut bytes) = self.read_bundle()?;
+        path.parent().inspect(|folder| disk::remove_abandoned_drafts(folder));
         let block = block(name, certificate);
         if let Some(start) = memchr::memmem::find(&bytes, block.as_bytes()) {
             bytes.drain(start..start + block.len());

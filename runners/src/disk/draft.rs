@@ -79,7 +79,7 @@ fn discard(folder: &Folder, name: &OsStr) {
     }
 }
 
-fn sweep(folder: &Folder) {
+pub fn sweep(folder: &Folder) {
     let flags = OFlag::O_RDONLY | OFlag::O_CLOEXEC;
     let Ok(mut listing) = Dir::openat(folder, ".", flags, Mode::empty()) else { return };
     let writer = |name: &str| -> Option<ProcessId> {

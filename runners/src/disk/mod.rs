@@ -75,6 +75,11 @@ pub fn write_copy(path: &Path, file: &File, rights: Rights) -> Result<()> {
     in_parent(path, &Metadata::UNSET, copy).map(drop)
 }
 
+/// Removes the unfinished files that killed runs have left in a folder.
+pub fn remove_abandoned_drafts(folder: &Path) {
+    Folder::find(folder).iter().for_each(draft::sweep);
+}
+
 /// Returns whether it was removed. One that holds anything, or is a mount point, stays.
 pub fn remove_empty_folder(path: &Path) -> bool {
     let remove = |folder: &Folder, name: &OsStr| {

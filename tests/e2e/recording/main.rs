@@ -28,9 +28,9 @@ impl Lab {
 
     fn new_machine(&mut self) {
         self.site.machine = Machine::start(self.site.cloud.vm_env());
-        let user =
-            "useradd -m -s /bin/sh ada; : >/etc/apt/sources.list; rm -f /etc/apt/sources.list.d/*";
-        self.sh(&format!("{}\n{user}", self.servers.introduction()));
+        let plain = "useradd -m -s /bin/sh ada
+            rm -f /etc/apt/sources.list /etc/apt/sources.list.d/* /etc/ca-certificates/update.d/*";
+        self.sh(&format!("{}\n{plain}", self.servers.introduction()));
     }
 
     #[track_caller]
@@ -74,7 +74,8 @@ impl Lab {
     /// All that a proxy's set-up touches.
     fn system(&self) -> String {
         self.sh("cd /etc; md5sum ssl/certs/ca-certificates.crt
-            find profile.d sudoers.d ssl/certs apt /usr/local/share/ca-certificates ! -name bootpack-notice.sh | sort
+            find ssl/certs apt | sort | md5sum
+            find profile.d sudoers.d /usr/local/share/ca-certificates ! -name bootpack-notice.sh | sort
             ls /run/bootpack/downloads /var/lib/bootpack/routes 2>/dev/null | grep -v '^$\\|:$' || true")
     }
 }

@@ -81,7 +81,11 @@ fn a_request_that_was_not_recorded_fails_its_step_whatever_that_returns() {
         ),
     ] {
         let spec = json!({"runners": [shell("fetch.sh", command), tracer("later")]});
-        lab.boot("pinned", &spec).failure().says(named).says("live_hosts").says("[not-recorded]");
+        lab.boot("pinned", &spec)
+            .failure()
+            .says(named)
+            .says("live_hosts")
+            .says("[unrecorded-request]");
     }
     assert!(!lab.site.machine.exists("/srv/ran"));
     assert_eq!(lab.site.trace(), "");
