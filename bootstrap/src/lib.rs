@@ -31,4 +31,5 @@ mod process;
 pub mod purpose;
 mod rollout;
 mod signals;
+mod slurm_scripts;
 pub mod source;

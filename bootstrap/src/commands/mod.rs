@@ -14,7 +14,6 @@ pub mod update;
 
 mod hand_over;
 mod installed;
-mod slurm_script;
 mod startup_script;
 mod transition;
 

@@ -8,9 +8,9 @@ use bootpack_bundle::Digest;
 use bootpack_bundle::stub::Stub;
 use serde::Serialize;
 
-use super::slurm_script;
 use crate::deadline::{Deadline, Task};
 use crate::platform::Platform;
+use crate::slurm_scripts;
 
 /// An update does not depend on the answer, so it does not wait long for it.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -24,11 +24,10 @@ pub enum StartupScript {
     None,
 }
 
-pub fn read(platform: &dyn Platform, deadline: Deadline) -> Result<StartupScript> {
-    let script = read_metadata(platform, deadline)?;
+pub fn read(platform: &Arc<dyn Platform>, deadline: Deadline) -> Result<StartupScript> {
+    let script = read_metadata(&**platform, deadline)?;
     if !matches!(script, StartupScript::Stub(_))
-        && let Some(role) = platform.attribute("slurm_instance_role", deadline)?
-        && let Some(stub) = slurm_script::stub(&role)
+        && let Some(stub) = slurm_scripts::own_stub(platform, deadline)?
     {
         return Ok(StartupScript::Slurm(stub.into()));
     }
@@ -62,7 +61,7 @@ pub enum NextBoot {
 impl NextBoot {
     pub fn find(platform: Arc<dyn Platform>, bundle: Digest) -> Self {
         let deadline = Deadline::after(PATIENCE);
-        let reading = Task::start(move || read(&*platform, deadline));
+        let reading = Task::start(move || read(&platform, deadline));
         match reading.and_then(|task| task.finish(deadline)) {
             Ok(StartupScript::Stub(stub) | StartupScript::Slurm(stub))
                 if stub.pins.manifest == bundle =>
@@ -87,9 +86,7 @@ impl NextBoot {
                 "this VM's metadata holds a wrapper, so the next boot, or a VM that replaces this \
                  one, runs whichever stub the wrapper fetches; give it this bundle's stub too",
             ),
-            Self::Unknown => {
-                Some("the metadata server did not say which stub the next boot would run")
-            }
+            Self::Unknown => Some("could not find out which stub the next boot would run"),
         }
     }
 }

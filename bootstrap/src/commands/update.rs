@@ -99,7 +99,7 @@ pub(super) fn read_stub(path: &Path) -> Result<Stub> {
 fn own_stub() -> Result<Stub> {
     // With a folder for a store, the platform is found out and not assumed.
     let platform = platform::detect(&Location::Folder(String::new()), false);
-    let found = match startup_script::read(&*platform, Deadline::NONE)? {
+    let found = match startup_script::read(&platform, Deadline::NONE)? {
         StartupScript::Stub(stub) | StartupScript::Slurm(stub) => return Ok(*stub),
         StartupScript::Wrapper => {
             "this VM's metadata holds a wrapper and not a stub, and Slurm keeps no stub for it"

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use bootpack_bundle::Location;
 use bootpack_runners::codes::{INTERRUPTED, ROLLOUT_FAILED};
 use bootpack_runners::process::backoff::patience;
 
@@ -14,17 +15,20 @@ use super::resume::{self, UpdatedNode};
 use super::schedule::{self, Candidate, Wave};
 use super::settings::Settings;
 use super::slurm::{self, OUTAGE};
+use super::stubs::Stubs;
 use super::summary::Summary;
 use super::wave::Nodes;
 use super::worker::Interruption;
-use crate::console;
+use crate::deadline::Deadline;
+use crate::slurm_scripts::SlurmBucket;
+use crate::{console, platform};
 
 /// While nothing happens, the pause between looks doubles from the first to the second.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
-/// Slurm refreshes each node's script every 30 seconds. Sooner after a deploy, a node could be
-/// reported as unchanged because it still has the old one.
+/// A controller outside Google Cloud knows no bucket, and must go by the nodes' copies of their
+/// scripts. Slurm refreshes those every 30 seconds.
 const SCRIPT_REFRESH: Duration = Duration::from_secs(60);
 
 struct Rollout<'a> {
@@ -43,15 +47,18 @@ enum Progress {
 pub fn roll_out(settings: &Settings, interruption: &Interruption) -> Result<Summary> {
     let cluster = Cluster::look()?;
     let names = cluster.select(settings)?;
+    let bucket = if settings.stubs.is_empty() { find_bucket()? } else { None };
+    let uses_copies = settings.stubs.is_empty() && bucket.is_none();
+    let stubs = Stubs::new(settings.stubs.clone(), bucket);
     let noted = names.iter().filter(|_| settings.resumes);
     let mut rollout = Rollout {
         earlier: noted.filter_map(|it| Some((it.clone(), UpdatedNode::read(it)?))).collect(),
         nodes: {
             let all = names.into_iter().map(|name| Node { name, ..Node::default() });
-            Nodes::new(settings, interruption, all.collect(), cluster, slurm::epilog()?)
+            Nodes::new(settings, interruption, all.collect(), cluster, slurm::epilog()?, stubs)
         },
     };
-    if settings.stubs.is_empty() {
+    if uses_copies {
         let pause = patience(SCRIPT_REFRESH);
         console::say(format!(
             "waiting {} s for Slurm to refresh the nodes' scripts",
@@ -71,6 +78,12 @@ pub fn roll_out(settings: &Settings, interruption: &Interruption) -> Result<Summ
         all.iter().for_each(|node| resume::forget(&node.name));
     }
     Ok(Summary::new(all, ended))
+}
+
+fn find_bucket() -> Result<Option<SlurmBucket>> {
+    // With a folder for a store, the platform is found out and not assumed.
+    let platform = platform::detect(&Location::Folder(String::new()), false);
+    SlurmBucket::find(&platform, Deadline::NONE)
 }
 
 impl Rollout<'_> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bootpack_bundle::stub::Stub;
 
 pub struct Settings {
-    /// No two are for the same bundle key. With none, each node takes the one that Slurm keeps on it.
+    /// No two are for the same bundle key. With none, each node takes the one that Slurm has for it.
     pub stubs: Vec<Stub>,
     /// Empty for all.
     pub partitions: Vec<String>,

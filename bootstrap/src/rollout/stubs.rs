@@ -1,18 +1,42 @@
 //! Which stub a node takes.
 
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
 use bootpack_bundle::stub::Stub;
 
 use super::visit::Greeting;
+use crate::deadline::Deadline;
+use crate::slurm_scripts::SlurmBucket;
 
-/// The stubs that were given, or else those that Slurm keeps on the nodes that were asked so far.
+/// Nodes are held meanwhile, so this is shorter than their lease.
+const BUCKET_PATIENCE: Duration = Duration::from_secs(60);
+
+/// The stubs that were given, or else those that Slurm has for the nodes that were asked so far.
 pub struct Stubs {
     pub all: Vec<Stub>,
     are_given: bool,
+    bucket: Option<SlurmBucket>,
+    /// What was read from the bucket, by the path of the nodes' copy.
+    deployed: HashMap<PathBuf, String>,
 }
 
 impl Stubs {
-    pub fn new(given: Vec<Stub>) -> Self {
-        Self { are_given: !given.is_empty(), all: given }
+    pub fn new(given: Vec<Stub>, bucket: Option<SlurmBucket>) -> Self {
+        Self { are_given: !given.is_empty(), all: given, bucket, deployed: HashMap::new() }
+    }
+
+    /// Replaces the node's copy of its script, which may be stale, with the one in Slurm's bucket.
+    pub fn refresh(&mut self, node: &mut Greeting) -> Result<()> {
+        let (Some(bucket), [copy]) = (&self.bucket, &node.script_paths[..]) else { return Ok(()) };
+        if !self.deployed.contains_key(copy) {
+            let script = bucket.script(copy, Deadline::after(BUCKET_PATIENCE))?;
+            self.deployed.insert(copy.clone(), String::from_utf8_lossy(&script).into_owned());
+        }
+        node.script = self.deployed[copy].clone();
+        Ok(())
     }
 
     /// The place of the node's stub, or why the node must be skipped.
@@ -39,7 +63,7 @@ impl Stubs {
     }
 
     fn take_deployed(&mut self, node: &Greeting) -> Result<usize, String> {
-        let stub = match node.script_count {
+        let stub = match node.script_paths.len() {
             0 => Err("Slurm keeps no start-up script on it"),
             1 => Stub::parse(node.script.as_bytes()).ok_or("its script from Slurm is no stub"),
             _ => Err("Slurm keeps the scripts of several nodesets on it"),
@@ -75,7 +99,7 @@ mod tests {
     fn node(bundle: &str, scripts: &[&str]) -> Greeting {
         Greeting {
             bundles: vec![bundle.to_owned()],
-            script_count: scripts.len(),
+            script_paths: vec![PathBuf::new(); scripts.len()],
             script: scripts.concat(),
             ..Greeting::default()
         }
@@ -84,7 +108,7 @@ mod tests {
     #[test]
     fn with_no_stub_given_a_node_takes_its_own_from_slurm() {
         let [cpu, gpu] = ["hpc/cpu", "hpc/gpu"].map(|bundle| stub_for(bundle).text);
-        let mut stubs = Stubs::new(Vec::new());
+        let mut stubs = Stubs::new(Vec::new(), None);
         assert_eq!(stubs.choose(&node("hpc/cpu", &[&cpu])), Ok(0));
         assert_eq!(stubs.choose(&node("hpc/gpu", &[&gpu])), Ok(1));
         assert_eq!(stubs.choose(&node("hpc/cpu", &[&cpu])), Ok(0));
@@ -100,7 +124,7 @@ mod tests {
 
     #[test]
     fn a_given_stub_must_be_for_the_bundle_and_role_that_the_node_runs() {
-        let mut stubs = Stubs::new(vec![stub_for("hpc/cpu@compute")]);
+        let mut stubs = Stubs::new(vec![stub_for("hpc/cpu@compute")], None);
         let deployed = stub_for("hpc/cpu").text;
         assert_eq!(stubs.choose(&node("hpc/cpu@compute", &[&deployed])), Ok(0));
         let refusal = stubs.choose(&node("hpc/cpu", &[&deployed])).unwrap_err();

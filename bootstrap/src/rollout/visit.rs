@@ -55,8 +55,8 @@ pub struct Greeting {
     pub boot_id: String,
     /// The bundles that it has run, each as `DEPLOYMENT/NAME[@ROLE]`.
     pub bundles: Vec<String>,
-    /// How many start-up scripts Slurm keeps on it.
-    pub script_count: usize,
+    /// The paths of the start-up scripts that Slurm has copied to it.
+    pub script_paths: Vec<PathBuf>,
     /// Their text.
     pub script: String,
 }
@@ -247,7 +247,7 @@ fn parse_greeting(printed: &str) -> Option<Greeting> {
     Some(Greeting {
         boot_id: values(printed, "boot").next()?.to_owned(),
         bundles: names.map(|name| name.replace('+', "/")).collect(),
-        script_count: values(printed, "script").count(),
+        script_paths: values(printed, "script").map(PathBuf::from).collect(),
         script: values(printed, "line").collect::<Vec<_>>().join("\n"),
     })
 }

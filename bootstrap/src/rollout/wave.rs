@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use bootpack_runners::codes::{NODE_UNREACHABLE, SLURM_FAILED};
+use bootpack_runners::codes::{NODE_UNREACHABLE, SLURM_FAILED, STUB_NEEDED};
 
 use super::cluster::{Cluster, Condition, DRAIN_PREFIX, Drain};
 use super::holds::{self, Holds, LEASE};
@@ -17,6 +17,7 @@ use super::stubs::Stubs;
 use super::table::Table;
 use super::visit::{self, NodeError, Updated, Visit};
 use super::worker::Interruption;
+use crate::failure::Failure;
 
 const POLL_EVERY: Duration = Duration::from_millis(50);
 const LOOK_EVERY: Duration = Duration::from_secs(3);
@@ -45,12 +46,13 @@ impl<'a> Nodes<'a> {
         all: Vec<Node>,
         cluster: Cluster,
         epilog: Vec<String>,
+        stubs: Stubs,
     ) -> Self {
         Self {
             settings,
             interruption,
             all,
-            stubs: Stubs::new(settings.stubs.clone()),
+            stubs,
             holds: Holds::new(),
             visits: HashMap::new(),
             epilog,
@@ -73,7 +75,7 @@ impl<'a> Nodes<'a> {
     pub fn identify(&mut self, chosen: &[usize]) -> Result<()> {
         let visits = chosen.iter().map(|&index| Ok((index, self.start_visit(index)?)));
         self.follow(visits.collect::<Result<_>>()?, |nodes, index, mut visit| {
-            let greeting = match visit.greeting() {
+            let mut greeting = match visit.greeting() {
                 None => return Ok(Some(visit)),
                 Some(Ok(greeting)) => greeting,
                 Some(Err(error)) => {
@@ -82,6 +84,11 @@ impl<'a> Nodes<'a> {
                     return nodes.fail(index, error, drains).map(|()| None);
                 }
             };
+            if let Err(error) = nodes.stubs.refresh(&mut greeting) {
+                let failure = Failure::of(&error, STUB_NEEDED);
+                let why = format!("its script is not known: {}", failure.message);
+                return nodes.fail(index, NodeError::new(failure.code, why), false).map(|()| None);
+            }
             let node = &mut nodes.all[index];
             match nodes.stubs.choose(&greeting) {
                 Ok(place) => {

@@ -12,6 +12,7 @@ mod verified;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use anyhow::Result;
 use bootpack_bundle::{Location, Manifest, Proxy, layout};
 pub use cache::{
     blob as cached_blob, cached_manifest, cached_manifests, is_cacheable, is_cached,
@@ -21,6 +22,7 @@ pub use interface::Source;
 pub use prefetch::{prefetch, prefetch_blobs};
 pub use verified::VerifiedSource;
 
+use crate::net::Effort;
 use crate::platform::Platform;
 
 pub fn open(
@@ -49,6 +51,17 @@ pub fn reopen_for(
         let store = open_store(store, platform.clone(), proxy);
         Arc::new(VerifiedSource::new(Box::new(in_place::WithObjectsInPlace { store, objects })))
     })
+}
+
+/// An object that is no part of a bundle, so that nothing verifies it.
+pub fn read_unsigned(
+    folder: &Location,
+    platform: Arc<dyn Platform>,
+    object: &str,
+    limit: u64,
+    effort: Effort,
+) -> Result<Vec<u8>> {
+    download::read(&*open_store(folder, platform, None), object, limit, effort)
 }
 
 fn open_store(

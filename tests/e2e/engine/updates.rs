@@ -143,6 +143,32 @@ fn without_a_stub_it_takes_the_one_that_slurm_keeps_for_the_vm_s_role() {
 }
 
 #[test]
+fn slurm_s_bucket_counts_and_not_the_vm_s_stale_copy() {
+    let site = Site::new();
+    let stale = site.publish(&[]);
+    site.machine.boot(&stale).success();
+    site.machine.write("/slurm/custom_scripts/login.d/a/b/ghpc_startup.sh", stale);
+    site.cloud.vm().set_attribute("startup-script", "#!/bin/bash\n/slurm/scripts/setup.py\n");
+    site.cloud.vm().set_attribute("slurm_instance_role", "login");
+    site.cloud.vm().set_attribute("slurm_bucket_path", "gs://slurm/hpc-files");
+    site.cloud.create_bucket("slurm");
+    let object = "slurm-login-a-b-script-ghpc_startup_sh";
+    site.vm("update").failure().says(object);
+
+    site.cloud.put(&format!("gs://slurm/hpc-files/{object}"), site.publish(&[tracer("new")]));
+    site.vm("update").success().never_says("warning");
+    assert_eq!(site.trace(), "new");
+
+    // A VM that cannot read the bucket has it mounted.
+    site.cloud.vm().set_attribute("slurm_bucket_path", "gs://out-of-reach/hpc-files");
+    site.cloud.vm().set_attribute("slurm_bucket_mount", "True");
+    site.vm("update").failure().says("/slurm/bucket/");
+    site.machine.write(&format!("/slurm/bucket/{object}"), site.publish(&[tracer("newer")]));
+    site.vm("update").success().never_says("warning");
+    assert!(site.trace().ends_with("newer"));
+}
+
+#[test]
 fn without_a_stub_it_takes_the_one_in_the_metadata_and_not_a_wrapper() {
     let site = Site::new();
     site.boot(&[]).success();

@@ -49,6 +49,7 @@ pub fn add_vm(cloud: &Cloud, name: &str, role: &str) -> Instance {
     let vm = cloud.add_vm(name);
     vm.set_attribute("slurm_instance_role", role);
     vm.set_attribute("startup-script", "#!/bin/bash\n/slurm/scripts/setup.py\n");
+    vm.set_attribute("slurm_bucket_path", "gs://site/hpc-files");
     vm.set_label("ghpc_deployment", "hpc");
     vm.enable_guest_attributes();
     vm

@@ -19,6 +19,12 @@ deployment_groups:
       runners: [{type: data, destination: /etc/version, content: VERSION}]
 ";
 
+const OBJECTS: [&str; 3] = [
+    "slurm-nodeset-a-b-script-ghpc_nodeset_startup_sh",
+    "slurm-controller-script-ghpc_startup_sh",
+    "slurm-login-login-script-ghpc_startup_sh",
+];
+
 struct Deployment {
     cluster: Cluster,
     login: Machine,
@@ -55,10 +61,10 @@ impl Deployment {
         applied.stub
     }
 
-    /// Does what Slurm's timer on each VM does.
-    fn refresh(&self, stub: &str) {
-        for (vm, path) in self.vms() {
-            vm.write(&format!("/slurm/custom_scripts/{path}"), stub);
+    /// Does what the Slurm controller's module does in a deploy.
+    fn put_in_slurm_s_bucket(&self, stub: &str) {
+        for object in OBJECTS {
+            self.cluster.cloud.put(&format!("gs://site/hpc-files/{object}"), stub);
         }
     }
 
@@ -66,7 +72,7 @@ impl Deployment {
     fn run(&self, command: &str) -> String {
         let controller = &self.cluster.controller;
         match command.split_whitespace().collect::<Vec<_>>()[..] {
-            ["gcluster", "deploy", ..] => self.refresh(&self.deploy()),
+            ["gcluster", "deploy", ..] => self.put_in_slurm_s_bucket(&self.deploy()),
             ["gcloud", "compute", "scp", file, "hpc-controller:"] => {
                 let text = fs::read(self.cluster.author.path(file)).unwrap();
                 controller.write(&format!("/root/{file}"), text);
@@ -93,8 +99,9 @@ fn the_page_takes_an_edit_of_a_blueprint_to_every_running_node() {
     let deployment = Deployment { cluster, login };
     deployment.edit("first");
     let stub = deployment.deploy();
-    deployment.refresh(&stub);
-    for (vm, _) in deployment.vms() {
+    // These copies are never refreshed, as on VMs that mount Slurm's bucket.
+    for (vm, path) in deployment.vms() {
+        vm.write(&format!("/slurm/custom_scripts/{path}"), &stub);
         vm.boot(&stub).success();
     }
     let page = fs::read_to_string(tools::checkout().join("docs/guides/rollout.md")).unwrap();
@@ -108,7 +115,11 @@ fn the_page_takes_an_edit_of_a_blueprint_to_every_running_node() {
     let table = outputs.last().unwrap();
     assert_eq!(table.lines().filter(|row| row.trim_end().ends_with(" yes")).count(), 6, "{table}");
 
-    // Slurm does not refresh the scripts this time.
+    // Without Slurm's object, nothing says what the nodes should run.
+    deployment.cluster.cloud.delete(&format!("gs://site/hpc-files/{}", OBJECTS[0]));
+    deployment.cluster.rollout("--nodes n1").failure().says(OBJECTS[0]);
+    assert_eq!(deployment.cluster.drained(), "");
+
     deployment.edit("third");
     deployment.deploy();
     for command in with_stub.lines() {
