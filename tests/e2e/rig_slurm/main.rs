@@ -1,5 +1,6 @@
 //! `bootpack-vm rollout`, with real slurmctld, slurmd and munge.
 
+mod cgroups;
 mod cluster;
 mod health;
 mod interruptions;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::{INSTALL, column, enter_rig, eventually};
 
-const CONFIGURATION: &str = include_str!("toolkit.conf");
+pub const CONFIGURATION: &str = include_str!("toolkit.conf");
 const SCRIPTS: &str = "/slurm/custom_scripts";
 /// Notes each call, and fails if a file of the hook's name is in `/root`.
 const HOOK: &str = r#"#!/bin/sh
@@ -30,7 +30,7 @@ impl Site {
         let rig = enter_rig()?;
         let author = author!();
         let first = author.publish_to_folder(r#"{"runners": []}"#);
-        // Slurm refuses cgroups in a container whose host has both versions.
+        // Slurm refuses cgroups in a container whose host has both versions. `cgroups.rs` has them.
         let configuration =
             CONFIGURATION.replace(",task/cgroup", "").replace("/cgroup", "/linuxproc");
         let start = |name: &str, daemon: &str| {

@@ -26,6 +26,8 @@ pub struct Vm {
     disks: Vec<Disk>,
     service_env: Vec<String>,
     starts_docker: bool,
+    cpus: u32,
+    kernel_args: String,
     qemu: Option<Child>,
     agent: Option<BufReader<UnixStream>>,
 }
@@ -60,9 +62,21 @@ impl Vm {
             disks: Vec::new(),
             service_env: Vec::new(),
             starts_docker: true,
+            cpus: 1,
+            kernel_args: KERNEL_ARGS.to_owned(),
             qemu: None,
             agent: None,
         }
+    }
+
+    /// From the next boot on.
+    pub fn set_cpus(&mut self, count: u32) {
+        self.cpus = count;
+    }
+
+    /// From the next boot on.
+    pub fn add_kernel_arg(&mut self, arg: &str) {
+        self.kernel_args += &format!(" {arg}");
     }
 
     fn file_of(&self, disk: &str) -> PathBuf {
@@ -102,13 +116,14 @@ impl Guest for Vm {
         let mut qemu = bound_to_thread("qemu-system-x86_64", "KILL");
         // Where /dev/kvm is itself virtual, it may open and yet never finish a boot.
         qemu.args(["-accel", "tcg", "-machine", "q35", "-m", "1536", "-nodefaults", "-no-reboot"])
+            .args(["-smp", &self.cpus.to_string()])
             .args(["-display", "none", "-serial", "stdio", "-nic", "user,model=virtio-net-pci"])
             .args(["-device", "virtio-rng-pci", "-device", "virtio-scsi-pci"])
             .args(["-device", "virtio-serial-pci", "-device", "virtserialport,chardev=agent"])
             .args(["-chardev", &format!("socket,id=agent,server=on,path={}", socket.display())])
             .args([
                 "-append",
-                &(KERNEL_ARGS.to_owned() + &more_args.collect::<String>()),
+                &(self.kernel_args.clone() + &more_args.collect::<String>()),
                 "-kernel",
             ])
             .arg(&self.kernel)
