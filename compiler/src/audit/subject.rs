@@ -9,7 +9,7 @@ use bootpack_bundle::{Arch, BundleKey, BundleStage, Digest, layout};
 use super::Bundle;
 use crate::codes::{self, or_code};
 use crate::compile::compile_with;
-use crate::console::{note, warning};
+use crate::console::warning;
 use crate::deployment::{DeployedModule, Deployment};
 use crate::files::TemporaryFolder;
 use crate::lower::selected_runners;
@@ -27,6 +27,14 @@ pub struct Subject {
     choices: SpecChoices,
     /// The module of a deployment that it is.
     deployed: Option<DeployedModule>,
+}
+
+/// What a diff compares.
+pub struct Sides {
+    pub from: Vec<Subject>,
+    pub to: Vec<Subject>,
+    /// Whether an edit may change a script that only Terraform can work out.
+    pub may_differ_elsewhere: bool,
 }
 
 /// One of the bundles that a spec gives.
@@ -51,7 +59,7 @@ impl Subject {
     }
 
     /// The two sides of a diff. A deployment fills in the open values of a blueprint.
-    pub fn sides(arguments: [&str; 2], choices: &SpecChoices) -> Result<[Vec<Self>; 2]> {
+    pub fn sides(arguments: [&str; 2], choices: &SpecChoices) -> Result<Sides> {
         let found = [Deployment::find(arguments[0])?, Deployment::find(arguments[1])?];
         let deployed = found.iter().flatten().find_map(Deployment::values);
         let with_values = SpecChoices { deployed, ..choices.clone() };
@@ -60,19 +68,28 @@ impl Subject {
             None => Self::of_file_or_store(arguments[side], &with_values),
         });
         let mut sides = [from?, to?];
-        let is_of_blueprint = |spec: &Spec| spec.review.module.is_some();
-        let has_blueprint = sides.iter().flatten().filter_map(Self::spec).any(is_of_blueprint);
+        let as_deployed = (sides.iter().flatten().filter_map(Self::spec))
+            .find(|spec| spec.review.module.is_some())
+            .map(|of_blueprint| of_blueprint.review.modules_as_deployed.clone());
+        let mut may_differ_elsewhere = false;
         for (side, deployment) in sides.iter_mut().zip(&found) {
             let Some(deployment) = deployment else { continue };
             let (called, own): (Vec<_>, Vec<_>) = (deployment.chosen(choices)?.into_iter())
-                .partition(|module| has_blueprint && module.is_called());
-            if !called.is_empty() {
-                let ids = listed(BTreeSet::from_iter(called.iter().map(|module| module.id())));
-                note!("note: not compared, as only Terraform can work out their scripts: {ids}");
+                .partition(|module| as_deployed.is_some() && module.is_called());
+            let mut edited = BTreeSet::from_iter(called.iter().map(|module| module.id()));
+            edited.retain(|id| as_deployed.iter().flatten().all(|unchanged| unchanged != id));
+            if !edited.is_empty() {
+                may_differ_elsewhere = true;
+                warning!(
+                    "the edit may also change the scripts of these modules, which only Terraform \
+                     can work out: {}",
+                    listed(edited)
+                );
             }
             *side = Self::of_modules(own, choices)?;
         }
-        Ok(sides)
+        let [from, to] = sides;
+        Ok(Sides { from, to, may_differ_elsewhere })
     }
 
     fn of_modules(modules: Vec<&DeployedModule>, choices: &SpecChoices) -> Result<Vec<Self>> {

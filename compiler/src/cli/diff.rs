@@ -33,8 +33,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let [from, to] = Subject::sides([&args.from, &args.to], &args.choices)?;
-    let diffs = compare(&from, &to)?;
+    let sides = Subject::sides([&args.from, &args.to], &args.choices)?;
+    let diffs = compare(&sides.from, &sides.to)?;
     if args.json {
         print_json_for_each_module(&diffs)
     } else if args.markdown {
@@ -42,8 +42,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else {
         print(Vec::from_iter(diffs.iter().map(Diff::text)).join("\n"))
     }?;
-    let fails = args.exit_code && diffs.iter().any(|diff| !diff.identical);
-    Ok(if fails { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    let differs = sides.may_differ_elsewhere || diffs.iter().any(|diff| !diff.identical);
+    Ok(if args.exit_code && differs { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 /// A blueprint's modules are paired by their bundles' names.

@@ -32,8 +32,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (target, deployment, published) = match Deployment::of_target(&args.target)? {
-        Some(deployment) => in_state(&deployment, &args.target)?,
+    let deployed = Deployment::of_target(&args.target)?;
+    let (target, deployment, published) = match &deployed {
+        Some(deployed) => in_state(deployed, &args.target)?,
         None => in_store(&args.target)?,
     };
     let selection = Selection {
@@ -42,6 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         labels: args.label,
         count: 0,
         since: None,
+        slurm_groups: deployed.map(|deployed| deployed.slurm_groups).unwrap_or_default(),
     };
     let inventory = Inventory::take(&selection, &deployment, &published)?;
     if args.json { print_json(&inventory) } else { print(inventory.to_string()) }?;

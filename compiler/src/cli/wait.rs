@@ -58,7 +58,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (target, expected) = expected(&args.target)?;
+    let deployment = Deployment::of_target(&args.target)?;
+    let (target, expected) = expected(deployment.as_ref(), &args.target)?;
     let project = args.project.or_that_of(&target)?;
     let selection = Selection {
         project: project.clone(),
@@ -66,6 +67,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         labels: args.label,
         count: args.count.get(),
         since: args.since,
+        slurm_groups: deployment.map(|deployment| deployment.slurm_groups).unwrap_or_default(),
     };
     if args.interval < SHORTEST_INTERVAL {
         let seconds = SHORTEST_INTERVAL.as_secs();
@@ -88,8 +90,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(if summary.succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn expected(args: &TargetArgs) -> Result<(Target, Expected)> {
-    if let Some(deployment) = Deployment::of_target(args)? {
+fn expected(deployment: Option<&Deployment>, args: &TargetArgs) -> Result<(Target, Expected)> {
+    if let Some(deployment) = deployment {
         let name = deployment.chosen(&args.choices)?[0].name();
         return Ok((name, Expected::deployed(&deployment.digests(&args.choices)?)));
     }

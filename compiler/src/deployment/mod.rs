@@ -3,6 +3,7 @@
 mod backend;
 mod module;
 mod publisher;
+mod slurm;
 mod state;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use serde_json::Value;
 
 pub use self::module::DeployedModule;
 pub use self::publisher::{refuse_folder, refuse_if_deployed};
+pub use self::slurm::SlurmGroups;
 use self::state::State;
 use crate::codes;
 use crate::spec::{self, Body, DeployedValues, Spec, SpecChoices};
@@ -30,6 +32,7 @@ pub struct Deployment {
     modules: Vec<DeployedModule>,
     /// Those of each group's root module.
     outputs: BTreeMap<String, Value>,
+    pub slurm_groups: SlurmGroups,
 }
 
 /// The names that a TARGET stands for: a deployment's, or else just one.
@@ -49,10 +52,12 @@ impl Deployment {
         let Some(groups) = groups(folder) else { return Ok(None) };
         let mut modules = Vec::new();
         let mut outputs = BTreeMap::new();
+        let mut slurm_groups = SlurmGroups::default();
         for group in groups {
             let mut read = || {
                 let state = State::parse(&backend::read_state(&group)?.unwrap_or_default())?;
                 modules.extend(state.modules(&path::absolute(&group)?)?);
+                state.add_objects_to(&mut slurm_groups);
                 outputs.extend(state.into_outputs());
                 anyhow::Ok(())
             };
@@ -66,7 +71,7 @@ impl Deployment {
             "the Terraform state of {} has no module of bootpack's: deploy first, or give the blueprint",
             folder.display()
         );
-        Ok(Some(Self { folder: folder.to_owned(), modules, outputs }))
+        Ok(Some(Self { folder: folder.to_owned(), modules, outputs, slurm_groups }))
     }
 
     /// Like [`Self::find`], where `choices` can be meant for nothing but this path.

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::module::DeployedModule;
+use super::slurm::SlurmGroups;
 
 #[derive(Default, Deserialize)]
 pub struct State {
@@ -51,6 +52,14 @@ impl State {
     /// The root module's.
     pub fn into_outputs(self) -> impl Iterator<Item = (String, Value)> {
         self.outputs.into_iter().map(|(name, output)| (name, output.value))
+    }
+
+    pub fn add_objects_to(&self, groups: &mut SlurmGroups) {
+        let is_object = |resource: &&Resource| resource.kind == "google_storage_bucket_object";
+        for object in self.resources.iter().filter(is_object).flat_map(|found| &found.instances) {
+            let attribute = |name: &str| object["attributes"][name].as_str();
+            groups.add_object(attribute("name").unwrap_or_default(), attribute("content"));
+        }
     }
 
     /// `group` is the folder that Terraform runs in.

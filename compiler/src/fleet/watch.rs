@@ -1,7 +1,7 @@
 //! Lists the VMs and reads their reports, once for each look that `wait` takes.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 use std::time::Instant;
 
 use anyhow::Result;
@@ -12,9 +12,12 @@ use super::node::{Node, NodeState};
 use super::silence::{self, IgnoredReports};
 use super::{Expected, Summary, reports};
 use crate::codes;
+use crate::console::note;
+use crate::deployment::SlurmGroups;
 use crate::gcp::ApiError;
 use crate::gcp::compute::{self, Instance, Listing, Metadata};
 use crate::parallel;
+use crate::text::listed;
 
 /// How many VMs are asked at once.
 pub(super) const THREADS: usize = 32;
@@ -32,6 +35,8 @@ pub struct Selection {
     pub count: usize,
     /// Runs that began earlier do not count.
     pub since: Option<Timestamp>,
+    /// The VMs that have no script by this are left out, unless they are named.
+    pub slurm_groups: SlurmGroups,
 }
 
 impl Selection {
@@ -43,6 +48,14 @@ impl Selection {
             (names.is_empty() || names.contains(&instance.name))
                 && self.labels.iter().all(|(key, value)| instance.labels.get(key) == Some(value))
         });
+        let has_no_script =
+            |instance: &mut Instance| names.is_empty() && self.slurm_groups.has_no_script(instance);
+        let left_out = Vec::from_iter(listing.instances.extract_if(.., has_no_script));
+        if !left_out.is_empty() {
+            static SAID: Once = Once::new();
+            let left_out = listed(left_out.iter().map(|instance| &instance.name));
+            SAID.call_once(|| note!("note: left out, as they have no bootpack script: {left_out}"));
+        }
         Ok(listing)
     }
 }

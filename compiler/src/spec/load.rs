@@ -247,12 +247,14 @@ impl SpecArgs {
         let overrides = Overrides::read(&self.choices, &mut report)?;
         let (folder, module) = (self.folder()?, self.choices.module.as_deref());
         let mut deliveries = Vec::new();
+        let mut modules_as_deployed = Vec::new();
 
         let (dialect, found) = if blueprint::is_blueprint(&document) {
             let request = Request { folder: &folder, module, overrides: &overrides, purpose };
             let found = blueprint::read(&document, &request, &mut report);
             let found = found.inspect_err(|_| report.print())?;
             deliveries = found.deliveries;
+            modules_as_deployed = found.modules_as_deployed;
             let found = found.settings.into_iter();
             (Dialect::Blueprint, found.map(|(id, settings)| (Some(id), settings)).collect())
         } else {
@@ -288,6 +290,7 @@ impl SpecArgs {
             let mut spec = Spec { file: Some(self.spec.clone()), ..validator.spec(&settings) };
             (spec.review.module, spec.review.placeholders) =
                 (id.clone(), placeholders.unwrap_or_default());
+            spec.review.modules_as_deployed.clone_from(&modules_as_deployed);
             if let Some(as_written) = as_written {
                 let reader = written::Reader { report: validator.report, span };
                 spec.review.settings = as_written;

@@ -40,6 +40,8 @@ pub struct Review {
     /// The id of its module, in a blueprint.
     pub module: Option<String>,
     pub placeholders: Vec<Placeholder>,
+    /// Beside a deployment: the modules of its blueprint that no edit since then affects.
+    pub modules_as_deployed: Vec<String>,
     /// The reason for each `KIND` or `KIND in STEP`.
     pub accepted_findings: BTreeMap<String, String>,
     /// All but the runners. These two are read only for a spec that is shown.

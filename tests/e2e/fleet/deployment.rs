@@ -49,6 +49,12 @@ deployment_groups:
         destination: a.sh
         content: (("echo ${module.share.servers[0].ip}:${var.export} >/out"))
       - {type: shell, destination: gpu.sh, content: echo gpu, roles: compute}
+- group: compute
+  modules:
+  - id: vm
+    source: ./bootpack-modules/vm-instance
+    use: [startup]
+    settings: {startup_script: ((module.startup.startup_script))}
 "#;
 
 const BACKEND: &str = "terraform {\n  backend \"gcs\" {\n    bucket = \"states\"\n    prefix = \"b/hpc/compute\"\n  }\n}\n";
@@ -202,10 +208,53 @@ fn wait_and_nodes_want_the_deployed_version_of_every_bundle_that_a_vm_runs() {
 }
 
 #[test]
+fn wait_and_nodes_leave_out_the_vms_for_which_slurm_has_no_stub() {
+    let hpc = Deployed::new();
+    let mut state = deployed::state(&[&hpc.startup]);
+    for (object, content) in [
+        ("controller-script-ghpc_startup_sh", "# no-op"),
+        ("login-front-script-ghpc_startup_sh", "echo hello"),
+        ("nodeset-cpu-script-ghpc_nodeset_startup_sh", "# no-op"),
+        ("nodeset-gpu-script-ghpc_nodeset_startup_sh", &hpc.startup.stub),
+        ("nodeset-gpu-script-other_sh", "true"),
+    ] {
+        let attributes = json!({"name": format!("hpc-files/slurm-{object}"), "content": content});
+        state["resources"].as_array_mut().unwrap().push(json!({
+            "type": "google_storage_bucket_object",
+            "name": "scripts",
+            "instances": [{"attributes": attributes}],
+        }));
+    }
+    hpc.fleet.author.write("hpc/setup/terraform.tfstate", state.to_string());
+    let add = |name: &str, role: &str| {
+        let vm = hpc.fleet.add_vm(name);
+        vm.set_attribute("slurm_instance_role", role);
+        vm.set_attribute("slurm_login_group", name);
+        vm.set_label("slurm_nodeset", name);
+        vm
+    };
+    add("head", "controller");
+    add("front", "login");
+    add("cpu", "compute");
+    let gpu = add("gpu", "compute");
+    assert_eq!(named(&hpc.run("wait hpc --timeout 0 --json").failure().json(), "silent"), ["gpu"]);
+
+    let bundle = json!({"deployment": "hpc", "name": "startup"});
+    hpc.fleet.report(&gpu, "succeeded", json!({"bundle": bundle, "digest": hpc.startup.digest}));
+    hpc.run("wait hpc --timeout 0").success().says("no bootpack script: cpu, front, head");
+    hpc.run("nodes hpc").success().says("0 silent");
+    hpc.run("wait hpc --timeout 0 --instance head").failure();
+    add("unknown", "compute");
+    hpc.run("wait hpc --timeout 0").failure();
+}
+
+#[test]
 fn diff_fills_in_the_values_of_the_modules_that_have_not_changed() {
     let hpc = Deployed::new();
     let unchanged = hpc.run("diff hpc b.yaml --exit-code").success();
-    unchanged.never_says("placeholder").says("not compared").says(": vm");
+    unchanged.never_says("placeholder").never_says("warning");
+    (hpc.diff_after("use: [startup]", "settings: {startup_script: echo mine}").failure())
+        .says("only Terraform can work out: vm");
     (hpc.diff_after("export: /data", "export: /home").failure())
         .says("+echo 10.0.0.2:/home")
         .never_says("mount.sh");

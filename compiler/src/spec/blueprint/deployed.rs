@@ -18,13 +18,14 @@ use crate::spec::value::{Entry, Node, Value};
 const ADDED_BY_GCLUSTER: [&str; 2] = ["labels", "machine_configs"];
 
 impl Blueprint<'_> {
-    /// The outputs of those of `current` that are as they were deployed. `earlier` is the deployed blueprint.
-    pub(super) fn deployed_outputs(
+    /// The ids of those of `current` that are as they were deployed, and their outputs.
+    /// `earlier` is the deployed blueprint.
+    pub(super) fn as_deployed(
         &self,
         current: &[Module],
         earlier: &Node,
         deployed: &DeployedValues,
-    ) -> KnownOutputs {
+    ) -> (Vec<String>, KnownOutputs) {
         let earlier_modules = modules(earlier, &mut self.report.with_sources_only());
         let variables = earlier.get("vars").map(Node::entries).unwrap_or_default();
         let variables = variables.iter().map(|entry| (&*entry.key, entry)).collect();
@@ -53,7 +54,7 @@ impl Blueprint<'_> {
         };
         let unchanged = without_dependents(current.iter().filter(is_as_deployed).collect(), &now);
         known.retain(|reference, _| unchanged.contains(module_of(reference)));
-        known
+        (unchanged.into_iter().map(str::to_owned).collect(), known)
     }
 
     /// Each module's own settings, and the variables that fill those of its `inputs` that it leaves out.

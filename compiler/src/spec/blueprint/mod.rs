@@ -65,6 +65,7 @@ pub struct Found {
     /// The id and evaluated settings of the chosen module, or for `check` of all of them.
     pub settings: Vec<(String, Node)>,
     pub deliveries: Vec<Delivery>,
+    pub modules_as_deployed: Vec<String>,
 }
 
 pub fn read(document: &Node, request: &Request, report: &mut Report) -> Result<Found> {
@@ -100,8 +101,10 @@ pub fn read(document: &Node, request: &Request, report: &mut Report) -> Result<F
         state: Default::default(),
     };
     blueprint.check_overrides(document, overrides);
+    let mut modules_as_deployed = Vec::new();
     if let Some((values, earlier)) = &overrides.deployed {
-        let known = blueprint.deployed_outputs(&modules, earlier, values);
+        let (unchanged, known) = blueprint.as_deployed(&modules, earlier, values);
+        modules_as_deployed = unchanged;
         blueprint.state.outputs = Outputs::Known(known);
     }
 
@@ -122,7 +125,7 @@ pub fn read(document: &Node, request: &Request, report: &mut Report) -> Result<F
         }
         all.push((module.id.to_owned(), settings));
     }
-    Ok(Found { settings: all, deliveries: delivery::deliveries(&flow) })
+    Ok(Found { settings: all, deliveries: delivery::deliveries(&flow), modules_as_deployed })
 }
 
 /// A misspelt `vars`, or a variable that lost its indentation, would otherwise be ignored silently.
