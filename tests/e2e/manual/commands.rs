@@ -8,7 +8,7 @@ use bootpack_tests::{Machine, deployed, tools};
 use crate::{commands, pages};
 
 /// Commands that need more than that machine, each with the file that runs its like.
-const RUN_ELSEWHERE: [(&str, &str); 11] = [
+const RUN_ELSEWHERE: &[(&str, &str)] = &[
     ("cargo run", "tests/e2e/boot/trial.rs"),
     ("cargo test", ".ci/run"),
     ("tests/", ".ci/run"),
@@ -19,11 +19,17 @@ const RUN_ELSEWHERE: [(&str, &str); 11] = [
     ("localssd", "tests/e2e/rig_vm/local_ssd.rs"),
     ("local-ssd", "tests/e2e/rig_vm/local_ssd.rs"),
     ("wipefs", "tests/e2e/rig_vm/disks.bash"),
-    ("--toolkit", "tests/e2e/spec/toolkit_copy.rs"),
+    ("cargo install", "tests/e2e/rig_release/main.rs"),
+    ("bootpack-vm rollout", "tests/e2e/rig_slurm/page.rs"),
 ];
 
+/// These pages have tests of their own, but for the last, which is about running the tests.
+const TESTED_APART: &[&str] = &["first-cluster.md", "rollout.md", "secrets.md", "tests/README.md"];
+
 /// What a reader would put in place of a page's own names and numbers.
-const FILLED_IN: [(&str, &str); 6] = [
+const FILLED_IN: &[(&str, &str)] = &[
+    // The blueprint here has no module to copy, and the machine has no Toolkit.
+    (" --toolkit cluster-toolkit", ""),
     ("--count 64", "--count 1"),
     ("hpc-controller", "node-1"),
     ("node-017", "node-1"),
@@ -72,19 +78,8 @@ fn every_command_of_the_manual_runs() {
     let mut count = 0;
     for (path, page) in pages() {
         let mut commands = commands(&page);
-        // This blueprint has no module to copy, and the machine has no Toolkit.
-        if path == tools::checkout().join("README.md") {
-            commands
-                .iter_mut()
-                .for_each(|line| *line = line.replace(" --toolkit cluster-toolkit", ""));
-        }
         commands.retain(|line| RUN_ELSEWHERE.iter().all(|(part, _)| !line.contains(part)));
-        // The first two have tests of their own, and the third is about running the tests.
-        if commands.is_empty()
-            || path.ends_with("first-cluster.md")
-            || path.ends_with("rollout.md")
-            || path.ends_with("tests/README.md")
-        {
+        if commands.is_empty() || TESTED_APART.iter().any(|name| path.ends_with(name)) {
             continue;
         }
         let cloud = Cloud::start();
@@ -118,6 +113,7 @@ fn every_command_of_the_manual_runs() {
                 run("mkdir -p hpc");
                 machine
                     .write("/srv/hpc/terraform.tfstate", deployed::state(&[&applied]).to_string());
+                vm.set_attribute("startup-script", &applied.stub);
                 if !command.contains(" -w") {
                     machine.write("/srv/first.sh", &applied.stub);
                     run("bash first.sh");

@@ -3,6 +3,7 @@
 mod commands;
 mod error_codes;
 mod import_circles;
+mod secrets;
 
 use std::fs;
 use std::path::{Path, PathBuf};
