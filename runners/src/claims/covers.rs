@@ -10,7 +10,7 @@ use super::entering::Edit;
 use super::layer::{Layer, Subject, Turn};
 use super::record::Claims;
 use crate::disk::{self, Held};
-use crate::effects::{How, Reach};
+use crate::effects::{How, Named, Reach};
 
 impl Claims {
     /// Whether the part leaves out this edit, although the path differs from it.
@@ -22,7 +22,9 @@ impl Claims {
             own.after.held == edit.held && own.how == edit.how && has_rights
         };
         let is_covered = self.spared.contains(&subject)
-            || self.is_overruled(turn, &subject, is_same) && !self.uncover(turn, &[&subject]);
+            || self.is_overruled(turn, &subject, is_same)
+                && !self.hands_down_rights(turn, &subject, edit)
+                && !self.uncover(turn, &[&subject]);
         if is_covered {
             self.covered.extend([path, subject.path().unwrap_or(path)].map(Path::to_owned));
         }
@@ -154,6 +156,23 @@ impl Claims {
             && above.iter().all(|layer| layer.follows)
             && is_same(own)
             && above.last().is_some_and(|top| is_there(own, top, subject))
+    }
+
+    /// Whether a new version of the part changes a mode or owner that the later steps only inherit.
+    fn hands_down_rights(&self, turn: Turn, subject: &Subject, edit: &Edit) -> bool {
+        let layers = self.log.layers(subject);
+        let Some(now) = layers.last().and_then(|top| top.after.rights) else { return false };
+        let named = self.roster.part(turn).named;
+        let own = self.own_position(turn, layers).map(|at| &layers[at]);
+        let without = own.map_or(now, |own| own.reset(self.unnamed_by(turn, own, named), now));
+        let wanted = edit.metadata.over(without);
+        let changed =
+            Named { mode: wanted.0 != now.0, owner: wanted.1 != now.1, group: wanted.2 != now.2 };
+        let later = self.later_layers(turn, subject);
+        let inherited = later.fold(changed, |rest, (_, layer)| rest.without(layer.named));
+        self.roster.members[turn.0].is_news
+            && inherited != Named::default()
+            && !self.has_finished_layer(turn, subject)
     }
 
     /// Notes those of the subjects that have to be written again, and returns whether there are any.

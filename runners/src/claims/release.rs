@@ -152,6 +152,11 @@ impl Claims {
     fn heir(&self, subject: &Subject, layer: &Layer, wishes: &Wishes) -> Option<Turn> {
         let step = &self.writer(layer).step;
         let is_same_step = |turn: &Turn| self.roster.members[turn.0].id == *step;
+        // A file that was removed comes back from its copy, which has the mode, owner and ACL.
+        let has_copy = layer.before.as_ref().is_some_and(|before| before.copy.is_some());
+        if self.rules.is_rollback && layer.after.held == Held::Absent && layer.follows && has_copy {
+            return None;
+        }
         // A rollback removes a new file at once, so that the folders which were made for it can go too.
         let is_new =
             self.rules.is_rollback && layer.before.is_none() && layer.after.held != Held::Absent;

@@ -115,3 +115,17 @@ fn of_what_was_written_without_the_setting_only_a_file_whose_original_is_lost_st
     site.update(&publish(&site, &[]), "").success().says("/srv/theirs stays");
     assert_eq!(site.machine.sh("cat /srv/{new,theirs}").stdout, "1");
 }
+
+#[test]
+fn a_mode_that_a_later_step_only_inherits_follows_the_earlier_step() {
+    let site = Site::new();
+    let version =
+        |file: Value| publish(&site, &[file, playbook(&["copy: {dest: /srv/a, content: task}"])]);
+    let plain = version(data("/srv/a", "file"));
+    let private = version(with(data("/srv/a", "file"), json!({"mode": "0600"})));
+    site.machine.boot(&plain).success();
+    for (stub, expected) in [(private, "600\ntask"), (plain, "644\ntask")] {
+        site.update(&stub, "").success();
+        assert_eq!(site.machine.sh("stat -c %a /srv/a; cat /srv/a").stdout, expected);
+    }
+}

@@ -87,13 +87,20 @@ fn what_a_failed_bundle_wrote_goes_too_when_a_later_one_has_left_it() {
 
 #[test]
 fn a_file_that_the_later_bundle_removed_comes_back_as_private_as_it_was() {
-    let site = Site::new();
-    site.machine.sh("install -m 640 -o 4000 /dev/null /srv/key").success();
-    site.boot(&[data("/srv/key", "a")]).success();
     let absent = json!({"type": "data", "destination": "/srv/key", "state": "absent"});
-    site.update(&site.publish(&[absent]), "").success();
-    site.vm("rollback").success();
-    assert_eq!(site.machine.sh("stat -c '%a %u' /srv/key").stdout, "640 4000\n");
+    let tasks = json!([{"hosts": "localhost", "tasks": [{"file": {"path": "/srv/key", "state": "absent"}}]}]);
+    let task =
+        json!({"type": "ansible-local", "destination": "a.yml", "content": tasks.to_string()});
+    for runners in [vec![absent], vec![data("/srv/key", "a"), task]] {
+        let site = Site::new();
+        site.machine.sh("install -m 640 -o 4000 /dev/null /srv/key").success();
+        site.boot(&[data("/srv/key", "a")]).success();
+        let spec = json!({"compile_playbooks": true, "runners": runners});
+        site.update(&site.publish_spec(&spec, &[]), "").success();
+        assert!(!site.machine.exists("/srv/key"));
+        site.vm("rollback").success();
+        assert_eq!(site.machine.sh("stat -c '%a %u' /srv/key").stdout, "640 4000\n");
+    }
 }
 
 const WORLD: &str =

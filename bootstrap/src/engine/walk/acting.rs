@@ -208,7 +208,7 @@ impl Walker for Acting<'_> {
         let stays = if is_first { walk.what_stays() } else { Vec::new() };
         let undone = self.outside_steps(|context| {
             let undone = walk.take_back(context, &mut |_| {})?;
-            report(&stays, &undone, context.supervisor);
+            report(&stays, &undone, walk.purpose(), context.supervisor);
             if is_first {
                 // An option's repositories outlast the option, and so can clash with others on any boot.
                 let repaired = system::repair_package_sources(context.machine, context.supervisor);
@@ -282,12 +282,13 @@ impl Walker for Acting<'_> {
     }
 }
 
-fn report(stays: &[Undone], undone: &[Undone], supervisor: &dyn Supervisor) {
+fn report(stays: &[Undone], undone: &[Undone], purpose: Purpose, supervisor: &dyn Supervisor) {
     for Undone::Kept(what) | Undone::Reverted(what) in stays {
         supervisor.log(what);
     }
     for result in undone {
         match result {
+            Undone::Reverted(what) if purpose == Purpose::Rollback => supervisor.log(what),
             Undone::Reverted(what) => {
                 supervisor.log(&format!("{what}, since the bundle no longer has it"))
             }
