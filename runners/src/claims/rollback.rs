@@ -182,6 +182,10 @@ impl Claims {
             if is_edited && (has_stayed || self.restored.contains_key(subject)) {
                 top.is_left = false;
                 top.heir = Some(owner);
+                // An earlier release did not record what the step wrote, and other steps go by that.
+                if let (Held::Unknown, Some(wish)) = (&top.after.held, wishes.at(subject).last()) {
+                    top.after.held = wish.held.clone();
+                }
                 self.set(subject, layers);
                 self.spared.insert(subject.clone());
             }
