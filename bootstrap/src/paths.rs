@@ -47,6 +47,11 @@ pub fn applied_state(run: &RunName) -> PathBuf {
     format!("{JOURNALS}/{run}.applied").into()
 }
 
+/// Says which files need not be read again. Without it, they are.
+pub fn known_files(run: &RunName) -> PathBuf {
+    format!("{CACHE}/{run}.known").into()
+}
+
 pub fn record(run: &RunName) -> PathBuf {
     format!("{RECORDS}/{run}.jsonl").into()
 }

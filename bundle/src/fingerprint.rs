@@ -28,21 +28,25 @@ impl Step {
 }
 
 impl Action {
-    /// It depends neither on how the bytes are stored nor on where a task stands in its playbook.
+    /// It depends neither on where a task stands in its playbook nor on how the bytes are stored,
+    /// except for the tree of a task.
     pub fn fingerprint(&self) -> Digest {
-        if let Self::PackedTree(tree) = self {
-            return tree.fingerprint;
+        match self {
+            Self::PackedTree(tree) => tree.fingerprint,
+            action => action.clone().into_fingerprint(),
         }
-        let mut action = self.clone();
-        for content in action.contents_mut() {
+    }
+
+    fn into_fingerprint(mut self) -> Digest {
+        for content in self.contents_mut() {
             if let Some((sha256, size)) = content.measure() {
                 *content = Content::Blob(Blob::unchunked(sha256, size));
             }
         }
-        if let Self::Task(task) = &mut action {
+        if let Self::Task(task) = &mut self {
             task.line = 0;
         }
-        match action {
+        match self {
             Self::Script(mut script) if script.user.is_some() || script.cwd.is_some() => {
                 let user = script.user.take();
                 let cwd = script.cwd.take();
@@ -56,7 +60,7 @@ impl Action {
 impl Tree {
     /// What [`crate::PackedTree::fingerprint`] must be for these entries.
     pub fn into_fingerprint(self) -> Digest {
-        Action::Tree(self).fingerprint()
+        Action::Tree(self).into_fingerprint()
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod action;
 mod blob;
+mod compression;
 mod digest;
 pub mod envelope;
 pub mod errors;
@@ -32,6 +33,7 @@ mod verify;
 
 pub use action::Action;
 pub use blob::{Blob, BlobHasher, Chunk};
+pub use compression::Compression;
 pub use digest::{Digest, Hasher};
 pub use file::{Absent, Attributes, Content, Destination, File, Mode, Tree, TreeEntry, TreeNode};
 pub use identity::{BundleKey, BundleStage, path_segment};
@@ -40,7 +42,7 @@ pub use layout::Location;
 pub use local_ssd::LocalSsd;
 pub use manifest::{BuiltWith, FORMAT, Manifest, ManifestError};
 pub use origin::Origin;
-pub use packed_tree::{IndexError, IndexLine, PackedTree, TreeIndex};
+pub use packed_tree::{CompressedFile, IndexError, IndexLine, PackedTree, TreeIndex};
 pub use proxy::Proxy;
 pub use requirements::{Arch, Base, Condition, Constraints, OsFamily};
 pub use script::{Arg, Interpreter, Script};

@@ -132,6 +132,11 @@ impl Manifest {
                 let (step, path) = (step.id.clone(), path.to_owned());
                 return Err(ManifestError::MisplacedEntry { step, path });
             }
+            let trees = step.action.packed_tree().into_iter();
+            let mut compressed = trees.flat_map(|tree| &tree.compressed_files);
+            if let Some(stored) = compressed.find(|stored| !stored.parts_cover_it()) {
+                return Err(ManifestError::BadChunks(stored.file.sha256));
+            }
         }
         match self.blob_references().find(|blob| !blob.chunks_cover_it()) {
             Some(blob) => Err(ManifestError::BadChunks(blob.sha256)),

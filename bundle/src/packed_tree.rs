@@ -1,12 +1,13 @@
-//! A large tree, whose list of entries and small files are stored compressed outside the manifest.
+//! A large tree, whose list of entries and files are stored compressed outside the manifest.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Attributes, Blob, Content, Destination, Digest, Mode, Tree, TreeEntry, TreeNode, is_default,
+    Attributes, Blob, Chunk, Compression, Content, Destination, Digest, Mode, Tree, TreeEntry,
+    TreeNode, is_default,
 };
 
 /// A [`Tree`] in the form that costs few requests. The manifest pins every blob of it.
@@ -25,20 +26,46 @@ pub struct PackedTree {
     pub files: u64,
     /// Of all files together, unpacked.
     pub bytes: u64,
-    /// gzip of one [`IndexLine`] of JSON on each line.
+    /// Of the index, the packs and the parts of `compressed_files`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub compression: Compression,
+    /// One [`IndexLine`] of JSON on each line.
     pub index: Blob,
-    /// Each is gzip of its files' bytes, one after another in the index's order.
+    /// Each is its files' bytes, one after another in the index's order.
     #[serde(default, skip_serializing_if = "is_default")]
     pub packs: Vec<Blob>,
     /// The files that are stored alone and as they are.
     #[serde(default, skip_serializing_if = "is_default")]
     pub large_files: Vec<Blob>,
+    /// The files that are stored alone, and compressed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub compressed_files: Vec<CompressedFile>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CompressedFile {
+    /// Describes the file. The store has no such blob.
+    pub file: Blob,
+    /// One for each of the file's chunks, so that they can be fetched and unpacked in any order.
+    pub parts: Vec<Blob>,
+}
+
+impl CompressedFile {
+    /// Each chunk of the file, with the blob that holds it.
+    pub fn chunks(&self) -> impl Iterator<Item = (Chunk, &Blob)> {
+        self.file.chunks().into_iter().zip(&self.parts)
+    }
+
+    pub(crate) fn parts_cover_it(&self) -> bool {
+        self.file.chunks_cover_it() && self.file.chunks().len() == self.parts.len()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum IndexLine {
-    /// The files from here on are in this one of the packs, unless they are large.
+    /// The files from here on are in this one of the packs, unless they are stored alone.
     Pack(usize),
     Folder {
         path: String,
@@ -62,7 +89,7 @@ pub enum IndexLine {
 /// A packed tree whose index has been read.
 #[derive(Debug)]
 pub struct TreeIndex {
-    /// Each file's content is a blob, which the store has only if the file is large.
+    /// Each file's content is a blob, which the store has only if it is among `large_files`.
     pub tree: Tree,
     /// For each pack, the positions in `tree.entries` of its files, in order.
     pub packs: Vec<Vec<usize>>,
@@ -74,6 +101,8 @@ pub struct TreeIndex {
 pub enum IndexError {
     #[error("the index of the tree cannot be read: {0}")]
     Malformed(#[from] serde_json::Error),
+    #[error("the index of the tree cannot be read: {0}")]
+    Undecodable(#[from] io::Error),
     #[error("the index of the tree has {0:?} in no pack")]
     InNoPack(String),
     #[error("the entry {0:?} is not inside a folder of its tree")]
@@ -93,55 +122,66 @@ impl PackedTree {
             fingerprint: nothing.sha256,
             files: 0,
             bytes: 0,
+            compression: Compression::default(),
             index: nothing,
             packs: Vec::new(),
             large_files: Vec::new(),
+            compressed_files: Vec::new(),
         }
     }
 
     pub fn is_unknown(&self) -> bool {
-        self.index.size == 0
+        self.fingerprint == Digest::of([])
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
-        [&self.index].into_iter().chain(&self.packs).chain(&self.large_files)
+        let parts = self.compressed_files.iter().flat_map(|file| &file.parts);
+        [&self.index].into_iter().chain(&self.packs).chain(parts).chain(&self.large_files)
     }
 
-    /// `lines` is the index, verified and decompressed.
-    pub fn read_index(&self, lines: impl Read) -> Result<TreeIndex, IndexError> {
-        let large: HashMap<_, _> = self.large_files.iter().map(|it| (it.sha256, it)).collect();
+    /// By the digest of the file itself.
+    pub fn compressed_files_by_digest(&self) -> HashMap<Digest, &CompressedFile> {
+        self.compressed_files.iter().map(|stored| (stored.file.sha256, stored)).collect()
+    }
+
+    /// `stored` is the index's blob, verified.
+    pub fn read_index(&self, stored: impl Read) -> Result<TreeIndex, IndexError> {
+        let compressed = self.compressed_files.iter().map(|stored| &stored.file);
+        let large = self.large_files.iter().chain(compressed).map(|file| (file.sha256, file));
+        let large: HashMap<_, _> = large.collect();
+        let lines = self.compression.decoder(stored)?.take(crate::limits::INDEX_BYTES);
         let (mut entries, mut packs) = (Vec::new(), vec![Vec::new(); self.packs.len()]);
         let mut current = usize::MAX;
         let mut times = Vec::new();
-        for line in BufReader::new(lines.take(crate::limits::INDEX_BYTES)).lines() {
+        for line in BufReader::new(lines).lines() {
             let mut time = None;
-            let (path, node) =
-                match serde_json::from_slice(line.map_err(serde_json::Error::io)?.as_bytes())? {
-                    IndexLine::Pack(number) => {
-                        current = number;
-                        continue;
-                    }
-                    IndexLine::Folder { path, mode } => (path, TreeNode::Folder { mode }),
-                    IndexLine::Link { path, target } => (path, TreeNode::Link { target }),
-                    IndexLine::File { path, mode, size, sha256, modified } => {
-                        time = modified;
-                        let blob = match (large.get(&sha256), packs.get_mut(current)) {
-                            (Some(&blob), _) => blob.clone(),
-                            (None, Some(pack)) if size <= crate::limits::PACKED_FILE_BYTES => {
-                                pack.push(entries.len());
-                                Blob::unchunked(sha256, size)
-                            }
-                            (None, _) => return Err(IndexError::InNoPack(path)),
-                        };
-                        (path, TreeNode::File { mode, content: Content::Blob(blob) })
-                    }
-                };
+            let (path, node) = match serde_json::from_str(&line?)? {
+                IndexLine::Pack(number) => {
+                    current = number;
+                    continue;
+                }
+                IndexLine::Folder { path, mode } => (path, TreeNode::Folder { mode }),
+                IndexLine::Link { path, target } => (path, TreeNode::Link { target }),
+                IndexLine::File { path, mode, size, sha256, modified } => {
+                    time = modified;
+                    let blob = match (large.get(&sha256), packs.get_mut(current)) {
+                        (Some(&blob), _) => blob.clone(),
+                        (None, Some(pack)) if size <= crate::limits::PACKED_FILE_BYTES => {
+                            pack.push(entries.len());
+                            Blob::unchunked(sha256, size)
+                        }
+                        (None, _) => return Err(IndexError::InNoPack(path)),
+                    };
+                    (path, TreeNode::File { mode, content: Content::Blob(blob) })
+                }
+            };
             if entries.len() == crate::limits::TREE_ENTRIES {
                 return Err(IndexError::TooLong);
             }
             entries.push(TreeEntry { path, node });
             times.push(time);
         }
+        entries.shrink_to_fit();
         let (destination, attributes) = (self.destination.clone(), self.attributes.clone());
         let tree = Tree { destination, attributes, entries };
         match tree.misplaced_entry() {

@@ -25,7 +25,8 @@ pub struct Step {
     /// This is no part of the fingerprint: compiling a playbook reruns nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_compiled: bool,
-    /// Counts in place of the action's own, where credentials are starred out of a compiled playbook.
+    /// Counts in place of the action's own, where credentials are starred out of a compiled playbook,
+    /// and where a task's tree is compressed otherwise than when fingerprints were frozen.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fingerprint_as_written: Option<Digest>,
     pub action: Action,

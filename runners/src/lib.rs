@@ -26,6 +26,6 @@ pub use process::process_id::ProcessId;
 pub use process::program::{Finished, Output, PROGRAM_FOLDERS, Program};
 pub use process::supervisor::{Supervisor, Unsupervised};
 pub use run_name::RunName;
-pub use step::context::{Downloads, StepContext};
+pub use step::context::{Downloads, StepContext, TakeBlob};
 pub use step::pass::{Applied, Check, Look, Pass};
 pub use step::workspace::Workspace;

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,8 +10,9 @@ use std::time::Duration;
 use anyhow::Result;
 use bootpack_bundle::recording::{DownloadMode, Recording};
 use bootpack_bundle::{Blob, BundleStage, Manifest, Proxy};
-use bootpack_runners::{Downloads, Finished, Machine, Program, RunName, Supervisor, Workspace};
-use nix::sys::memfd::{MFdFlags, memfd_create};
+use bootpack_runners::{
+    Downloads, Finished, Machine, Program, RunName, Supervisor, TakeBlob, Workspace, disk,
+};
 
 use super::lineage;
 use super::request::RunRequest;
@@ -21,8 +22,8 @@ use crate::downloads::{self, Session};
 use crate::platform::Platform;
 use crate::process::{self, DOWNLOADS_VARIABLE, Environment, STEP_VARIABLE, StepOutput};
 use crate::purpose::Purpose;
-use crate::source::{self, VerifiedSource};
-use crate::{console, mask, net};
+use crate::source::{self, Blobs, VerifiedSource};
+use crate::{console, mask, net, paths};
 
 #[derive(Clone)]
 pub struct Connections {
@@ -88,6 +89,10 @@ impl Services {
             environment.set(lineage::UPDATING, "1");
             environment.set(lineage::PURPOSE, serde_json::json!(request.purpose).to_string());
         }
+        // `drift` and its repair read every byte.
+        if request.purpose != Purpose::Repair {
+            disk::known::recall(&paths::known_files(&name));
+        }
         let reboot_file = workspace.reboot_file();
         environment.set("BOOTPACK_REBOOT_FILE", &reboot_file);
         let pinned = manifest.script_downloads.as_ref();
@@ -116,9 +121,9 @@ impl Services {
         self.reboot_file.symlink_metadata().is_ok()
     }
 
-    /// Only verified bytes get this name, in a folder that only root can enter.
-    pub fn fetched_ahead(&self, blob: &Blob) -> PathBuf {
-        self.workspace.fetched_ahead().join(blob.sha256.to_string())
+    pub fn blobs(&self, deadline: Deadline) -> Blobs {
+        let fetched_ahead = self.purpose.is_live().then(|| self.workspace.fetched_ahead());
+        Blobs { source: self.connections.source.clone(), fetched_ahead, deadline }
     }
 
     pub fn tools<'a>(&'a self, attempt: Attempt, output: &'a mut StepOutput) -> StepTools<'a> {
@@ -184,22 +189,21 @@ impl Supervisor for StepTools<'_> {
 }
 
 impl Downloads for StepTools<'_> {
-    fn blob(&self, blob: &Blob, mut file: &File) -> Result<()> {
-        if self.services.purpose.is_live()
-            && let Ok(mut fetched) = File::open(self.services.fetched_ahead(blob))
-        {
-            return Ok(io::copy(&mut fetched, &mut file).map(drop)?);
-        }
-        self.services.connections.source.fetch(blob, file, self.deadline)
+    fn blob(&self, blob: &Blob, file: &File) -> Result<()> {
+        self.services.blobs(self.deadline).fill(blob, file)
     }
 
     fn small_blob(&self, blob: &Blob) -> Result<Vec<u8>> {
-        let (mut file, mut bytes) =
-            (File::from(memfd_create("content", MFdFlags::MFD_CLOEXEC)?), Vec::new());
-        self.blob(blob, &file)?;
-        file.rewind()?;
-        file.read_to_end(&mut bytes)?;
+        let mut bytes = Vec::new();
+        self.services.blobs(self.deadline).in_memory(blob)?.read_to_end(&mut bytes)?;
         Ok(bytes)
+    }
+
+    fn each_blob(&self, blobs: &[&Blob], take: TakeBlob) -> Result<()> {
+        let supply = self.services.blobs(self.deadline);
+        source::several_at_a_time(blobs.len(), |number| {
+            take(number, &mut supply.in_memory(blobs[number])?)
+        })
     }
 
     fn expect(&self, blobs: &[&Blob], bytes: u64) {

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -11,6 +10,7 @@ use std::thread;
 use anyhow::Result;
 use bootpack_bundle::{Blob, Chunk, Hasher, layout};
 use bootpack_runners::codes::{NOT_SIGNED_BYTES, STORE_DENIED, STORE_MISSING, STORE_UNREACHABLE};
+use bootpack_runners::disk;
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 
@@ -137,7 +137,7 @@ impl Transfer<'_> {
             retry.pause_after(fault)?;
         }
         if self.chunk.size < self.blob.size {
-            self.start_writeback();
+            disk::start_writeback(self.file, self.chunk);
         }
         Ok(())
     }
@@ -180,19 +180,5 @@ impl Transfer<'_> {
     fn carry_on(&self) -> Result<(), Fault> {
         self.effort.deadline().check()?;
         self.failure.get().map_or(Ok(()), |_| Err(Kind::Local.because("another chunk failed")))
-    }
-
-    /// Lets the disk work during the download, so that little is left for the final sync.
-    fn start_writeback(&self) {
-        let (offset, size) = (self.chunk.offset as i64, self.chunk.size as i64);
-        // SAFETY: the call takes only numbers, and the descriptor is open.
-        unsafe {
-            nix::libc::sync_file_range(
-                self.file.as_raw_fd(),
-                offset,
-                size,
-                nix::libc::SYNC_FILE_RANGE_WRITE,
-            )
-        };
     }
 }

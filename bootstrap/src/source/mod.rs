@@ -1,5 +1,6 @@
 //! Where a bundle's bytes come from: a bucket or a folder, behind a cache.
 
+mod blobs;
 mod bucket;
 mod cache;
 mod download;
@@ -7,12 +8,14 @@ mod folder;
 mod in_place;
 mod interface;
 mod prefetch;
+mod several;
 mod verified;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use blobs::Blobs;
 use bootpack_bundle::{Location, Manifest, Proxy, layout};
 pub use cache::{
     blob as cached_blob, cached_manifest, cached_manifests, is_cacheable, is_cached,
@@ -20,6 +23,7 @@ pub use cache::{
 };
 pub use interface::Source;
 pub use prefetch::{prefetch, prefetch_blobs};
+pub use several::several_at_a_time;
 pub use verified::VerifiedSource;
 
 use crate::net::Effort;

@@ -107,8 +107,12 @@ impl VerifiedSource {
         let (this, blob, mut file) = (self.clone(), blob.clone(), file.try_clone()?);
         let work = move || {
             let effort = Effort::Until(deadline);
-            let cached = this.fill_cache(&blob, effort, || cache::blob(&blob).is_some());
-            let fetched = match cached.map(|()| cache::blob(&blob)) {
+            let mut found = None;
+            let cached = this.fill_cache(&blob, effort, || {
+                found = cache::blob(&blob);
+                found.is_some()
+            });
+            let fetched = match cached.map(|()| found.or_else(|| cache::blob(&blob))) {
                 Ok(Some(bytes)) => return Ok(file.write_all(&bytes)?),
                 Err(fault) if fault.kind != Kind::Local => Err(fault),
                 _ => this.download(&blob, &file, effort),
@@ -145,7 +149,7 @@ impl VerifiedSource {
         &self,
         blob: &Blob,
         effort: Effort,
-        is_there: impl Fn() -> bool,
+        is_there: impl FnOnce() -> bool,
     ) -> Result<(), Fault> {
         let Some(lock) = locked(&self.admitted).get(&blob.sha256).cloned() else { return Ok(()) };
         let _held = locked(&lock);

@@ -259,7 +259,11 @@ fn step_diff(old: Side, new: Side) -> Result<String> {
     }
     let [old, new] = [old, new]
         .map(|side| side.map(|(bundle, step)| anyhow::Ok((bundle, bundle.listed(step)?))));
-    let (old, new) = (old.transpose()?, new.transpose()?);
+    let mut old = old.transpose()?;
+    let mut new = new.transpose()?;
+    if let (Some((_, old)), Some((_, new))) = (&mut old, &mut new) {
+        old.drop_shared_entries(new);
+    }
     let mut diff = unified("step", &definition(&old)?, &definition(&new)?);
 
     let (old_files, new_files) = (files(&old), files(&new));

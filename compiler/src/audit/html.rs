@@ -82,6 +82,7 @@ fn bundle_values(inspection: &Inspection) -> Value {
         "steps": Value::from_iter(steps),
         "built_in": inspection.steps.iter().filter(|it| !it.id.starts_with(Step::RUNNER_PREFIX)).count(),
         "placeholders": printable_all(&inspection.placeholders),
+        "left_out": printable_all(&inspection.left_out),
         "packages": printable_all(&inspection.packages),
         "pinned": printable_all(&Vec::from_iter(inspection.pinned.iter().map(|it| it.line()))),
         "unpinned": printable_all(&Vec::from_iter(inspection.unpinned.iter().map(|it| it.line()))),

@@ -13,6 +13,7 @@ use serde::Serialize;
 use super::describe::{self, Description};
 use super::downloads::{PinnedDownload, UnpinnedDownload};
 use super::findings::{self, Finding, Kind};
+use super::large_trees::{LargeTrees, MOST_LISTED_FILES};
 use super::notes::{self, Note};
 use super::search::{self, CarriedStub, Searched};
 use super::step_kinds::{self, StepFacts};
@@ -61,6 +62,11 @@ pub struct Inspection {
     pub unpinned: Vec<UnpinnedDownload>,
     #[serde(skip)]
     pub(super) stubs: Vec<CarriedStub>,
+    #[serde(skip)]
+    pub(super) large_trees: LargeTrees,
+    /// What abridging has taken from the report.
+    #[serde(skip)]
+    pub(super) left_out: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -99,7 +105,13 @@ pub fn inspect(bundle: &Bundle, main: Option<&Manifest>) -> Result<Inspection> {
     })?;
     let mut searched = Searched::default();
     let mut files = Vec::new();
-    for (file, found) in read {
+    let mut large_trees = LargeTrees::default();
+    let is_large = |step: &&&Step| {
+        step.action.packed_tree().is_some_and(|tree| tree.files > MOST_LISTED_FILES as u64)
+    };
+    large_trees.steps.extend(steps.iter().filter(is_large).map(|step| step.id.clone()));
+    for (file, mut found) in read {
+        large_trees.take_from(&file.step, &mut found);
         files.push(file);
         searched.extend(found);
     }
@@ -131,8 +143,10 @@ pub fn inspect(bundle: &Bundle, main: Option<&Manifest>) -> Result<Inspection> {
     findings.sort_by_key(|finding| finding.kind);
     findings.dedup();
     let actions = || steps.iter().map(|step| &step.action);
-    let urls = actions().flat_map(Action::urls).flat_map(findings::urls).chain(urls).collect();
-    let packages = actions().flat_map(Action::packages).map(Into::into).chain(packages).collect();
+    let mut urls = actions().flat_map(Action::urls).flat_map(findings::urls).chain(urls).collect();
+    let mut packages =
+        actions().flat_map(Action::packages).map(Into::into).chain(packages).collect();
+    large_trees.add_to(&mut urls, &mut packages);
 
     Ok(Inspection {
         published: bundle.spec.is_none(),
@@ -159,6 +173,8 @@ pub fn inspect(bundle: &Bundle, main: Option<&Manifest>) -> Result<Inspection> {
         pinned: steps.iter().copied().flat_map(PinnedDownload::of).collect(),
         unpinned,
         stubs,
+        large_trees,
+        left_out: Vec::new(),
     })
 }
 
@@ -251,6 +267,10 @@ impl Inspection {
             format!("{} ({}). {} [{level}: {}]", it.title, it.place(), it.comment(), it.kind.name())
         });
         section(&mut text, "Findings", findings);
+        if !self.left_out.is_empty() {
+            let title = "Left out of large trees, and shown by --all";
+            section(&mut text, title, self.left_out.iter().cloned());
+        }
         text += &format!("\nSteps\n{}", describe::list(&self.steps));
         for (title, script) in [("Scripts", true), ("Files", false)] {
             let files = self.files.iter().filter(|file| file.script == script);

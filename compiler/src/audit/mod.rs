@@ -3,6 +3,7 @@
 // A new kind of step must be shown, so no match may pass over one.
 #![deny(clippy::wildcard_enum_match_arm)]
 
+mod abridged;
 mod commands;
 pub mod describe;
 pub mod diff;
@@ -12,6 +13,7 @@ pub mod gate;
 pub mod history;
 pub mod html;
 pub mod inspect;
+mod large_trees;
 mod markdown;
 pub mod nested;
 mod notes;
@@ -151,8 +153,18 @@ impl<'a> Bundle<'a> {
             Some(Location::Folder(_)) | None => (self.store, layout::blob(&blob.sha256)),
         };
         let shown = store.show(&name);
-        let mut reader =
+        let reader =
             store.read(&name)?.with_code(NOT_VERIFIED, || format!("{shown} is missing"))?;
+        Self::copy_checked(reader, &shown, blob, most, out)
+    }
+
+    fn copy_checked(
+        mut reader: impl Read,
+        shown: &str,
+        blob: &Blob,
+        most: usize,
+        out: &mut dyn Write,
+    ) -> Result<()> {
         let (mut whole, mut buffer) = (Hasher::default(), vec![0; 256 << 10]);
         let mut read = |buffer: &mut [u8]| {
             reader.read(buffer).with_code(codes::STORE_ACCESS, || format!("cannot read {shown}"))
@@ -197,13 +209,28 @@ impl<'a> Bundle<'a> {
         Ok(copy)
     }
 
+    /// Like [`Self::copy_chunks`], for a file that a tree may have compressed.
+    fn copy_file(&self, file: &Blob, most: usize, out: &mut dyn Write) -> Result<()> {
+        match self.parts_of(file) {
+            Some((compression, parts)) => self.copy_parts(compression, parts, file, most, out),
+            None => self.copy_chunks(file, most, out),
+        }
+    }
+
+    fn copy_of_file(&self, file: &Blob) -> Result<File> {
+        let mut copy = tempfile::tempfile()?;
+        self.copy_file(file, usize::MAX, &mut copy)?;
+        io::Seek::rewind(&mut copy)?;
+        Ok(copy)
+    }
+
     /// A file's verified bytes, of any size.
     pub fn reader(&self, content: &Content) -> Result<Box<dyn Read>> {
         match content {
             Content::Text(text) => Ok(Box::new(io::Cursor::new(text.clone()))),
             Content::Blob(blob) => Ok(match self.packed_file(blob)? {
                 Some(bytes) => Box::new(io::Cursor::new(bytes)),
-                None => Box::new(self.stored_copy(blob)?),
+                None => Box::new(self.copy_of_file(blob)?),
             }),
             Content::Secret(version) => {
                 bail_with!(
@@ -234,10 +261,10 @@ impl<'a> Bundle<'a> {
         let mut bytes = Vec::new();
         let ends = blob.chunks().into_iter().map(|chunk| chunk.offset + chunk.size);
         let copied = match ends.take_while(|end| *end <= READABLE_BYTES).count() {
-            0 => self.stored_copy(blob).and_then(|whole| {
+            0 => self.copy_of_file(blob).and_then(|whole| {
                 Ok(whole.take(READABLE_BYTES).read_to_end(&mut bytes).map(drop)?)
             }),
-            fitting => self.copy_chunks(blob, fitting, &mut bytes),
+            fitting => self.copy_file(blob, fitting, &mut bytes),
         };
         match copied {
             // A viewer of the store need not be one of the bucket that VMs read in place.

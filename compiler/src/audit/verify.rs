@@ -3,7 +3,7 @@
 use std::io;
 
 use anyhow::Result;
-use bootpack_bundle::{BundleKey, Digest, PublicKey, ensure_with, layout, limits};
+use bootpack_bundle::{BundleKey, CompressedFile, Digest, PublicKey, ensure_with, layout, limits};
 use serde::Serialize;
 
 use super::{Bundle, SignerInfo, required};
@@ -60,6 +60,9 @@ pub fn verify(target: &Target, keys: &[PublicKey]) -> Result<Verdict> {
     checks.extend(parallel::try_map(&blobs, THREADS, |blob| {
         Ok(bundle.copy_blob(blob, &mut io::sink()))
     })?);
+    if checks.iter().all(Result::is_ok) {
+        checks.extend(check_compressed_files(&bundle)?);
+    }
     let problems: Vec<_> = checks.into_iter().filter_map(Result::err).collect();
     let verdict = Verdict {
         signer_proven: key.is_some(),
@@ -70,6 +73,17 @@ pub fn verify(target: &Target, keys: &[PublicKey]) -> Result<Verdict> {
         ..unchecked
     };
     Ok(verdict.with_problems(&problems))
+}
+
+/// A VM goes by the digests of such a file's chunks, and an auditor by that of the whole.
+fn check_compressed_files(bundle: &Bundle) -> Result<Vec<Result<()>>> {
+    let mut files = Vec::new();
+    for tree in bundle.manifest().steps.iter().filter_map(|step| step.action.packed_tree()) {
+        files.extend(tree.compressed_files.iter().map(|stored| (tree.compression, stored)));
+    }
+    parallel::try_map(&files, THREADS, |(compression, CompressedFile { file, parts })| {
+        Ok(bundle.copy_parts(*compression, parts, file, usize::MAX, &mut io::sink()))
+    })
 }
 
 fn check_stored_stub(bundle: &Bundle) -> Result<()> {

@@ -32,6 +32,9 @@ pub struct Args {
     /// Print the findings as SARIF
     #[arg(long, group = "form")]
     sarif: bool,
+    /// List every file and finding of large trees, as JSON and SARIF always do
+    #[arg(long, conflicts_with = "file")]
+    all: bool,
     /// Exit 1 if a finding of this level or a higher one is not accepted
     #[arg(long, value_name = "LEVEL", conflicts_with = "file")]
     fail_on: Option<Level>,
@@ -53,7 +56,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         print_file(reader.with_context(|| format!("cannot show {path:?}"))?)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let reports = subjects.iter().map(WithNested::of).collect::<Result<Vec<_>>>()?;
+    let mut reports = subjects.iter().map(WithNested::of).collect::<Result<Vec<_>>>()?;
+    let failing =
+        args.fail_on.map_or(0, |level| reports.iter().map(|it| it.count_from(level)).sum());
+    if !(args.all || args.json || args.sarif) {
+        reports.iter_mut().for_each(WithNested::abridge);
+    }
     if args.json {
         print_json_for_each_module(&reports)
     } else if args.html {
@@ -66,8 +74,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else {
         print(Vec::from_iter(reports.iter().map(WithNested::text)).join("\n"))
     }?;
-    let failing =
-        args.fail_on.map_or(0, |level| reports.iter().map(|it| it.count_from(level)).sum());
     if failing > 0 {
         note!(
             "--fail-on is met by {}: change the spec, or add to its `accepted_findings`",

@@ -42,6 +42,7 @@ pub fn steps_and_verdicts(spec: &Spec, packer: &mut Packer) -> Result<(Vec<Step>
         steps.push(step);
     }
     script_downloads::add_packages_step(spec, &mut steps);
+    steps.iter_mut().for_each(|step| packer.keep_fingerprint(step));
     steps.extend(options::closing_steps(spec)?);
     Ok((steps, verdicts))
 }

@@ -1,20 +1,17 @@
 //! Whether a file already holds what a step would write.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::num::NonZero;
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::os::unix::fs::FileExt;
 use std::thread;
-use std::time::SystemTime;
 
-use bootpack_bundle::{Blob, Chunk, Digest, Hasher};
+use bootpack_bundle::{Blob, Chunk, Hasher};
+use nix::sys::stat::fstat;
+
+use super::known;
 
 const BUFFER_BYTES: u64 = 256 << 10;
 const THREADS: usize = 16;
-
-/// A device, an inode and its time of change.
-type Stamp = (u64, u64, i64, i64);
 
 pub fn holds_bytes(file: &File, bytes: &[u8]) -> bool {
     let mut found = vec![0; bytes.len()];
@@ -25,30 +22,18 @@ pub fn holds_bytes(file: &File, bytes: &[u8]) -> bool {
 
 /// Hashes a large file's chunks on all cores. What cannot be read does not match.
 pub fn holds_blob(file: &File, blob: &Blob) -> bool {
-    if !has_size(file, blob.size) {
+    let Ok(status) = fstat(file) else { return false };
+    if status.st_size.cast_unsigned() != blob.size {
         return false;
-    }
-    let stamp = settled_stamp(file);
-    if stamp.is_some_and(|stamp| known().get(&stamp) == Some(&blob.sha256)) {
+    } else if known::holds(&status, blob) {
         return true;
     }
+    let is_settled = known::is_settled(&status);
     let holds = holds_chunks(file, blob);
-    known().extend(stamp.filter(|_| holds).map(|stamp| (stamp, blob.sha256)));
+    if holds && is_settled {
+        known::note_read(file, &status, blob);
+    }
     holds
-}
-
-/// The digests that this process has found. An update looks before it acts, and need not read twice.
-fn known() -> MutexGuard<'static, HashMap<Stamp, Digest>> {
-    static KNOWN: LazyLock<Mutex<HashMap<Stamp, Digest>>> = LazyLock::new(Mutex::default);
-    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// `None` for a file that changed so lately that another change could get the same time.
-fn settled_stamp(file: &File) -> Option<Stamp> {
-    let status = file.metadata().ok()?;
-    let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs();
-    let is_settled = status.ctime() + 1 < now.cast_signed();
-    is_settled.then(|| (status.dev(), status.ino(), status.ctime(), status.ctime_nsec()))
 }
 
 fn holds_chunks(file: &File, blob: &Blob) -> bool {

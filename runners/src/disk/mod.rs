@@ -5,6 +5,7 @@ pub(crate) mod change;
 mod compare;
 mod draft;
 mod folder;
+pub mod known;
 mod look;
 pub(crate) mod marked_block;
 mod metadata;
@@ -17,12 +18,14 @@ mod staging;
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Attributes, Blob, Mode};
+use bootpack_bundle::{Attributes, Blob, Chunk, Mode};
 use nix::fcntl::{AT_FDCWD, AtFlags};
+use nix::libc::{SYNC_FILE_RANGE_WRITE, sync_file_range};
 use nix::sys::stat::{UtimensatFlags, utimensat};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
@@ -127,6 +130,14 @@ pub fn remove_file(path: &Path) -> Result<Change> {
         return Ok(Change::Unchanged);
     }
     in_parent(path, &Metadata::UNSET, |folder, name| folder.remove(name).map(|()| Change::Changed))
+}
+
+/// Lets the disk work while the rest of a large file arrives, so that little is left for its sync.
+pub fn start_writeback(file: &File, chunk: &Chunk) {
+    let offset = chunk.offset.cast_signed();
+    let size = chunk.size.cast_signed();
+    // SAFETY: the call takes only numbers, and the descriptor is open.
+    unsafe { sync_file_range(file.as_raw_fd(), offset, size, SYNC_FILE_RANGE_WRITE) };
 }
 
 /// Whether `path` is a file with the blob's bytes.

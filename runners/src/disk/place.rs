@@ -10,13 +10,15 @@ use std::thread;
 
 use anyhow::{Context, Result, bail};
 use bootpack_bundle::{Blob, Digest};
-use nix::fcntl::{OFlag, readlinkat};
+use nix::fcntl::{AtFlags, OFlag, readlinkat};
+use nix::sys::stat::fstatat;
 use nix::unistd::symlinkat;
 
 use super::compare::{holds_blob, holds_bytes};
 use super::draft::Draft;
 use super::folder::Folder;
-use super::metadata::Metadata;
+use super::known;
+use super::metadata::{Metadata, Rights};
 use super::selinux::{self, FileType};
 use crate::Change;
 
@@ -195,6 +197,9 @@ pub fn file_difference(
     source: Source,
     meta: &Metadata,
 ) -> Option<&'static str> {
+    if matches!(source, Source::Blob(blob, _) if is_known_in_place(folder, name, blob, meta)) {
+        return None;
+    }
     match existing(folder, name, meta) {
         Ok(Existing::Nothing) => Some("is missing"),
         Ok(Existing::LinkTo(_)) | Err(_) => Some("is not a regular file"),
@@ -203,6 +208,16 @@ pub fn file_difference(
         }
         Ok(Existing::File(file, _)) => (!source.is_in(&file)).then_some("has other content"),
     }
+}
+
+/// Takes one call, and does not open the file.
+fn is_known_in_place(folder: &Folder, name: &OsStr, blob: &Blob, meta: &Metadata) -> bool {
+    fstatat(folder, name, AtFlags::AT_SYMLINK_NOFOLLOW).is_ok_and(|status| {
+        let rights = Rights(status.st_mode & 0o7777, status.st_uid, status.st_gid);
+        meta.over(rights) == rights
+            && !folder.could_be_planted(status.st_uid)
+            && known::holds(&status, blob)
+    })
 }
 
 /// Nothing can be renamed over a bind-mounted file, so its finished draft is copied into it.

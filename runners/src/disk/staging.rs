@@ -10,12 +10,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::Result;
-use nix::fcntl::{OFlag, openat, renameat};
-use nix::sys::stat::{Mode, mkdirat};
+use bootpack_bundle::Blob;
+use nix::fcntl::{AtFlags, OFlag, openat, renameat};
+use nix::sys::stat::{Mode, fstatat, mkdirat};
 use nix::unistd::{symlinkat, syncfs};
 
 use super::draft::{self, Draft};
 use super::folder::Folder;
+use super::known;
 use super::metadata::Metadata;
 use super::selinux::{self, FileType};
 
@@ -26,6 +28,7 @@ const LABELS_AT_ONCE: usize = 256;
 pub struct Staging<'a> {
     parent: &'a Folder,
     inside: File,
+    keeps_times_of_change: bool,
     /// Filled only on a machine with SELinux.
     unlabelled: Option<Mutex<Vec<(FileType, PathBuf)>>>,
     _draft: Draft<'a>,
@@ -40,6 +43,7 @@ impl<'a> Staging<'a> {
         let unlabelled = selinux::is_enabled().then(Mutex::default);
         draft::is_private_folder(&inside).then_some(Self {
             parent,
+            keeps_times_of_change: known::keeps_times_of_change(&inside),
             inside,
             unlabelled,
             _draft: draft,
@@ -55,17 +59,23 @@ impl<'a> Staging<'a> {
         Ok(metadata.apply(&self.open(path, OFlag::O_RDONLY, 0)?).map(drop)?)
     }
 
-    pub fn write_file(
-        &self,
-        path: &Path,
-        metadata: &Metadata,
-        fill: impl FnOnce(&File) -> Result<()>,
-    ) -> Result<()> {
+    pub fn create_file(&self, path: &Path, mode: u32) -> io::Result<File> {
         self.note(FileType::File, path);
-        let mode = metadata.mode.map_or(0o600, |mode| mode.bits() & 0o777);
-        let file = self.open(path, OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL, mode)?;
-        fill(&file)?;
-        Ok(metadata.apply_to_new(&file).map(drop)?)
+        self.open(path, OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL, mode)
+    }
+
+    pub fn open_file(&self, path: &Path) -> io::Result<File> {
+        self.open(path, OFlag::O_RDWR, 0)
+    }
+
+    /// Spares later runs the reading of a file that is finished and synced. Nobody else can have
+    /// written to it yet.
+    pub fn vouch_for(&self, path: &Path, blob: &Blob) {
+        if self.keeps_times_of_change
+            && let Ok(status) = fstatat(&self.inside, path, AtFlags::AT_SYMLINK_NOFOLLOW)
+        {
+            known::note_written(&status, blob);
+        }
     }
 
     pub fn make_link(&self, path: &Path, target: &Path, metadata: &Metadata) -> Result<()> {

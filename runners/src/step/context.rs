@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::fs::File;
+use std::io::Read;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -28,6 +29,8 @@ pub struct StepContext<'a> {
     pub downloads: &'a dyn Downloads,
 }
 
+pub type TakeBlob<'a> = &'a (dyn Fn(usize, &mut dyn Read) -> Result<()> + Sync);
+
 /// The bytes that a step needs and the manifest does not hold.
 pub trait Downloads {
     /// Fills an empty file with a blob. After an error the file holds unverified bytes.
@@ -35,6 +38,13 @@ pub trait Downloads {
 
     /// A verified blob in memory, for what is known to be small.
     fn small_blob(&self, blob: &Blob) -> Result<Vec<u8>>;
+
+    /// Gives `take` the position and the verified bytes of each blob, in any order and from any
+    /// thread. Each is held in memory meanwhile.
+    fn each_blob(&self, blobs: &[&Blob], take: TakeBlob) -> Result<()> {
+        let mut blobs = blobs.iter().enumerate();
+        blobs.try_for_each(|(number, blob)| take(number, &mut &self.small_blob(blob)?[..]))
+    }
 
     /// Says that these blobs will be asked for soon, in this order, to fill `bytes` of files.
     fn expect(&self, _blobs: &[&Blob], _bytes: u64) {}

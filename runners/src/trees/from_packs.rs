@@ -1,14 +1,15 @@
-//! Serves a packed tree's small files as if each were a blob of the store.
+//! Serves a packed tree's files as if each were a blob of the store.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
 
 use anyhow::Result;
-use bootpack_bundle::{Blob, Digest, PackedTree, TreeIndex};
+use bootpack_bundle::{Blob, CompressedFile, Digest, PackedTree, TreeIndex};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 
-use super::reader::PackReader;
+use super::reader::{PackReader, unpack_part};
 use crate::Downloads;
 
 /// Files are asked for in the order of the index, so holding one pack at a time is enough.
@@ -16,6 +17,7 @@ pub struct FromPacks<'a> {
     packed: &'a PackedTree,
     index: &'a TreeIndex,
     others: &'a dyn Downloads,
+    compressed: HashMap<Digest, &'a CompressedFile>,
     /// The numbers of the packs that hold each content, in order.
     places: OnceCell<HashMap<Digest, Vec<usize>>>,
     held: RefCell<(usize, HashMap<Digest, Vec<u8>>)>,
@@ -23,7 +25,15 @@ pub struct FromPacks<'a> {
 
 impl<'a> FromPacks<'a> {
     pub fn new(packed: &'a PackedTree, index: &'a TreeIndex, others: &'a dyn Downloads) -> Self {
-        Self { packed, index, others, places: OnceCell::new(), held: RefCell::default() }
+        let compressed = packed.compressed_files_by_digest();
+        Self {
+            packed,
+            index,
+            others,
+            compressed,
+            places: OnceCell::new(),
+            held: RefCell::default(),
+        }
     }
 
     /// `None` for a blob that is in no pack.
@@ -33,12 +43,21 @@ impl<'a> FromPacks<'a> {
             let Some(packs) = self.places().get(&blob.sha256) else { return Ok(None) };
             *number = *packs.iter().find(|pack| **pack >= *number).unwrap_or(&packs[0]);
             files.clear();
-            let mut reader = PackReader::fetch(&self.packed.packs[*number], self.others)?;
+            let stored = self.others.small_blob(&self.packed.packs[*number])?;
+            let mut reader = PackReader::new(self.packed.compression, &stored[..])?;
             for (_, listed) in self.index.files_in(*number) {
                 files.insert(listed.sha256, reader.next_file(listed)?.to_vec());
             }
         }
         Ok(files.get(&blob.sha256).cloned())
+    }
+
+    fn unpack(&self, stored: &CompressedFile, file: &File) -> Result<()> {
+        let compression = self.packed.compression;
+        let (chunks, parts): (Vec<_>, Vec<_>) = stored.chunks().unzip();
+        self.others.each_blob(&parts, &|number, part| {
+            unpack_part(compression, part, &chunks[number], file)
+        })
     }
 
     fn places(&self) -> &HashMap<Digest, Vec<usize>> {
@@ -56,6 +75,9 @@ impl<'a> FromPacks<'a> {
 
 impl Downloads for FromPacks<'_> {
     fn blob(&self, blob: &Blob, mut file: &File) -> Result<()> {
+        if let Some(stored) = self.compressed.get(&blob.sha256) {
+            return self.unpack(stored, file);
+        }
         match self.find(blob)? {
             Some(bytes) => Ok(file.write_all(&bytes)?),
             None => self.others.blob(blob, file),
@@ -63,6 +85,13 @@ impl Downloads for FromPacks<'_> {
     }
 
     fn small_blob(&self, blob: &Blob) -> Result<Vec<u8>> {
+        if let Some(stored) = self.compressed.get(&blob.sha256) {
+            let mut file = File::from(memfd_create("content", MFdFlags::MFD_CLOEXEC)?);
+            let mut bytes = Vec::new();
+            self.unpack(stored, &file)?;
+            file.read_to_end(&mut bytes)?;
+            return Ok(bytes);
+        }
         self.find(blob)?.map_or_else(|| self.others.small_blob(blob), Ok)
     }
 

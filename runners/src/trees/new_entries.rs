@@ -2,16 +2,15 @@
 //! folder on several cores, synced all at once, and then moved into place.
 
 use std::collections::HashMap;
-use std::io::{ErrorKind, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, mpsc};
-use std::thread;
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Blob, PackedTree, TreeIndex, TreeNode};
+use bootpack_bundle::{Blob, Chunk, PackedTree, TreeIndex, TreeNode};
 
-use super::reader::PackReader;
+use super::reader::{PackReader, unpack_part};
 use super::times::set_time;
 use crate::codes::FILE_NOT_WRITTEN;
 use crate::disk::{self, Folder, Metadata, Staging};
@@ -19,9 +18,9 @@ use crate::{Downloads, StepContext};
 
 /// Each takes two open files. What is new in further folders is written one file at a time.
 const MOST_PARENTS: usize = 128;
-const MOST_WORKERS: usize = 4;
-/// A few files are synced sooner one by one than with all else that waits on their filesystem.
+/// A few small files are synced sooner one by one than with all else that waits on their filesystem.
 const LEAST_ENTRIES: usize = 32;
+const LEAST_BYTES: u64 = 32 << 20;
 
 /// Where a new entry is made.
 struct Place {
@@ -29,6 +28,13 @@ struct Place {
     parent: usize,
     /// Relative to that folder.
     path: PathBuf,
+}
+
+/// What one blob is needed for.
+enum Job {
+    Pack(usize),
+    /// A chunk of the large file at this position.
+    Part(usize, Chunk),
 }
 
 struct NewEntries<'a> {
@@ -57,7 +63,9 @@ pub fn place_new_entries(
         .zip(is_wanted)
         .for_each(|(place, is_wanted)| _ = place.take_if(|_| !is_wanted));
     let open = |path: &PathBuf| Folder::create(path, &metadata).ok();
-    let is_worthwhile = places.iter().flatten().count() >= LEAST_ENTRIES;
+    let wanted = index.tree.entries.iter().zip(&places).filter(|(_, place)| place.is_some());
+    let bytes: u64 = wanted.clone().filter_map(|(entry, _)| Some(entry.blob()?.size)).sum();
+    let is_worthwhile = wanted.count() >= LEAST_ENTRIES || bytes >= LEAST_BYTES;
     let parents: Option<Vec<_>> =
         is_worthwhile.then(|| parents.iter().map(open).collect()).flatten();
     let stagings = parents.as_ref().and_then(|parents| parents.iter().map(Staging::new).collect());
@@ -142,58 +150,78 @@ impl NewEntries<'_> {
         })
     }
 
-    fn write_file(&self, at: usize, fill: impl FnOnce(&std::fs::File) -> Result<()>) -> Result<()> {
+    fn write_file(&self, at: usize, bytes: &[u8]) -> Result<()> {
         let TreeNode::File { mode, .. } = self.index.tree.entries[at].node else { return Ok(()) };
-        let fill = |file: &std::fs::File| {
-            fill(file)?;
-            Ok(self.index.modified[at].map_or(Ok(()), |time| set_time(file, time))?)
-        };
-        self.at(at, |staging, path| staging.write_file(path, &self.metadata.with_mode(mode), fill))
+        self.at(at, |staging, path| {
+            let mut file = staging.create_file(path, mode.bits() & 0o777)?;
+            file.write_all(bytes)?;
+            self.finish_file(at, &file)
+        })
+    }
+
+    fn finish_file(&self, at: usize, file: &File) -> Result<()> {
+        let TreeNode::File { mode, .. } = self.index.tree.entries[at].node else { return Ok(()) };
+        self.index.modified[at].map_or(Ok(()), |time| set_time(file, time))?;
+        Ok(self.metadata.with_mode(mode).apply_to_new(file).map(drop)?)
+    }
+
+    /// The new files that are in no pack.
+    fn large_files(&self) -> Vec<(usize, &Blob)> {
+        let mut is_packed = vec![false; self.places.len()];
+        self.index.packs.iter().flatten().for_each(|&at| is_packed[at] = true);
+        let files =
+            self.each(|node| matches!(node, TreeNode::File { .. })).filter(|&at| !is_packed[at]);
+        files.filter_map(|at| Some((at, self.index.tree.entries[at].blob()?))).collect()
     }
 
     fn write_files(&self, packed: &PackedTree, downloads: &dyn Downloads) -> Result<()> {
         let has_new_file =
             |pack: &usize| self.index.packs[*pack].iter().any(|&at| self.places[at].is_some());
-        let packs: Vec<_> = (0..packed.packs.len()).filter(has_new_file).collect();
-        let mut is_packed = vec![false; self.places.len()];
-        self.index.packs.iter().flatten().for_each(|&at| is_packed[at] = true);
-        let files =
-            self.each(|node| matches!(node, TreeNode::File { .. })).filter(|&at| !is_packed[at]);
-        let large: Vec<(usize, &Blob)> =
-            files.filter_map(|at| Some((at, self.index.tree.entries[at].blob()?))).collect();
-        let wanted =
-            packs.iter().map(|&pack| &packed.packs[pack]).chain(large.iter().map(|it| it.1));
-        downloads.expect(&wanted.collect::<Vec<_>>(), packed.bytes);
+        let packs = (0..packed.packs.len()).filter(has_new_file);
+        let (mut jobs, mut blobs): (Vec<_>, Vec<_>) =
+            packs.map(|pack| (Job::Pack(pack), &packed.packs[pack])).unzip();
+        let compressed = packed.compressed_files_by_digest();
+        let large = self.large_files();
+        // Of the files with one content, only the first is fetched.
+        let mut firsts = HashMap::new();
+        for &(at, blob) in &large {
+            self.at(at, |staging, path| Ok(staging.create_file(path, 0o600).map(drop)?))?;
+            let is_first = *firsts.entry(blob.sha256).or_insert(at) == at;
+            let stored = compressed.get(&blob.sha256).filter(|_| is_first);
+            for (chunk, part) in stored.into_iter().flat_map(|stored| stored.chunks()) {
+                jobs.push(Job::Part(at, chunk));
+                blobs.push(part);
+            }
+        }
+        let as_they_are =
+            packed.large_files.iter().filter(|file| firsts.contains_key(&file.sha256));
+        downloads.expect(&Vec::from_iter(blobs.iter().copied().chain(as_they_are)), packed.bytes);
 
-        let (sender, receiver) = mpsc::sync_channel(0);
-        let (receiver, failure) = (Mutex::new(receiver), Mutex::new(None));
-        let work = || {
-            let next = || receiver.lock().expect("no holder of the lock panics").recv();
-            while let Ok((pack, reader)) = next() {
-                if let Err(error) = self.write_pack(pack, reader) {
-                    failure.lock().expect("no holder of the lock panics").get_or_insert(error);
-                }
+        downloads.each_blob(&blobs, &|number, stored| match &jobs[number] {
+            Job::Pack(pack) => self.write_pack(*pack, PackReader::new(packed.compression, stored)?),
+            Job::Part(at, chunk) => {
+                self.with_file(*at, |file| unpack_part(packed.compression, stored, chunk, file))
             }
-        };
-        let has_failed = || failure.lock().expect("no holder of the lock panics").is_some();
-        thread::scope(|scope| {
-            let cores = thread::available_parallelism().map_or(1, usize::from);
-            (0..cores.min(MOST_WORKERS).min(packs.len())).for_each(|_| drop(scope.spawn(work)));
-            let sender = sender;
-            for &pack in packs.iter().take_while(|_| !has_failed()) {
-                let _ = sender.send((pack, PackReader::fetch(&packed.packs[pack], downloads)?));
-            }
-            let mut large = large.iter().take_while(|_| !has_failed());
-            large.try_for_each(|&(at, blob)| self.write_file(at, |file| downloads.blob(blob, file)))
         })?;
-        failure.into_inner().expect("no holder of the lock panics").map_or(Ok(()), Err)
+        for &(at, blob) in &large {
+            self.with_file(at, |mut file| match firsts[&blob.sha256] {
+                first if first != at => self
+                    .with_file(first, |mut first| Ok(io::copy(&mut first, &mut file).map(drop)?)),
+                _ if compressed.contains_key(&blob.sha256) => Ok(()),
+                _ => downloads.blob(blob, file),
+            })?;
+        }
+        large.iter().try_for_each(|&(at, _)| self.with_file(at, |file| self.finish_file(at, file)))
+    }
+
+    fn with_file(&self, at: usize, act: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+        self.at(at, |staging, path| act(&staging.open_file(path)?))
     }
 
     fn write_pack(&self, pack: usize, mut reader: PackReader) -> Result<()> {
-        self.index.files_in(pack).try_for_each(|(at, listed)| {
-            let bytes = reader.next_file(listed)?;
-            self.write_file(at, |mut file| Ok(file.write_all(bytes)?))
-        })
+        self.index
+            .files_in(pack)
+            .try_for_each(|(at, listed)| self.write_file(at, reader.next_file(listed)?))
     }
 
     /// Links come after all that could be written through one, and a folder gets its mode once it is full.
@@ -215,6 +243,12 @@ impl NewEntries<'_> {
     /// to the ordinary merge.
     fn move_into_place(&self) -> Result<Vec<bool>> {
         Staging::label_and_sync(&self.stagings)?;
+        disk::known::wait_for_the_clock();
+        for (place, entry) in self.places.iter().zip(&self.index.tree.entries) {
+            if let Some((Place { parent, path }, blob)) = place.as_ref().zip(entry.blob()) {
+                self.stagings[*parent].vouch_for(path, blob);
+            }
+        }
         let mut moved = HashMap::new();
         let in_place = self.places.iter().map(|place| {
             let Some(Place { parent, path }) = place else { return false };

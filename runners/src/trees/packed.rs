@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::{Blob, PackedTree, TreeIndex};
-use flate2::bufread::GzDecoder;
 
 use super::from_packs::FromPacks;
 use super::merge::Merge;
@@ -16,7 +15,7 @@ use crate::{Pass, StepContext};
 
 pub fn read_index(packed: &PackedTree, step: &StepContext) -> Result<TreeIndex> {
     let compressed = step.downloads.small_blob(&packed.index)?;
-    let index = packed.read_index(GzDecoder::new(&compressed[..]));
+    let index = packed.read_index(&compressed[..]);
     index.with_code(NOT_SIGNED_BYTES, || format!("cannot list the files of {}", packed.destination))
 }
 
@@ -49,15 +48,15 @@ pub fn merge_packed(packed: &PackedTree, index: &TreeIndex, pass: &Pass) -> Resu
         .with_code(FILE_NOT_WRITTEN, || format!("cannot finish {}", packed.destination))
 }
 
-/// The packs and large files that hold the entries which differ.
+/// The blobs that hold the entries which differ.
 fn blobs_for(packed: &PackedTree, index: &TreeIndex, differs: &[bool]) -> Vec<Blob> {
     let packs = packed.packs.iter().zip(&index.packs);
     let packs =
         packs.filter(|(_, files)| files.iter().any(|&at| differs[at])).map(|(pack, _)| pack);
     let entries = index.tree.entries.iter().zip(differs).filter(|(_, differs)| **differs);
     let wanted: HashSet<_> = entries.filter_map(|(entry, _)| Some(entry.blob()?.sha256)).collect();
-    packs
-        .chain(packed.large_files.iter().filter(|file| wanted.contains(&file.sha256)))
-        .cloned()
-        .collect()
+    let compressed = packed.compressed_files.iter();
+    let compressed = compressed.filter(|stored| wanted.contains(&stored.file.sha256));
+    let large = packed.large_files.iter().filter(|file| wanted.contains(&file.sha256));
+    packs.chain(compressed.flat_map(|stored| &stored.parts)).chain(large).cloned().collect()
 }

@@ -1,6 +1,6 @@
 //! Machines that the second release has booted, baked and updated.
 
-use bootpack_tests::{Machine, tools};
+use bootpack_tests::{Author, Finished, Machine, tools};
 
 use crate::Site;
 
@@ -110,4 +110,36 @@ fn an_image_that_it_baked_boots_todays_bundle_with_no_step_baked_again() {
     machine.reboot();
     machine.boot(&site.new.publish(SPEC, &[])).success();
     assert_eq!((ran(&machine), machine.sh(WORLD).stdout), (String::new(), baked));
+}
+
+#[test]
+fn trees_keep_their_fingerprints_although_they_are_compressed_otherwise() {
+    let Some(site) = Site::of(tools::SECOND_RELEASE) else { return };
+    let spec = r#"
+gcs_bucket_path: gs://site
+compile_playbooks: true
+runners:
+- {type: data, destination: /opt/folder, source: tree}
+- {type: data, destination: /opt/archive, source: tree.tar, unpack: true}
+- {type: data, destination: /opt/tree.tar, source: tree.tar}
+- type: ansible-local
+  destination: site.yml
+  content: "[{hosts: all, tasks: [{unarchive: {src: /opt/tree.tar, dest: /srv}}]}]"
+"#;
+    let make = "for n in {1..120}; do seq $n 3000 >tree/$n; done; truncate -s 5M tree/large
+        tar cf tree.tar --sort=name --mtime=@0 tree";
+    let fingerprints = |author: &Author, command: [&str; 3]| {
+        let steps = author.run(&command).success().json()["steps"].take();
+        let steps = steps.as_array().unwrap().iter();
+        Vec::from_iter(steps.map(|step| format!("{} {}", step["id"], step["fingerprint"])))
+    };
+    let [old, new] = [&site.old, &site.new].map(|author| {
+        Finished::of(author.program("bash").args(["-ec", make])).success();
+        author.write("spec.yaml", spec);
+        fingerprints(author, ["plan", "spec.yaml", "--json"])
+    });
+
+    assert!(old.iter().any(|step| step.contains("#unarchive")), "{old:?}");
+    assert_eq!(new, old);
+    assert_eq!(fingerprints(&site.new, ["inspect", "spec.yaml", "--json"]), old);
 }

@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 
+use bootpack_tests::Machine;
 use bootpack_tests::cloud::{Effect, Fault};
 use bootpack_tests::runner::shell;
 use serde_json::{Value, json};
@@ -42,6 +43,78 @@ fn requests_follow_bytes_and_an_edit_moves_a_small_part() {
         site.traffic(|| drop(machine.boot(published["stub"].as_str().unwrap()).success()));
     assert!(requests == 4 && bytes < 5000 * 500 / 3, "{requests} requests, {bytes} bytes");
     assert_eq!(machine.read("/opt/tree/7/57"), "edited");
+}
+
+#[test]
+fn a_large_file_travels_in_compressed_parts_and_an_edit_moves_one() {
+    let site = site_with(101, 10);
+    site.sh("{ seq 9999; head -c 33M /dev/zero; seq 99; } >tree/large; cp tree/large tree/copy");
+    let stub = site.publish(runners());
+    let machine = site.machine();
+    let (_, bytes) = site.traffic(|| drop(machine.boot(&stub).success()));
+    let manifest = bootpack_bundle::Manifest::parse(&site.manifest()).unwrap();
+    let program = manifest.executables.values().map(|program| program.size).max().unwrap();
+    assert!(bytes < program + (1 << 20), "{bytes} bytes");
+    assert_eq!(machine.sh(&listing("/opt/tree")).success().stdout, site.sh(&listing("tree")));
+    site.author.run(&["verify", "stub.sh"]).success();
+    let shown = site.author.run(&["inspect", "stub.sh", "--file", "/opt/tree/large"]).success();
+    assert!(shown.stdout.len() > 33 << 20 && shown.stdout.ends_with("\n99\n"));
+
+    site.sh("echo more >>tree/large");
+    let published = site.author.run(&["publish", "spec.yaml", "--json"]).success().json();
+    let created = published["created"].as_array().unwrap().iter();
+    assert_eq!(created.filter(|name| name.as_str().unwrap().starts_with("blobs/")).count(), 2);
+    machine.write("/opt/new", published["stub"].as_str().unwrap());
+    machine.sh("bootpack-vm update --stub /opt/new").success();
+    assert_eq!(machine.sh(&listing("/opt/tree")).success().stdout, site.sh(&listing("tree")));
+}
+
+#[test]
+fn only_drift_reads_the_files_again_and_a_disguised_change_is_still_found() {
+    let site = site_with(101, 10);
+    site.sh("truncate -s 60M tree/large");
+    let mut machine = site.machine();
+    machine.write("/opt/stub", site.publish(runners()));
+    let reads_the_tree = |machine: &Machine, command: &str| {
+        let counts = machine.sh(&format!("{command} >&2 && grep rchar /proc/$$/io")).success();
+        counts.stdout.trim_start_matches("rchar: ").trim().parse::<u64>().unwrap() > 60 << 20
+    };
+    machine.sh("bash /opt/stub").success();
+    machine.reboot();
+
+    assert!(!reads_the_tree(&machine, "bash /opt/stub"));
+    assert!(!reads_the_tree(&machine, "bootpack-vm update --stub /opt/stub"));
+    assert!(reads_the_tree(&machine, "bootpack-vm drift"));
+
+    let disguise =
+        "cd /opt/tree; touch -r 7/7 /opt/time; printf 0123456789 1<>7/7; touch -r /opt/time 7/7";
+    machine.sh(disguise).success();
+    machine.reboot();
+    machine.sh("bash /opt/stub").success();
+    assert_eq!(machine.sh(&listing("/opt/tree")).success().stdout, site.sh(&listing("tree")));
+}
+
+#[test]
+fn a_report_on_a_large_tree_counts_what_it_leaves_out_and_a_diff_shows_only_changes() {
+    let site = site_with(120, 0);
+    for number in 0..30 {
+        site.author.write(&format!("tree/get/{number}"), format!("curl https://a.test/{number}"));
+    }
+    site.author.write("old.sh", site.publish(runners()));
+    let inspect = |flags: &[&str]| site.author.run(&[&["inspect", "old.sh"], flags].concat());
+
+    for flags in [&[][..], &["--html"]] {
+        let summary = inspect(flags).success().never_says("tree/7/57");
+        summary.says("20 more findings").says("140 files of").says("20 URLs");
+    }
+    inspect(&["--all"]).success().says("tree/7/57").says("a.test/29").never_says("Left out");
+    assert_eq!(inspect(&["--json"]).success().json()["files"].as_array().unwrap().len(), 150);
+    inspect(&["--fail-on", "warning"]).failure().says("30 findings");
+
+    site.sh("echo edited >tree/7/57; chmod 700 tree/8/8; rm tree/9/9");
+    site.publish(runners());
+    let diff = site.author.run(&["diff", "old.sh", "stub.sh"]).success();
+    diff.says("+edited").says("0700").says("9/9").never_says("7/7");
 }
 
 #[test]

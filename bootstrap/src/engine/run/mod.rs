@@ -8,6 +8,7 @@ use anyhow::Result;
 use bootpack_bundle::report::attribute_name;
 use bootpack_bundle::{BundleStage, Manifest, Verified, ensure_with};
 use bootpack_runners::codes::CALLER_GONE;
+use bootpack_runners::disk;
 use bootpack_runners::undo::Undone;
 
 use super::progress::{self, Progress};
@@ -27,7 +28,7 @@ use crate::planner::{Decision, Selection};
 use crate::platform::Reporter;
 use crate::process::{self, OUTSIDE_STEPS, StepOutput};
 use crate::purpose::Purpose;
-use crate::{console, panic, signals, source};
+use crate::{console, panic, paths, signals, source};
 
 /// Is called once the end of a run on a machine in use is recorded, and before any reboot. It gets
 /// back the survey that the run began with.
@@ -113,6 +114,7 @@ impl<'a> BundleRun<'a> {
         }
         self.services.workspace.remove().iter().for_each(console::warn);
         self.services.connections.source.trim_cache(&digest);
+        let _ = disk::known::store(&paths::known_files(&self.services.name));
 
         match reboot {
             Some(reboot) => self.reboot(&reboot, reporter, on_end),

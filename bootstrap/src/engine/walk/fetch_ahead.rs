@@ -1,6 +1,7 @@
 //! Fetches all that an update needs before its first change, so that a store which is down or
 //! damaged leaves the machine as it was.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::Path;
 
@@ -13,8 +14,10 @@ use nix::sys::statvfs::statvfs;
 
 use super::setting_out::Walk;
 use super::survey::{FetchedAhead, StepSurvey};
-use crate::engine::services::{Attempt, Services};
+use crate::deadline::Deadline;
+use crate::engine::services::Attempt;
 use crate::process::{OUTSIDE_STEPS, StepOutput};
+use crate::source::Blobs;
 use crate::{console, files, planner, source};
 
 /// Left free beside a fetched file and the copy of it that its step makes.
@@ -56,8 +59,15 @@ pub fn fetch(
     let tools = services.tools(Attempt::unlimited(OUTSIDE_STEPS), output);
     // The services keep each value for its step.
     secrets.iter().try_for_each(|version| tools.secret(version).map(drop))?;
-    let mut uncached = blobs.into_iter().filter(|blob| !source::is_cached(blob));
-    uncached.try_for_each(|blob| fetch_to_disk(blob, services, &tools)).map(|()| fetched)
+    let mut seen = HashSet::new();
+    blobs.retain(|blob| seen.insert(blob.sha256) && !source::is_cached(blob));
+    // A large blob is fetched over all connections by itself.
+    let (small, large): (Vec<_>, Vec<_>) =
+        blobs.into_iter().partition(|blob| blob.chunks().len() == 1);
+    let supply = services.blobs(Deadline::NONE);
+    source::several_at_a_time(small.len(), |at| fetch_to_disk(small[at], &fetched.0, &supply))?;
+    large.iter().try_for_each(|blob| fetch_to_disk(blob, &fetched.0, &supply))?;
+    Ok(fetched)
 }
 
 /// The positions of the steps that will run, and of the skipped ones whose files those get.
@@ -76,13 +86,13 @@ fn steps_to_write(walk: &Walk, steps: &[StepSurvey]) -> Vec<usize> {
     (0..steps.len()).filter(is_needed).collect()
 }
 
-fn fetch_to_disk(blob: &Blob, services: &Services, downloads: &dyn Downloads) -> Result<()> {
-    let (folder, path) = (services.workspace.fetched_ahead(), services.fetched_ahead(blob));
+fn fetch_to_disk(blob: &Blob, folder: &Path, supply: &Blobs) -> Result<()> {
+    let path = Blobs::place_in(folder, blob);
     if path.exists() {
         return Ok(());
     }
-    files::private_folder(&folder)?;
-    let free = statvfs(&folder).map_or(0, |disk| disk.blocks_available() * disk.fragment_size());
+    files::private_folder(folder)?;
+    let free = statvfs(folder).map_or(0, |disk| disk.blocks_available() * disk.fragment_size());
     if free < blob.size.saturating_mul(2).saturating_add(SPARE_BYTES) {
         console::warn(format!(
             "the disk has no room to fetch a file of {} MiB beforehand, so its step fetches it",
@@ -92,6 +102,6 @@ fn fetch_to_disk(blob: &Blob, services: &Services, downloads: &dyn Downloads) ->
     }
     let (draft, failed) =
         (path.with_extension("part"), || format!("cannot write {}", path.display()));
-    downloads.blob(blob, &File::create_new(&draft).with_code(STATE_UNUSABLE, failed)?)?;
+    supply.fill(blob, &File::create_new(&draft).with_code(STATE_UNUSABLE, failed)?)?;
     fs::rename(&draft, &path).with_code(STATE_UNUSABLE, failed)
 }

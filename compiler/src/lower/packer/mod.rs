@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Blob, Content, Digest, Origin};
+use bootpack_bundle::{Blob, Content, Digest, Origin, PackedTree};
 use bytes::Bytes;
 
 use super::sources::{Cache, Fetcher, PackedBlob};
@@ -34,6 +34,8 @@ pub struct Packer {
     origins: Vec<Origin>,
     /// The blobs that stand for downloads without a pin.
     placeholders: BTreeSet<Digest>,
+    /// Each tree of a task, with the form of it that the task's fingerprint is taken of.
+    trees_of_tasks: Vec<(PackedTree, PackedTree)>,
     /// Every URL that was asked for.
     pub remotes: Vec<Remote>,
     /// Private keys in archives that could sign bundles.

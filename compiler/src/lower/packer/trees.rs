@@ -7,16 +7,17 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::task::files::Members;
+use bootpack_bundle::task::Operation;
+use bootpack_bundle::task::files::{FileOperation, Members};
 use bootpack_bundle::{
-    Action, Attributes, Content, Destination, Mode, PackedTree, Tree, TreeEntry, TreeNode,
+    Action, Attributes, Content, Destination, Mode, PackedTree, Step, Tree, TreeEntry, TreeNode,
 };
 use walkdir::DirEntry;
 
 use super::Packer;
 use crate::console::warning;
-use crate::lower::sources::archive::{self, Details, Purpose};
-use crate::lower::sources::{Listing, PackedBlob, Packs, utf8};
+use crate::lower::sources::archive::{self, Purpose, Request, Unpacked};
+use crate::lower::sources::{Listing, PackedBlob, packs, utf8};
 use crate::spec::{Body, CarriedKey, codes};
 use crate::text::{count, printable};
 
@@ -37,10 +38,14 @@ impl Packer {
                 let entries = self.entries(top, &found)?;
                 return Ok(Action::Tree(Tree { destination, attributes, entries }));
             }
-            let packs = Packs::make(&Listing::of_folder(top, &found)?, self.cache()?)?;
-            let tree = packs.tree(destination, attributes, &BTreeMap::new())?;
-            self.keep_packs(packs);
-            Ok(Action::PackedTree(tree))
+            let listing = Listing::of_folder(top, &found)?;
+            drop(found);
+            let mut tree = PackedTree::unknown(destination, attributes);
+            if self.makes_a_bundle() {
+                let blobs = packs::store(&listing, &mut tree, self.cache()?)?;
+                self.keep_all(blobs);
+            }
+            Ok(Action::PackedTree(listing.summarize(tree, &BTreeMap::new())?))
         };
         pack().with_code(codes::SOURCE_UNUSABLE, || cannot_pack(top))
     }
@@ -79,23 +84,21 @@ impl Packer {
             }
         };
         let Some(bytes) = bytes else { return Ok(PackedTree::unknown(destination, attributes)) };
-        let purpose = Purpose::Runner {
-            owner: attributes.owner.as_deref(),
-            group: attributes.group.as_deref(),
-        };
-        let (packs, details) = self.unpack(&bytes, &name, strip, purpose)?;
+        let needs_blobs = self.makes_a_bundle();
+        let request =
+            Request { destination, attributes, strip, purpose: Purpose::Runner, needs_blobs };
+        let Unpacked { tree, blobs, without_set_id, .. } = self.unpack(&bytes, &name, &request)?;
         // Only a command that makes the bundle warns, since others pack a spec many times.
-        if let Some(first) = details.without_set_id.keys().next().filter(|_| self.fetcher.is_some())
-        {
+        if let Some(first) = without_set_id.keys().next().filter(|_| needs_blobs) {
             warning!(
-                "{destination}: the setuid or setgid bit is left off {}, such as {first:?}, because \
-                 the archive has another owner or group there than the runner",
-                count(details.without_set_id.len(), "file")
+                "{}: the setuid or setgid bit is left off {}, such as {first:?}, because the \
+                 archive has another owner or group there than the runner",
+                tree.destination,
+                count(without_set_id.len(), "file")
             );
         }
-        let tree = packs.tree(destination, attributes, &details.without_set_id)?;
-        self.keep_packs(packs);
-        Ok(PackedTree { top_mode: details.top_mode, ..tree })
+        self.keep_all(blobs);
+        Ok(tree)
     }
 
     /// For a playbook's `unarchive`, whose archive this packer has been given as `content`. Only a
@@ -116,33 +119,48 @@ impl Packer {
         let Some(bytes) = bytes else {
             return Ok(Some((PackedTree::unknown(destination, attributes), Members::default())));
         };
-        let (packs, details) = if self.placeholders.contains(&bytes.blob.sha256) {
-            let details = Details { members: Some(Members::default()), ..Details::default() };
-            (Packs::make(&Listing::default(), self.cache()?)?, details)
-        } else {
-            self.unpack(&bytes, name, strip, Purpose::Task)?
-        };
-        let tree = packs.tree(destination, attributes, &BTreeMap::new())?;
-        self.keep_packs(packs);
-        Ok(details.members.map(|members| (tree, members)))
+        let needs_blobs = self.makes_a_bundle();
+        let request =
+            Request { destination, attributes, strip, purpose: Purpose::Task, needs_blobs };
+        let Unpacked { tree, blobs, members, as_gzip, .. } =
+            match self.placeholders.contains(&bytes.blob.sha256) {
+                true => archive::empty(&request, self.cache()?)?,
+                false => self.unpack(&bytes, name, &request)?,
+            };
+        self.keep_all(blobs);
+        self.trees_of_tasks.extend(as_gzip.map(|as_gzip| (tree.clone(), as_gzip)));
+        Ok(members.map(|members| (tree, members)))
     }
 
-    fn unpack(
-        &mut self,
-        bytes: &PackedBlob,
-        name: &str,
-        strip: usize,
-        purpose: Purpose,
-    ) -> Result<(Packs, Details)> {
+    /// Gives a task that unpacks an archive the fingerprint that it had when trees were gzip.
+    pub fn keep_fingerprint(&self, step: &mut Step) {
+        let own = step.action.packed_tree();
+        let known = self.trees_of_tasks.iter().find(|(tree, _)| Some(tree) == own);
+        let Some(((_, as_gzip), task)) = known.zip(step.action.task()) else { return };
+        let mut task = task.clone();
+        for operation in &mut task.operations {
+            if let Operation::Files(FileOperation::Unpacked(unpacked)) = operation {
+                *unpacked.tree = as_gzip.clone();
+            }
+        }
+        step.fingerprint_as_written = Some(Action::Task(task).fingerprint());
+    }
+
+    fn unpack(&mut self, bytes: &PackedBlob, name: &str, request: &Request) -> Result<Unpacked> {
         let name = printable(name).into_owned();
-        let (packs, details) = archive::unpack(bytes, &name, strip, purpose, self.cache()?)?;
+        let unpacked = archive::unpack(bytes, &name, request, self.cache()?)?;
         let carried = |public_key| CarriedKey { public_key, place: name.clone() };
-        self.carried_keys.extend(details.signing_keys.iter().cloned().map(carried));
-        Ok((packs, details))
+        self.carried_keys.extend(unpacked.signing_keys.iter().cloned().map(carried));
+        Ok(unpacked)
     }
 
-    fn keep_packs(&mut self, packs: Packs) {
-        for blob in packs.into_blobs() {
+    /// Otherwise the steps are only looked at, and a tree needs no blobs.
+    fn makes_a_bundle(&self) -> bool {
+        self.fetcher.is_some()
+    }
+
+    fn keep_all(&mut self, blobs: Vec<PackedBlob>) {
+        for blob in blobs {
             self.keep(blob);
         }
     }

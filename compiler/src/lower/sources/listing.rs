@@ -1,13 +1,15 @@
 //! The entries of a folder or an archive, with the place where each file's bytes wait.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use bootpack_bundle::{Digest, Mode, ensure_with, limits};
+use bootpack_bundle::{
+    Blob, Content, Digest, Mode, PackedTree, Tree, TreeEntry, TreeNode, ensure_with, limits,
+};
 use walkdir::{DirEntry, WalkDir};
 
 use super::local_blob::PackedBlob;
@@ -19,22 +21,21 @@ pub struct Listing {
     pub entries: BTreeMap<PathBuf, Entry>,
     /// Holds the small files of an archive, one after another.
     pub spool: Option<File>,
-    /// The times that files must get, in seconds and nanoseconds since 1970.
-    pub modified: HashMap<String, (i64, u32)>,
 }
 
 #[derive(Clone)]
 pub enum Entry {
     Folder(Mode),
     Link(String),
-    SmallFile(Mode, SmallFile),
-    LargeFile(Mode, Box<PackedBlob>),
+    File(Mode, ListedFile),
 }
 
 #[derive(Clone)]
-pub struct SmallFile {
+pub struct ListedFile {
     pub size: u64,
     pub sha256: Digest,
+    /// The time that it must get, in seconds and nanoseconds since 1970.
+    pub modified: Option<(i64, u32)>,
     pub place: Place,
 }
 
@@ -43,6 +44,21 @@ pub enum Place {
     File(PathBuf),
     /// At this offset of the spool.
     Spooled(u64),
+    /// It is too large for a pack.
+    Alone(Box<PackedBlob>),
+    /// It was only measured.
+    Nowhere,
+}
+
+impl ListedFile {
+    pub fn of_bytes(bytes: &[u8], place: Place) -> Self {
+        Self { size: bytes.len() as u64, sha256: Digest::of(bytes), modified: None, place }
+    }
+
+    pub fn alone(whole: PackedBlob) -> Self {
+        let Blob { size, sha256, .. } = whole.blob;
+        Self { size, sha256, modified: None, place: Place::Alone(Box::new(whole)) }
+    }
 }
 
 impl Listing {
@@ -66,14 +82,14 @@ impl Listing {
             .collect::<Result<_, _>>()?)
     }
 
-    pub fn read(&self, file: &SmallFile) -> Result<Vec<u8>> {
+    /// The bytes of a small file.
+    pub fn read(&self, file: &ListedFile) -> Result<Vec<u8>> {
         match (&file.place, &self.spool) {
             (Place::Spooled(offset), Some(spool)) => {
                 let mut bytes = vec![0; file.size as usize];
                 spool.read_exact_at(&mut bytes, *offset)?;
                 Ok(bytes)
             }
-            (Place::Spooled(_), None) => bail!("the unpacked files are gone"),
             (Place::File(path), _) => {
                 let bytes = read_small(path)?;
                 ensure_with!(
@@ -84,7 +100,35 @@ impl Listing {
                 );
                 Ok(bytes)
             }
+            _ => bail!("the unpacked files are gone"),
         }
+    }
+
+    /// Gives `packed` its fingerprint and its totals. The fingerprint counts the files in
+    /// `source_modes` with that mode.
+    pub fn summarize(
+        self,
+        mut packed: PackedTree,
+        source_modes: &BTreeMap<String, Mode>,
+    ) -> Result<PackedTree> {
+        let mut entries = Vec::with_capacity(self.entries.len());
+        for (path, entry) in self.entries {
+            let path = utf8(&path)?.to_owned();
+            let node = match entry {
+                Entry::Folder(mode) => TreeNode::Folder { mode },
+                Entry::Link(target) => TreeNode::Link { target },
+                Entry::File(mode, ListedFile { size, sha256, .. }) => {
+                    packed.files += 1;
+                    packed.bytes += size;
+                    let mode = source_modes.get(&path).copied().unwrap_or(mode);
+                    TreeNode::File { mode, content: Content::Blob(Blob::unchunked(sha256, size)) }
+                }
+            };
+            entries.push(TreeEntry { path, node });
+        }
+        let destination = packed.destination.clone();
+        let tree = Tree { destination, attributes: packed.attributes.clone(), entries };
+        Ok(PackedTree { fingerprint: tree.into_fingerprint(), ..packed })
     }
 }
 
@@ -98,11 +142,9 @@ fn read_entry(entry: &DirEntry) -> Result<Entry> {
     } else if !status.is_file() {
         bail!("it is not a file, folder or link")
     } else if status.len() > limits::PACKED_FILE_BYTES {
-        Entry::LargeFile(mode, Box::new(PackedBlob::of_file(path)?))
+        Entry::File(mode, ListedFile::alone(PackedBlob::of_file(path)?))
     } else {
-        let bytes = read_small(path)?;
-        let (size, sha256) = (bytes.len() as u64, Digest::of(&bytes));
-        Entry::SmallFile(mode, SmallFile { size, sha256, place: Place::File(path.to_owned()) })
+        Entry::File(mode, ListedFile::of_bytes(&read_small(path)?, Place::File(path.to_owned())))
     })
 }
 

@@ -1,13 +1,13 @@
 //! A blob whose bytes are on the author's machine, and the one pass that hashes them.
 
 use std::fs::{self, File};
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
 
 use anyhow::{Context, Result};
-use bootpack_bundle::{Blob, Digest, Hasher, bail_with};
+use bootpack_bundle::{Blob, Chunk, Digest, Hasher, bail_with};
 use bytes::Bytes;
 use md5::{Digest as _, Md5};
 
@@ -66,6 +66,28 @@ impl PackedBlob {
         })
     }
 
+    /// Fails if a file no longer has the chunk's digest there.
+    pub fn read_chunk(&self, chunk: &Chunk) -> Result<Vec<u8>> {
+        let bytes = self.read_range(chunk.offset, chunk.size)?;
+        match &self.source {
+            BlobSource::File(path) | BlobSource::Cached(path, _)
+                if Digest::of(&bytes) != chunk.sha256 =>
+            {
+                self.refuse_change(path)
+            }
+            _ => Ok(bytes),
+        }
+    }
+
+    /// The bytes as they are now, unchecked.
+    pub fn read_range(&self, offset: u64, size: u64) -> Result<Vec<u8>> {
+        let mut reader = self.open()?;
+        let mut bytes = Vec::with_capacity(size as usize);
+        reader.seek(SeekFrom::Start(offset))?;
+        reader.take(size).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
     /// Passes the bytes to `take` piece by piece, and fails at the end if a file no longer has its digest.
     pub fn read_checked(&self, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> Result<()> {
         let path = match &self.source {
@@ -79,9 +101,11 @@ impl PackedBlob {
             hasher.update(&buffer[..count]);
             take(&buffer[..count])?;
         }
-        if hasher.finish() == self.blob.sha256 {
-            return Ok(());
-        } else if let BlobSource::Cached(..) = self.source {
+        if hasher.finish() == self.blob.sha256 { Ok(()) } else { self.refuse_change(path) }
+    }
+
+    fn refuse_change<T>(&self, path: &Path) -> Result<T> {
+        if let BlobSource::Cached(..) = self.source {
             let _ = fs::remove_file(path);
         }
         bail_with!(

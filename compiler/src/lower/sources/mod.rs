@@ -8,7 +8,7 @@ mod download;
 mod fetch;
 mod listing;
 mod local_blob;
-mod packs;
+pub mod packs;
 mod recorded;
 mod reply;
 mod stored;
@@ -20,7 +20,6 @@ pub use fetch::{Fetcher, download_unpinned};
 pub use listing::Listing;
 pub(super) use listing::utf8;
 pub use local_blob::{BlobSource, PackedBlob};
-pub use packs::Packs;
 pub use recorded::RecordedBodies;
 pub use reply::LARGEST_DOWNLOAD;
 

@@ -1,20 +1,17 @@
-//! Puts a tree's small files into compressed packs, and its entries into an index.
+//! Turns a tree into its blobs: an index, packs of its small files, and the parts of its large ones.
 
-use std::collections::BTreeMap;
-use std::io::Write;
-use std::path::Path;
+use std::collections::{BTreeMap, HashMap};
+use std::io::{BufWriter, Write};
 
 use anyhow::Result;
 use bootpack_bundle::{
-    Attributes, Destination, Digest, Hasher, IndexLine, Mode, PackedTree, TreeEntry, TreeNode,
+    Blob, BlobHasher, CompressedFile, Compression, Digest, Hasher, IndexLine, PackedTree, limits,
 };
-use flate2::Compression;
-use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::cache::Cache;
-use super::listing::{Entry, Listing, SmallFile, utf8};
+use super::listing::{Entry, ListedFile, Listing, Place, utf8};
 use super::local_blob::PackedBlob;
 use crate::parallel;
 
@@ -27,95 +24,179 @@ const MOST_HALVINGS_FOR_BYTES: u32 = 3;
 /// Unpacked. No pack is larger.
 const LARGEST_PACK: u64 = 32 << 20;
 
-/// The blobs of a packed tree. `B` is a blob, or the digest by which the cache has it.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Packs<B = PackedBlob> {
-    index: B,
-    packs: Vec<B>,
-    large_files: Vec<B>,
+/// Every node reads what is compressed once, so this is above zstd's default.
+const ZSTD_LEVEL: i32 = 6;
+/// Whether a large file is worth compressing is told from this many samples of it.
+const SAMPLES: u64 = 16;
+const SAMPLE_BYTES: u64 = 64 << 10;
+/// The copies of a smaller file lie near enough to each other for zstd to find them.
+const LEAST_SHARED_BYTES: u64 = 64 << 10;
+
+type Member<'a> = (&'a str, &'a ListedFile);
+
+/// Where each entry of a listing goes.
+struct Layout<'a> {
+    /// In the order of the index.
+    entries: Vec<(&'a str, &'a Entry)>,
+    /// The files that are in packs, in the same order.
+    members: Vec<Member<'a>>,
+    alone: BTreeMap<Digest, &'a ListedFile>,
 }
 
-type Member<'a> = (&'a Path, &'a SmallFile);
+/// Puts the listing's blobs into the cache, names them in `tree`, and returns them.
+pub fn store(listing: &Listing, tree: &mut PackedTree, cache: &Cache) -> Result<Vec<PackedBlob>> {
+    let copies = count_copies(listing);
+    let is_much_repeated = |file: &ListedFile| {
+        copies.get(&file.sha256).is_some_and(|count| count * file.size > limits::PACKED_FILE_BYTES)
+    };
+    let layout = Layout::new(listing, is_much_repeated)?;
+    let groups = layout.groups();
+    let packs = parallel::try_map(&groups, parallel::cores(), |members| {
+        let mut digests = Hasher::default();
+        members.iter().for_each(|(_, file)| digests.update(file.sha256.as_bytes()));
+        compressed(cache, ("files", digests.finish()), |out| write_pack(members, listing, out))
+    })?;
+    let mut index = Hasher::default();
+    layout.write_index(&groups, &mut index)?;
+    let index = compressed(cache, index.finish(), |out| layout.write_index(&groups, out))?;
+    tree.compression = Compression::Zstd;
+    tree.index = index.blob.clone();
+    tree.packs = packs.iter().map(|pack| pack.blob.clone()).collect();
 
-impl Packs {
-    pub fn make(listing: &Listing, cache: &Cache) -> Result<Self> {
-        // A VM fills one folder after another, and so reads each pack from start to end.
-        let mut entries = Vec::new();
+    let mut blobs = [vec![index], packs].concat();
+    let alone = Vec::from_iter(layout.alone.into_values());
+    blobs.extend(store_alone(&alone, listing, tree, cache)?);
+    Ok(blobs)
+}
+
+/// Names in `tree` the blobs that bootpack 0.2 made of the listing. The fingerprint of a task
+/// covers its tree's blobs, and so has to be taken of these.
+pub fn measure_as_gzip(listing: &Listing, tree: &mut PackedTree) -> Result<()> {
+    let measure = |write: &dyn Fn(&mut dyn Write) -> Result<()>| {
+        let mut encoder = GzEncoder::new(BlobHasher::default(), flate2::Compression::default());
+        write(&mut encoder)?;
+        anyhow::Ok(encoder.finish()?.finish())
+    };
+    let layout = Layout::new(listing, |_| false)?;
+    let groups = layout.groups();
+    tree.packs = parallel::try_map(&groups, parallel::cores(), |members| {
+        measure(&|out| write_pack(members, listing, out))
+    })?;
+    let mut index = Vec::new();
+    layout.write_index(&groups, &mut index)?;
+    tree.index = measure(&|out| Ok(out.write_all(&index)?))?;
+    for file in layout.alone.values() {
+        if let Place::Alone(whole) = &file.place {
+            tree.large_files.push(whole.blob.clone());
+        }
+    }
+    Ok(())
+}
+
+impl<'a> Layout<'a> {
+    /// Large files are stored alone, and so are those that `is_also_alone` picks.
+    fn new(listing: &'a Listing, is_also_alone: impl Fn(&ListedFile) -> bool) -> Result<Self> {
+        let mut entries = Vec::with_capacity(listing.entries.len());
         for (path, entry) in &listing.entries {
-            entries.push((
-                utf8(path)?.rsplit_once('/').map_or("", |(folder, _)| folder),
-                path,
-                entry,
-            ));
+            entries.push((utf8(path)?, entry));
         }
-        entries.sort_by_key(|(folder, ..)| *folder);
-        let small = entries.iter().filter_map(|&(_, path, entry)| match entry {
-            Entry::SmallFile(_, file) => Some((path.as_path(), file)),
-            _ => None,
-        });
-        let (small, mut groups): (Vec<Member>, _) = (small.collect(), Vec::new());
-        divide(&small, 0, &mut groups);
-        let packs = parallel::try_map(&groups, parallel::cores(), |it| pack(it, listing, cache))?;
+        // A VM fills one folder after another, and so reads each pack from start to end.
+        entries.sort_by_key(|(path, _)| path.rsplit_once('/').map_or("", |(folder, _)| folder));
+        let mut members = Vec::new();
+        let mut alone = BTreeMap::new();
+        for &(path, entry) in &entries {
+            let Entry::File(_, file) = entry else { continue };
+            if matches!(file.place, Place::Alone(_)) || is_also_alone(file) {
+                alone.insert(file.sha256, file);
+            } else {
+                members.push((path, file));
+            }
+        }
+        Ok(Self { entries, members, alone })
+    }
 
+    /// The members of each pack.
+    fn groups(&self) -> Vec<&[Member<'_>]> {
+        let mut groups = Vec::new();
+        divide(&self.members, 0, &mut groups);
+        groups
+    }
+
+    fn write_index(&self, groups: &[&[Member]], out: &mut dyn Write) -> Result<()> {
+        let mut out = BufWriter::with_capacity(256 << 10, out);
         let mut starts = groups.iter().map(|group| group[0].0).enumerate().peekable();
-        let (mut index, mut large_files) = (Vec::new(), BTreeMap::new());
-        for (_, path, entry) in entries {
-            let start = starts.next_if(|(_, first)| first == path);
-            if let Entry::LargeFile(_, file) = entry {
-                large_files.insert(file.blob.sha256, (**file).clone());
-            }
+        for &(path, entry) in &self.entries {
+            let start = starts.next_if(|(_, first)| *first == path);
             let start = start.map(|(number, _)| IndexLine::Pack(number));
-            for line in
-                start.into_iter().chain([index_line(utf8(path)?.to_owned(), entry, listing)])
-            {
-                serde_json::to_writer(&mut index, &line)?;
-                index.push(b'\n');
+            for line in start.into_iter().chain([index_line(path.to_owned(), entry)]) {
+                serde_json::to_writer(&mut out, &line)?;
+                out.write_all(b"\n")?;
             }
         }
-        let index = compressed(cache, Digest::of(&index), |out| Ok(out.write_all(&index)?))?;
-        Ok(Self { index, packs, large_files: large_files.into_values().collect() })
-    }
-
-    /// The fingerprint counts the files in `source_modes` with that mode, not with the index's.
-    pub fn tree(
-        &self,
-        destination: Destination,
-        attributes: Attributes,
-        source_modes: &BTreeMap<String, Mode>,
-    ) -> Result<PackedTree> {
-        let blobs = |all: &[PackedBlob]| all.iter().map(|it| it.blob.clone()).collect();
-        let mut packed = PackedTree {
-            packs: blobs(&self.packs),
-            large_files: blobs(&self.large_files),
-            index: self.index.blob.clone(),
-            ..PackedTree::unknown(destination, attributes)
-        };
-        let mut index = Vec::new();
-        self.index.read_checked(|piece| index.write_all(piece))?;
-        let mut tree = packed.read_index(GzDecoder::new(&index[..]))?.tree;
-        tree.entries.sort_by(|a, b| Path::new(&a.path).cmp(Path::new(&b.path)));
-        for blob in tree.entries.iter().filter_map(TreeEntry::blob) {
-            (packed.files, packed.bytes) = (packed.files + 1, packed.bytes + blob.size);
-        }
-        for TreeEntry { path, node } in &mut tree.entries {
-            if let (TreeNode::File { mode, .. }, Some(in_source)) = (node, source_modes.get(path)) {
-                *mode = *in_source;
-            }
-        }
-        Ok(PackedTree { fingerprint: tree.into_fingerprint(), ..packed })
-    }
-
-    pub fn into_blobs(self) -> impl Iterator<Item = PackedBlob> {
-        [self.index].into_iter().chain(self.packs).chain(self.large_files)
+        // A flush would reach the encoder, and end its block.
+        out.into_inner().map_err(|error| error.into_error())?;
+        Ok(())
     }
 }
 
-impl<B> Packs<B> {
-    pub fn map<T>(&self, convert: impl Fn(&B) -> Option<T>) -> Option<Packs<T>> {
-        let all = |blobs: &[B]| blobs.iter().map(&convert).collect::<Option<_>>();
-        let index = convert(&self.index)?;
-        Some(Packs { index, packs: all(&self.packs)?, large_files: all(&self.large_files)? })
+/// How many files have each content, as an archive's hard links do. Small files are not counted.
+fn count_copies(listing: &Listing) -> HashMap<Digest, u64> {
+    let mut copies = HashMap::new();
+    for entry in listing.entries.values() {
+        if let Entry::File(_, ListedFile { size: LEAST_SHARED_BYTES.., sha256, .. }) = entry {
+            *copies.entry(*sha256).or_default() += 1;
+        }
     }
+    copies
+}
+
+/// Names the files in `tree`, and returns their blobs.
+fn store_alone(
+    files: &[&ListedFile],
+    listing: &Listing,
+    tree: &mut PackedTree,
+    cache: &Cache,
+) -> Result<Vec<PackedBlob>> {
+    let mut blobs = Vec::new();
+    let mut to_compress = Vec::new();
+    for file in files {
+        let whole = match &file.place {
+            Place::Alone(whole) => (**whole).clone(),
+            _ => cache.add(|out| Ok(out.write_all(&listing.read(file)?)?))?,
+        };
+        if shrinks(&whole)? {
+            to_compress.push(whole);
+        } else {
+            tree.large_files.push(whole.blob.clone());
+            blobs.push(whole);
+        }
+    }
+    let mut chunks = Vec::new();
+    for whole in &to_compress {
+        chunks.extend(whole.blob.chunks().into_iter().map(|chunk| (whole, chunk)));
+    }
+    let parts = parallel::try_map(&chunks, parallel::cores(), |(whole, chunk)| {
+        compressed(cache, chunk.sha256, |out| Ok(out.write_all(&whole.read_chunk(chunk)?)?))
+    })?;
+    let mut in_order = parts.iter().map(|part| part.blob.clone());
+    for PackedBlob { blob: file, .. } in to_compress {
+        let parts: Vec<Blob> = in_order.by_ref().take(file.chunks().len()).collect();
+        tree.compressed_files.push(CompressedFile { file, parts });
+    }
+    Ok([blobs, parts].concat())
+}
+
+/// Whether compressing would save a twentieth or more. It does not for what is compressed already.
+fn shrinks(whole: &PackedBlob) -> Result<bool> {
+    let stride = whole.blob.size / SAMPLES;
+    let mut before = 0;
+    let mut after = 0;
+    for number in 0..SAMPLES {
+        let sample = whole.read_range(number * stride, SAMPLE_BYTES)?;
+        before += sample.len();
+        after += zstd::bulk::compress(&sample, 1)?.len();
+    }
+    Ok(after < before - before / 20)
 }
 
 /// Cuts near the middle, before the path with the lowest hash. Unlike the exact middle, that place
@@ -126,7 +207,7 @@ fn divide<'a>(files: &'a [Member<'a>], halvings: u32, groups: &mut Vec<&'a [Memb
         || (count > FILES_IN_A_PACK && halvings < MOST_HALVINGS_FOR_FILES)
         || (bytes > BYTES_IN_A_PACK && halvings < MOST_HALVINGS_FOR_BYTES);
     let middle = (count * 2 / 5).max(1)..(count * 3 / 5 + 1).min(count);
-    let hash = |&at: &usize| Digest::of(files[at].0.as_os_str().as_encoded_bytes());
+    let hash = |&at: &usize| Digest::of(files[at].0);
     match is_too_large.then(|| middle.min_by_key(hash)).flatten() {
         Some(at) => {
             [&files[..at], &files[at..]].iter().for_each(|it| divide(it, halvings + 1, groups))
@@ -135,12 +216,8 @@ fn divide<'a>(files: &'a [Member<'a>], halvings: u32, groups: &mut Vec<&'a [Memb
     }
 }
 
-fn pack(members: &[Member], listing: &Listing, cache: &Cache) -> Result<PackedBlob> {
-    let mut digests = Hasher::default();
-    members.iter().for_each(|(_, file)| digests.update(file.sha256.as_bytes()));
-    compressed(cache, ("files", digests.finish()), |out| {
-        members.iter().try_for_each(|(_, file)| Ok(out.write_all(&listing.read(file)?)?))
-    })
+fn write_pack(members: &[Member], listing: &Listing, out: &mut dyn Write) -> Result<()> {
+    members.iter().try_for_each(|(_, file)| Ok(out.write_all(&listing.read(file)?)?))
 }
 
 /// `content` stands for what `write` would write, which is compressed only if the cache lacks it.
@@ -149,12 +226,12 @@ fn compressed(
     content: impl Serialize,
     write: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<PackedBlob> {
-    let question = ("gzip", content);
+    let question = ("zstd", ZSTD_LEVEL, content);
     if let Some(known) = cache.recall(&question).and_then(|sha256| cache.get(&sha256)) {
         return Ok(known);
     }
     let made = cache.add(|file| {
-        let mut encoder = GzEncoder::new(file, Compression::default());
+        let mut encoder = zstd::Encoder::new(file, ZSTD_LEVEL)?;
         write(&mut encoder)?;
         Ok(encoder.finish().map(drop)?)
     })?;
@@ -162,16 +239,12 @@ fn compressed(
     Ok(made)
 }
 
-fn index_line(path: String, entry: &Entry, listing: &Listing) -> IndexLine {
-    let modified = listing.modified.get(&path).copied();
+fn index_line(path: String, entry: &Entry) -> IndexLine {
     match *entry {
         Entry::Folder(mode) => IndexLine::Folder { path, mode },
         Entry::Link(ref target) => IndexLine::Link { path, target: target.clone() },
-        Entry::SmallFile(mode, SmallFile { size, sha256, .. }) => {
+        Entry::File(mode, ListedFile { size, sha256, modified, .. }) => {
             IndexLine::File { path, mode, size, sha256, modified }
-        }
-        Entry::LargeFile(mode, ref file) => {
-            IndexLine::File { path, mode, size: file.blob.size, sha256: file.blob.sha256, modified }
         }
     }
 }
@@ -179,17 +252,15 @@ fn index_line(path: String, entry: &Entry, listing: &Listing) -> IndexLine {
 #[cfg(test)]
 mod tests {
     use std::collections::HashSet;
-    use std::path::PathBuf;
 
-    use super::super::listing::Place;
     use super::*;
 
     /// Each pack as its first path and its number of files.
-    fn packs_of(numbers: impl Iterator<Item = usize>, size: u64) -> HashSet<(PathBuf, usize)> {
-        let paths: Vec<PathBuf> = numbers.map(|number| format!("{number:06}").into()).collect();
-        let file = SmallFile { size, sha256: Digest::of(""), place: Place::Spooled(0) };
+    fn packs_of(numbers: impl Iterator<Item = usize>, size: u64) -> HashSet<(String, usize)> {
+        let paths: Vec<_> = numbers.map(|number| format!("{number:06}")).collect();
+        let file = ListedFile { size, ..ListedFile::of_bytes(b"", Place::Nowhere) };
         let (files, mut groups): (Vec<Member>, _) =
-            (paths.iter().map(|path| (path.as_path(), &file)).collect(), Vec::new());
+            (paths.iter().map(|path| (path.as_str(), &file)).collect(), Vec::new());
         divide(&files, 0, &mut groups);
         assert_eq!(groups.iter().map(|group| group.len()).sum::<usize>(), paths.len());
         assert!(groups.iter().all(|group| group.len() as u64 * size <= LARGEST_PACK));

@@ -5,8 +5,7 @@ use std::io::{self, Write};
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use bootpack_bundle::bail_with;
-use flate2::write::GzDecoder;
+use bootpack_bundle::{Compression, bail_with};
 use regex::bytes::Regex;
 
 use crate::codes;
@@ -31,11 +30,18 @@ pub fn refuse_public_keys(bundle: &Compiled, readers: &[String]) -> Result<()> {
     let mut seen = HashSet::new();
     for step in &bundle.manifest.steps {
         let mut found = PRIVATE_KEY.is_match(&serde_json::to_vec(step)?);
-        let packs = step.action.packed_tree().map_or(&[][..], |tree| &tree.packs);
+        let mut compressed = HashMap::new();
+        if let Some(tree) = step.action.packed_tree() {
+            let parts = tree.compressed_files.iter().flat_map(|file| &file.parts);
+            let blobs = tree.packs.iter().chain(parts);
+            compressed.extend(blobs.map(|blob| (blob.sha256, tree.compression)));
+        }
+        // One search goes over all of them, since a key can lie across two parts of a file.
+        let mut search = Search::default();
         for blob in step.action.blobs().filter(|blob| seen.insert(blob.sha256)) {
             // What VMs read in place is not put in the bucket.
             if let Some(source) = sources.get(&blob.sha256) {
-                found = found || holds_key(source, packs.contains(blob))?;
+                found = found || search.finds_key(source, compressed.get(&blob.sha256))?;
             }
         }
         if found {
@@ -50,22 +56,24 @@ pub fn refuse_public_keys(bundle: &Compiled, readers: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn holds_key(source: &PackedBlob, is_compressed: bool) -> Result<bool> {
-    let mut search = Search::default();
-    if is_compressed {
-        let mut decoder = GzDecoder::new(&mut search);
-        source.read_checked(|piece| decoder.write_all(piece))?;
-        decoder.finish()?;
-    } else {
-        source.read_checked(|piece| search.write_all(piece))?;
-    }
-    Ok(search.found)
-}
-
 #[derive(Default)]
 struct Search {
     window: Vec<u8>,
     found: bool,
+}
+
+impl Search {
+    fn finds_key(&mut self, source: &PackedBlob, stored_as: Option<&Compression>) -> Result<bool> {
+        match stored_as {
+            Some(compression) => {
+                let mut stored = Vec::new();
+                source.read_checked(|piece| stored.write_all(piece))?;
+                io::copy(&mut compression.decoder(&stored[..])?, self)?;
+            }
+            None => source.read_checked(|piece| self.write_all(piece))?,
+        }
+        Ok(self.found)
+    }
 }
 
 impl Write for Search {

@@ -1,7 +1,7 @@
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, symlink};
 
-use bootpack_bundle::{Blob, Digest, IndexLine, Mode};
+use bootpack_bundle::{Blob, CompressedFile, Digest, IndexLine, Mode};
 use flate2::{Compression, write::GzEncoder};
 
 use super::*;
@@ -106,6 +106,28 @@ fn the_result_is_the_same_whatever_was_there_and_then_needs_no_pack() {
         tree.packs.iter().chain(&tree.large_files).for_each(|blob| remove_blob(&machine, blob));
         assert_eq!(machine.check(&tree).unwrap(), Check::InPlace);
         assert_eq!(machine.apply(&tree).unwrap(), Applied::Unchanged);
+    }
+}
+
+#[test]
+fn a_compressed_file_is_used_only_if_its_parts_hold_its_bytes() {
+    // With a file in its place, it takes the ordinary merge.
+    for (part, is_there) in [("large", false), ("large", true), ("LARGE", false), ("lar", true)] {
+        let machine = TestMachine::new();
+        let mut tree = tree(&machine);
+        let file = tree.large_files.remove(0);
+        remove_blob(&machine, &file);
+        let parts = vec![stored(&machine, &gzip(part.as_bytes()))];
+        tree.compressed_files = vec![CompressedFile { file, parts }];
+        if is_there {
+            machine.write("/opt/app/large", "old");
+        }
+
+        assert_eq!(machine.apply(&tree).is_ok(), part == "large");
+
+        let found = std::fs::read_to_string(machine.path("/opt/app/large")).ok();
+        let expected = if part == "large" { Some(part) } else { is_there.then_some("old") };
+        assert_eq!(found.as_deref(), expected);
     }
 }
 

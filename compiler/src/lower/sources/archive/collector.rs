@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::task::files::{Member, Members};
-use bootpack_bundle::{Digest, Mode, PublicKey, limits};
+use bootpack_bundle::{Hasher, Mode, PublicKey, limits};
 use indicatif::HumanBytes;
 
 use super::super::cache::Cache;
-use super::super::listing::{Entry, Listing, Place, SmallFile};
+use super::super::listing::{Entry, ListedFile, Listing, Place};
 use crate::{codes, spec};
 
 /// Of all files together, unpacked.
@@ -21,7 +21,9 @@ pub const LONGEST_PATH: usize = 4095;
 const LONGEST_NAME: usize = 255;
 /// For a folder that the archive implies, but does not list.
 const FOLDER_MODE: Mode = Mode::new(0o755);
+const SET_ID_BITS: u32 = 0o6000;
 
+#[derive(Default)]
 pub struct Collected {
     pub listing: Listing,
     pub members: Members,
@@ -44,34 +46,61 @@ impl Collected {
 }
 
 pub struct Collector<'a> {
-    cache: &'a Cache,
+    /// Without it, the files are only measured.
+    spool: Option<Spool<'a>>,
     strip: usize,
+    is_for_task: bool,
     entries: BTreeMap<PathBuf, Entry>,
     /// Those that `strip` leaves out, to which a hard link can still lead.
     stripped: HashMap<String, Entry>,
     /// What `strip` has taken from the names of `entries`.
     stripped_starts: BTreeSet<PathBuf>,
     members: Members,
-    spool: BufWriter<File>,
-    spooled: u64,
     bytes: u64,
     count: usize,
     signing_keys: Vec<PublicKey>,
 }
 
+/// Where the files' bytes wait.
+struct Spool<'a> {
+    cache: &'a Cache,
+    small_files: BufWriter<File>,
+    length: u64,
+}
+
+impl<'a> Spool<'a> {
+    fn new(cache: &'a Cache) -> Result<Self> {
+        let small_files = BufWriter::with_capacity(256 << 10, cache.scratch_file()?);
+        Ok(Self { cache, small_files, length: 0 })
+    }
+
+    fn add_small(&mut self, bytes: &[u8]) -> Result<Place> {
+        let place = Place::Spooled(self.length);
+        let written = self.small_files.write_all(bytes);
+        written.with_code(codes::LOCAL_FILE, || self.cache.cannot_write())?;
+        self.length += bytes.len() as u64;
+        Ok(place)
+    }
+
+    fn finish(self) -> Result<File> {
+        let file = self.small_files.into_inner().map_err(|error| error.into_error());
+        file.with_code(codes::LOCAL_FILE, || self.cache.cannot_write())
+    }
+}
+
 impl<'a> Collector<'a> {
-    pub fn new(cache: &'a Cache, strip: usize) -> Result<Self> {
-        let spool = BufWriter::with_capacity(256 << 10, cache.scratch_file()?);
+    /// The files' bytes are kept only if there is a cache.
+    pub fn new(cache: Option<&'a Cache>, strip: usize, is_for_task: bool) -> Result<Self> {
+        let spool = cache.map(Spool::new).transpose()?;
         let (entries, stripped, signing_keys) = Default::default();
         Ok(Self {
-            cache,
             strip,
+            is_for_task,
             entries,
             stripped,
             stripped_starts: BTreeSet::new(),
             members: Members::default(),
             spool,
-            spooled: 0,
             bytes: 0,
             count: 0,
             signing_keys,
@@ -104,8 +133,7 @@ impl<'a> Collector<'a> {
             )
         })?;
         self.count_bytes(match &entry {
-            Entry::SmallFile(_, file) => file.size,
-            Entry::LargeFile(_, file) => file.blob.size,
+            Entry::File(_, file) => file.size,
             Entry::Folder(_) | Entry::Link(_) => 0,
         })?;
         self.insert(name, Member { same_as: stripped(target, self.strip), ..member }, entry)
@@ -131,20 +159,28 @@ impl<'a> Collector<'a> {
             Ok(())
         };
         if size > limits::PACKED_FILE_BYTES {
-            let copy = |file: &mut dyn Write| {
-                check_size(io::copy(&mut content, file).with_context(cannot_read)?)
+            let mut copy = |out: &mut dyn Write| {
+                check_size(io::copy(&mut content, out).with_context(cannot_read)?)
             };
-            let file = Box::new(self.cache.add(copy)?);
-            return self.insert(name, member, Entry::LargeFile(mode, file));
+            let file = match &self.spool {
+                Some(spool) => ListedFile::alone(spool.cache.add(copy)?),
+                None => {
+                    let mut hasher = Hasher::default();
+                    copy(&mut hasher)?;
+                    let sha256 = hasher.finish();
+                    ListedFile { size, sha256, modified: None, place: Place::Nowhere }
+                }
+            };
+            return self.insert(name, member, Entry::File(mode, file));
         }
         let mut bytes = Vec::with_capacity(size as usize + 1);
         check_size(content.read_to_end(&mut bytes).with_context(cannot_read)? as u64)?;
         self.signing_keys.extend(spec::signing_keys_in(&bytes));
-        self.spool.write_all(&bytes).with_code(codes::LOCAL_FILE, || self.cache.cannot_write())?;
-        let file =
-            SmallFile { size, sha256: Digest::of(&bytes), place: Place::Spooled(self.spooled) };
-        self.spooled += size;
-        self.insert(name, member, Entry::SmallFile(mode, file))
+        let place = match &mut self.spool {
+            Some(spool) => spool.add_small(&bytes)?,
+            None => Place::Nowhere,
+        };
+        self.insert(name, member, Entry::File(mode, ListedFile::of_bytes(&bytes, place)))
     }
 
     pub fn finish(self) -> Result<Collected> {
@@ -154,9 +190,8 @@ impl<'a> Collector<'a> {
             (false, _) => {}
         }
         let top_mode = Some(self.top_mode()).filter(|mode| *mode != FOLDER_MODE);
-        let spool = self.spool.into_inner().map_err(|error| error.into_error());
-        let spool = spool.with_code(codes::LOCAL_FILE, || self.cache.cannot_write())?;
-        let listing = Listing { entries: self.entries, spool: Some(spool), ..Listing::default() };
+        let spool = self.spool.map(Spool::finish).transpose()?;
+        let listing = Listing { entries: self.entries, spool };
         Ok(Collected { listing, members: self.members, top_mode, signing_keys: self.signing_keys })
     }
 
@@ -191,7 +226,7 @@ impl<'a> Collector<'a> {
     }
 
     /// A later entry takes the place of an earlier one, as it does in tar.
-    fn insert(&mut self, name: &str, member: Member, entry: Entry) -> Result<()> {
+    fn insert(&mut self, name: &str, member: Member, mut entry: Entry) -> Result<()> {
         self.count += 1;
         let most = limits::TREE_ENTRIES;
         ensure!(
@@ -200,7 +235,15 @@ impl<'a> Collector<'a> {
         );
         let top = parts(name).nth(self.strip).filter(|top| *top != ".");
         self.members.tops.insert(top.unwrap_or_default().to_owned());
-        self.members.listed.extend(stripped(name, self.strip).map(|path| (path, member)));
+        // A runner needs no more of a member than its time, and the owner of a program that runs as it.
+        let mut needs_member = self.is_for_task;
+        if let (Entry::File(mode, file), false) = (&mut entry, self.is_for_task) {
+            file.modified = Some(member.modified);
+            needs_member = mode.bits() & SET_ID_BITS != 0;
+        }
+        if needs_member {
+            self.members.listed.extend(stripped(name, self.strip).map(|path| (path, member)));
+        }
         let Some(path) = self.path(name)? else {
             self.stripped.insert(name.to_owned(), entry);
             return Ok(());

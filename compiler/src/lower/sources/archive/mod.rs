@@ -2,6 +2,7 @@
 
 mod collector;
 mod padding;
+mod read_ahead;
 mod set_id;
 mod sparse;
 mod tar;
@@ -17,83 +18,132 @@ use std::io::{self, BufRead, BufReader, Read};
 use anyhow::{Context, Result, bail};
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::task::files::Members;
-use bootpack_bundle::{Digest, Mode, PublicKey};
+use bootpack_bundle::{Attributes, Compression, Destination, Mode, PackedTree, PublicKey};
 use bzip2::bufread::BzDecoder;
 use flate2::bufread::GzDecoder;
 use serde::{Deserialize, Serialize};
 
 use self::collector::{Collected, Collector};
 use self::padding::PaddedStreams;
+use self::read_ahead::ReadAhead;
 use super::cache::Cache;
 use super::local_blob::PackedBlob;
-use super::packs::Packs;
+use super::packs;
 use crate::codes;
 use crate::gcp::upload::ReadSeek;
 
-#[derive(Clone, Copy, Serialize)]
-pub enum Purpose<'a> {
-    /// A runner's `unpack`, whose files all get one owner and group. Unset is root.
-    Runner { owner: Option<&'a str>, group: Option<&'a str> },
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum Purpose {
+    /// A runner's `unpack`, whose files all get one owner and group.
+    Runner,
     /// A playbook's `unarchive`, which keeps the archive's owners.
     Task,
 }
 
-/// What is known of an unpacked archive beside its packs.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Details {
+#[derive(Serialize)]
+pub struct Request {
+    pub destination: Destination,
+    pub attributes: Attributes,
+    pub strip: usize,
+    pub purpose: Purpose,
+    /// Without its blobs, a tree can only be described. That takes a fraction of the time.
+    #[serde(skip)]
+    pub needs_blobs: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Unpacked {
+    pub tree: PackedTree,
+    #[serde(skip)]
+    pub blobs: Vec<PackedBlob>,
     /// Of the private keys in it that could sign bundles.
     pub signing_keys: Vec<PublicKey>,
-    /// For a runner: the destination's mode, if the archive keeps others out.
-    pub top_mode: Option<Mode>,
     /// For a runner: the files that lose a setuid or setgid bit, with the archive's mode.
     pub without_set_id: BTreeMap<String, Mode>,
     /// For a task. `None` for a zip with `strip`, which `unzip` lacks.
     pub members: Option<Members>,
+    /// For a task: the form of the tree that its fingerprint is taken of.
+    pub as_gzip: Option<PackedTree>,
 }
 
 /// `name` is for messages.
 pub fn unpack(
     archive: &PackedBlob,
     name: &str,
-    strip: usize,
-    purpose: Purpose,
+    request: &Request,
     cache: &Cache,
-) -> Result<(Packs, Details)> {
-    let question = ("unpacked", archive.blob.sha256, strip, purpose);
-    if let Some((digests, details)) = cache.recall::<(Packs<Digest>, _)>(&question)
-        && let Some(packs) = digests.map(|sha256| cache.get(sha256))
+) -> Result<Unpacked> {
+    let question = ("tree", archive.blob.sha256, request);
+    if let Some(known) = cache.recall(&question).and_then(|known| completed(known, request, cache))
     {
-        return Ok((packs, details));
+        return Ok(known);
     }
-    let collected = read(archive, Collector::new(cache, strip)?);
+    let is_for_task = request.purpose == Purpose::Task;
+    let spool = (request.needs_blobs || is_for_task).then_some(cache);
+    let collected = read(archive, Collector::new(spool, request.strip, is_for_task)?);
     // The result is remembered under the archive's digest, so it must be of those very bytes.
     archive.read_checked(|_| Ok(()))?;
-    let (mut collected, is_zip) =
+    let (collected, is_zip) =
         collected.with_code(codes::BAD_ARCHIVE, || format!("cannot unpack {name}"))?;
-    let mut details = Details::default();
-    match purpose {
-        Purpose::Runner { owner, group } => {
-            details.top_mode = collected.top_mode;
-            details.without_set_id = set_id::drop_foreign_bits(&mut collected, owner, group);
-            let members = collected.members.listed.into_iter();
-            collected.listing.modified =
-                members.map(|(path, member)| (path, member.modified)).collect();
-        }
-        Purpose::Task if is_zip => {
-            collected.only_imply_folders();
-            details.members = (strip == 0).then_some(collected.members);
-        }
-        Purpose::Task => details.members = Some(collected.members),
+    let unpacked = pack(collected, is_zip, request, cache)?;
+    cache.remember(&question, &unpacked);
+    Ok(unpacked)
+}
+
+/// `None` if blobs are needed that the cache does not have.
+fn completed(mut known: Unpacked, request: &Request, cache: &Cache) -> Option<Unpacked> {
+    if request.needs_blobs {
+        let was_stored = known.tree.compression == Compression::Zstd;
+        let blobs = known.tree.blobs().map(|blob| cache.get(&blob.sha256));
+        known.blobs = was_stored.then(|| blobs.collect::<Option<_>>())??;
     }
-    details.signing_keys = collected.signing_keys;
-    let packs = Packs::make(&collected.listing, cache)?;
-    cache.remember(&question, &(packs.map(|packed| Some(packed.blob.sha256)), &details));
-    Ok((packs, details))
+    Some(known)
+}
+
+/// What a task makes of an archive without entries.
+pub fn empty(request: &Request, cache: &Cache) -> Result<Unpacked> {
+    pack(Collected::default(), false, request, cache)
+}
+
+fn pack(
+    mut collected: Collected,
+    is_zip: bool,
+    request: &Request,
+    cache: &Cache,
+) -> Result<Unpacked> {
+    let mut tree = PackedTree::unknown(request.destination.clone(), request.attributes.clone());
+    let mut without_set_id = BTreeMap::new();
+    let mut members = None;
+    let mut as_gzip = None;
+    match request.purpose {
+        Purpose::Runner => {
+            let Attributes { owner, group, .. } = &request.attributes;
+            tree.top_mode = collected.top_mode;
+            without_set_id =
+                set_id::drop_foreign_bits(&mut collected, owner.as_deref(), group.as_deref());
+        }
+        Purpose::Task => {
+            if is_zip {
+                collected.only_imply_folders();
+            }
+            members = (!is_zip || request.strip == 0).then_some(collected.members);
+            packs::measure_as_gzip(&collected.listing, as_gzip.insert(tree.clone()))?;
+        }
+    }
+    let blobs = match request.needs_blobs {
+        true => packs::store(&collected.listing, &mut tree, cache)?,
+        false => Vec::new(),
+    };
+    let tree = collected.listing.summarize(tree, &without_set_id)?;
+    let PackedTree { fingerprint, files, bytes, .. } = tree;
+    let as_gzip = as_gzip.map(|stored| PackedTree { fingerprint, files, bytes, ..stored });
+    let signing_keys = collected.signing_keys;
+    Ok(Unpacked { tree, blobs, signing_keys, without_set_id, members, as_gzip })
 }
 
 enum Format {
     /// Decompressed.
-    Tar(Box<dyn Read>),
+    Tar(Box<dyn Read + Send>),
     Zip(BufReader<Box<dyn ReadSeek>>),
 }
 
@@ -149,7 +199,8 @@ fn read(archive: &PackedBlob, mut collector: Collector) -> Result<(Collected, bo
     let is_zip = matches!(format, Format::Zip(_));
     match format {
         Format::Zip(file) => zip::read(file, &mut collector)?,
-        Format::Tar(mut stream) => {
+        Format::Tar(stream) => {
+            let mut stream = ReadAhead::start(stream);
             tar::read(&mut stream, &mut collector)?;
             // A stream's checksum comes at its end.
             io::copy(&mut stream.take(collector::MOST_BYTES), &mut io::sink())

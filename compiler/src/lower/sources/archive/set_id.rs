@@ -19,7 +19,7 @@ pub fn drop_foreign_bits(
 ) -> BTreeMap<String, Mode> {
     let mut changed = BTreeMap::new();
     for (path, entry) in &mut archive.listing.entries {
-        let (Entry::SmallFile(mode, _) | Entry::LargeFile(mode, _)) = entry else { continue };
+        let Entry::File(mode, _) = entry else { continue };
         let path = path.to_string_lossy();
         let Some(member) = archive.members.listed.get(&*path) else { continue };
         let mut bits = mode.bits();

@@ -1,11 +1,15 @@
 use std::io::Write;
 
 use ::tar::{Builder, EntryType, Header};
-use bootpack_bundle::{Attributes, PackedTree, TreeIndex, TreeNode};
+use bootpack_bundle::{Tree, TreeIndex, TreeNode};
 
 use super::*;
 
-const AS_ROOT: Purpose = Purpose::Runner { owner: None, group: None };
+/// A purpose, with the runner's owner and group.
+type Use<'a> = (Purpose, Option<&'a str>, Option<&'a str>);
+
+const AS_ROOT: Use = (Purpose::Runner, None, None);
+const AS_TASK: Use = (Purpose::Task, None, None);
 
 /// A name that ends with `/` is a folder's. The owner and the group have one name.
 fn add(archive: &mut Builder<Vec<u8>>, name: &str, mode: u32, owner: &str) {
@@ -31,18 +35,64 @@ fn tar_of(entries: &[(&str, u32, &str)]) -> Vec<u8> {
     archive.into_inner().unwrap()
 }
 
-fn unpacked(
-    bytes: &[u8],
-    strip: usize,
-    purpose: Purpose,
-) -> Result<(PackedTree, TreeIndex, Details)> {
-    let cache = Cache::temporary()?;
-    let (packs, details) =
-        unpack(&PackedBlob::of_bytes(bytes.to_vec()), "a", strip, purpose, &cache)?;
-    let tree = packs.tree("/opt/a".parse()?, Attributes::default(), &details.without_set_id)?;
-    let stored = packs.into_blobs().next().unwrap().open()?;
-    let index = tree.read_index(flate2::read::GzDecoder::new(stored))?;
-    Ok((tree, index, details))
+fn request(strip: usize, (purpose, owner, group): Use) -> Request {
+    let attributes =
+        Attributes { mode: None, owner: owner.map(Into::into), group: group.map(Into::into) };
+    let destination = "/opt/a".parse().unwrap();
+    Request { destination, attributes, strip, purpose, needs_blobs: true }
+}
+
+fn unpacked(bytes: &[u8], strip: usize, used: Use) -> Result<(PackedTree, TreeIndex, Unpacked)> {
+    let archive = PackedBlob::of_bytes(bytes.to_vec());
+    let unpacked = unpack(&archive, "a", &request(strip, used), &Cache::temporary()?)?;
+    let index = unpacked.tree.read_index(unpacked.blobs[0].open()?)?;
+    Ok((unpacked.tree.clone(), index, unpacked))
+}
+
+fn tar_with(files: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut archive = Builder::new(Vec::new());
+    for (name, content) in files {
+        let mut header = Header::new_ustar();
+        header.set_size(content.len() as u64);
+        header.set_mode(0o644);
+        archive.append_data(&mut header, name, *content).unwrap();
+    }
+    archive.into_inner().unwrap()
+}
+
+#[test]
+fn a_large_or_much_repeated_file_is_stored_once_and_compressed_where_that_pays() {
+    let text = vec![b'a'; 17 << 20];
+    let mut noise = vec![0; 5 << 20];
+    fastrand::Rng::with_seed(1).fill(&mut noise);
+    let repeated = &text[..3 << 20];
+    let files = [("text", &text[..]), ("noise", &noise), ("one", repeated), ("two", repeated)];
+
+    let (tree, index, _) = unpacked(&tar_with(&files), 0, AS_ROOT).unwrap();
+
+    let compressed = tree.compressed_files.iter();
+    let mut compressed =
+        Vec::from_iter(compressed.map(|one| (one.file.size >> 20, one.parts.len())));
+    compressed.sort();
+    assert_eq!(compressed, [(3, 1), (17, 2)]);
+    assert_eq!(tree.large_files, [bootpack_bundle::Blob::of(&noise)]);
+    assert!(tree.packs.is_empty());
+    assert_eq!(index.tree.entries.len(), 4);
+}
+
+#[test]
+fn a_tree_is_described_without_blobs_and_gets_them_when_they_are_needed() {
+    let archive =
+        PackedBlob::of_bytes(tar_with(&[("a/small", b"x"), ("large", &vec![0; 5 << 20])]));
+    let cache = Cache::temporary().unwrap();
+    let [described, stored, recalled] = [false, true, true].map(|needs_blobs| {
+        unpack(&archive, "a", &Request { needs_blobs, ..request(0, AS_ROOT) }, &cache).unwrap()
+    });
+
+    let summary = |tree: &PackedTree| (tree.fingerprint, tree.files, tree.bytes);
+    assert_eq!(summary(&described.tree), summary(&stored.tree));
+    assert_eq!([&described, &stored, &recalled].map(|one| one.blobs.len()), [0, 3, 3]);
+    assert_eq!(recalled.tree, stored.tree);
 }
 
 #[test]
@@ -88,14 +138,14 @@ fn zeros_after_a_compressed_archive_do_not_hide_its_checksum() {
 #[test]
 fn a_program_runs_as_its_owner_only_if_the_archive_has_that_owner() {
     let tar = tar_of(&[("a", 0o6755, "root"), ("b", 0o6755, "ada"), ("c/", 0o2775, "ada")]);
-    let runner = |owner, group| Purpose::Runner { owner, group };
+    let runner = |owner, group| (Purpose::Runner, owner, group);
     let cases = [
         (AS_ROOT, [0o6755, 0o755, 0o2775]),
         (runner(Some("ada"), None), [0o2755, 0o4755, 0o2775]),
         (runner(Some("bob"), Some("1234")), [0o755, 0o2755, 0o2775]),
-        (Purpose::Task, [0o6755, 0o6755, 0o2775]),
+        (AS_TASK, [0o6755, 0o6755, 0o2775]),
     ];
-    let as_in_the_archive = unpacked(&tar, 0, Purpose::Task).unwrap().1.tree.into_fingerprint();
+    let as_in_the_archive = unpacked(&tar, 0, AS_TASK).unwrap().1.tree;
     for (purpose, expected) in cases {
         let (tree, index, _) = unpacked(&tar, 0, purpose).unwrap();
         let modes = index.tree.entries.iter().map(|entry| match entry.node {
@@ -103,7 +153,8 @@ fn a_program_runs_as_its_owner_only_if_the_archive_has_that_owner() {
             TreeNode::Link { .. } => 0,
         });
         assert_eq!(modes.collect::<Vec<_>>(), expected);
-        assert_eq!(tree.fingerprint, as_in_the_archive);
+        let unchanged = Tree { attributes: tree.attributes, ..as_in_the_archive.clone() };
+        assert_eq!(tree.fingerprint, unchanged.into_fingerprint());
     }
 }
 
@@ -119,15 +170,15 @@ fn the_destination_is_as_private_as_the_folders_that_it_stands_for() {
     ];
     for (entries, strip, expected) in cases {
         let owned: Vec<_> = entries.iter().map(|&(name, mode)| (name, mode, "root")).collect();
-        let (.., details) = unpacked(&tar_of(&owned), strip, AS_ROOT).unwrap();
-        assert_eq!(details.top_mode, expected.map(Mode::new), "{entries:?}");
+        let (tree, ..) = unpacked(&tar_of(&owned), strip, AS_ROOT).unwrap();
+        assert_eq!(tree.top_mode, expected.map(Mode::new), "{entries:?}");
     }
 }
 
 /// The digest of a task's index is part of the task's fingerprint.
 #[test]
 fn a_task_has_its_times_among_its_members_and_not_in_its_index() {
-    let (_, index, details) = unpacked(&tar_of(&[("f", 0o644, "ada")]), 0, Purpose::Task).unwrap();
+    let (_, index, details) = unpacked(&tar_of(&[("f", 0o644, "ada")]), 0, AS_TASK).unwrap();
     assert_eq!(index.modified, [None]);
     assert_eq!(details.members.unwrap().listed["f"].modified, (1_600_000_000, 0));
 }
