@@ -47,6 +47,11 @@ impl Folder {
         self.enter(name, Some(&Metadata::UNSET), 0)
     }
 
+    /// Opens one folder that exists inside this one.
+    pub fn find_child(&self, name: &OsStr) -> Result<Self> {
+        self.enter(name, None, 0)
+    }
+
     fn root() -> Result<Self> {
         let handle = File::open("/")?;
         let status = handle.metadata()?;

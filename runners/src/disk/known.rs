@@ -59,11 +59,12 @@ pub fn recall(record: &Path) {
     }
 }
 
-/// Writes nothing if nothing is new. What this run had no use for goes once it is most of the record.
+/// Writes nothing if nothing is new, or if the record's folder is gone. What this run had no use
+/// for goes once it is most of the record.
 pub fn store(record: &Path) -> Result<()> {
     let facts = facts();
     let count = |wanted| facts.values().filter(|standing| **standing == wanted).count();
-    if count(Standing::New) == 0 {
+    if count(Standing::New) == 0 || !record.parent().is_some_and(Path::is_dir) {
         return Ok(());
     }
     let keeps_unused = count(Standing::Recalled) < facts.len() / 2;

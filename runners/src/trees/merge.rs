@@ -12,6 +12,7 @@ use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::{Mode, Tree, TreeEntry, TreeNode};
 use nix::unistd::geteuid;
 
+use super::descent::Descent;
 use crate::claims::Edit;
 use crate::codes::FILE_NOT_WRITTEN;
 use crate::disk::{self, Batch, Folder, Held, Metadata};
@@ -69,7 +70,7 @@ impl<'a> Merge<'a> {
 
     pub fn compare(&self) -> Result<Differing> {
         let count = self.tree.entries.len();
-        let top = folder_difference(&self.top, &self.top_metadata());
+        let top = folder_difference(Folder::find(&self.top), &self.top_metadata());
         let first = top.map(|how| format!("{} {how}", self.top.display()));
         let mut found = Differing {
             top: top.is_some(),
@@ -78,12 +79,13 @@ impl<'a> Merge<'a> {
             first,
             is_news: top.is_some(),
         };
+        let mut descent = Descent::default();
         for (path, positions) in self.by_folder(|_| true) {
-            let folder = Folder::find(&path).ok();
+            let folder = descent.find(&path);
             for at in positions {
                 let entry = &self.tree.entries[at];
                 let path = self.top.join(&entry.path);
-                let Some(how) = self.difference(folder.as_ref(), entry, &path)? else {
+                let Some(how) = self.difference(folder, entry, &path)? else {
                     self.hold(entry);
                     continue;
                 };
@@ -253,7 +255,7 @@ impl<'a> Merge<'a> {
         let name = split(entry).1.as_ref();
         let metadata = self.entry_metadata(entry, path);
         match &entry.node {
-            TreeNode::Folder { .. } => Ok(folder_difference(path, &metadata)),
+            TreeNode::Folder { .. } => Ok(folder_difference(folder.find_child(name), &metadata)),
             TreeNode::File { content, .. } => self.pass.step.with_source(content, |source| {
                 Ok(disk::file_difference(folder, name, source, &metadata))
             }),
@@ -295,8 +297,8 @@ fn real(folder: &Path) -> PathBuf {
         .unwrap_or_else(|| folder.to_owned())
 }
 
-fn folder_difference(path: &Path, metadata: &Metadata) -> Option<&'static str> {
-    match Folder::find(path) {
+fn folder_difference(found: Result<Folder>, metadata: &Metadata) -> Option<&'static str> {
+    match found {
         Ok(folder) => (!metadata.matches(folder.status())).then_some(OTHER_RIGHTS),
         Err(_) => Some("is missing"),
     }

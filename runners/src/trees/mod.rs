@@ -1,5 +1,6 @@
 //! Merging a tree into a folder, from the manifest or from its index and packs.
 
+mod descent;
 mod from_packs;
 mod merge;
 mod new_entries;

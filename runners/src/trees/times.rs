@@ -10,6 +10,7 @@ use nix::fcntl::AtFlags;
 use nix::sys::stat::{UtimensatFlags, fstatat, futimens, utimensat};
 use nix::sys::time::TimeSpec;
 
+use super::descent::Descent;
 use crate::disk::Folder;
 
 pub(super) fn set_time(file: &File, time: (i64, u32)) -> io::Result<()> {
@@ -23,11 +24,13 @@ pub(crate) fn set_times(index: &TreeIndex, top: &Path, is_left_out: &[bool]) -> 
         let (folder, name) = entry.path.rsplit_once('/').unwrap_or(("", &entry.path));
         Some((folder, name, time_spec(time)))
     });
+    let mut descent = Descent::default();
     for neighbours in files.collect::<Vec<_>>().chunk_by(|a, b| a.0 == b.0) {
         let path = top.join(neighbours[0].0);
-        let folder = Folder::find(&path)?;
+        let folder =
+            descent.find(&path).with_context(|| format!("cannot open {}", path.display()))?;
         for (_, name, time) in neighbours {
-            set_time_in(&folder, name, time)
+            set_time_in(folder, name, time)
                 .with_context(|| format!("cannot set the time of {}", path.join(name).display()))?;
         }
     }
