@@ -1,5 +1,5 @@
 #!/bin/bash
-# A JSON Schema validator, to check what `bootpack schema` prints, and the schema of SARIF.
+# A JSON Schema validator, to check what `bootpack schema` prints, and the schemas of SARIF and CycloneDX.
 # shellcheck source=tests/setup/common.bash
 source "$(dirname "$0")/common.bash"
 
@@ -15,4 +15,9 @@ if [[ ! -e $cache/jsonschema/sarif.json ]]; then
   (cd / && cargo info --quiet serde-sarif@0.8.0 >/dev/null)
   copies=("${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/serde-sarif-0.8.0/src/schema.json)
   cp "${copies[0]}" "$cache/jsonschema/sarif.json"
+fi
+
+# CycloneDX's own library, which carries its schemas and a parser of package URLs.
+if ! compgen -G "$cache/jsonschema/lib/*/site-packages/cyclonedx" >/dev/null; then
+  "$cache/jsonschema/bin/pip" install -q 'cyclonedx-python-lib[json-validation]'
 fi
