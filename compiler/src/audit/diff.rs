@@ -1,25 +1,30 @@
 //! What changed between two bundles.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::io::Write;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::Result;
-use bootpack_bundle::{BundleKey, Content, Digest, Step};
+use bootpack_bundle::recording::Recording;
+use bootpack_bundle::{Blob, BundleKey, Content, Digest, Step};
 use regex::Regex;
 use serde::Serialize;
 use serde_json::Value;
 use similar::{Algorithm, DiffTag, TextDiff, capture_diff_slices};
 
 use super::packed::ListedStep;
+use super::recorded::changes::{self, RecordingChange};
 use super::subject::{Subject, Variant};
 use super::{Bundle, NO_SIGNER_CHECKED, as_text, describe, step_kinds};
 use crate::console::warning;
+use crate::lower::sources::Cache;
 use crate::spec::{Leaf, Owner, STORE_SETTINGS, Spec};
 use crate::text::{printable, printable_lines};
 
 /// When more files of a packed tree differ, each is shown by its digest.
 const MOST_FILES_AS_TEXT: usize = 200;
+const LARGEST_RECORDED_TEXT: u64 = 256 << 10;
 
 #[derive(Serialize)]
 pub struct Diff {
@@ -37,6 +42,8 @@ pub struct Diff {
     /// A unified diff of all but the steps: signer, executables, proxy and so on.
     pub(super) settings: String,
     pub(super) steps: Vec<StepDiff>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) recordings: Vec<RecordingChange>,
     /// For each other role of two specs, and for the boots of an image: what else changes there.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     roles: Vec<Diff>,
@@ -121,9 +128,10 @@ fn of_every_role(from: &Subject, to: &Subject) -> Result<Diff> {
     for variant in &variants {
         let mut role = of_bundles(&from.variant(variant)?.open()?, &to.variant(variant)?.open()?)?;
         role.steps.retain(|step| !shown.contains(&step.without_positions()));
+        role.recordings.retain(|recording| !diff.recordings.contains(recording));
         role.settings.clear();
         role.placeholders.clear();
-        roles.extend((!role.steps.is_empty()).then_some(role));
+        roles.extend((!role.steps.is_empty() || !role.recordings.is_empty()).then_some(role));
     }
     diff.identical &= roles.is_empty();
     diff.roles = roles;
@@ -168,6 +176,7 @@ fn of_bundles(from: &Bundle, to: &Bundle) -> Result<Diff> {
     let are_published = digest(from).and(digest(to)).is_some();
     let settings =
         unified("settings", &settings(from, are_published)?, &settings(to, are_published)?);
+    let recordings = recording_changes(from, to)?;
     let placeholders = BTreeSet::from_iter([from, to].into_iter().flat_map(Bundle::placeholders));
     Ok(Diff {
         bundle: to.manifest().bundle.clone(),
@@ -175,14 +184,50 @@ fn of_bundles(from: &Bundle, to: &Bundle) -> Result<Diff> {
         to: digest(to),
         identical: match are_published {
             true => from.digest() == to.digest(),
-            false => settings.is_empty() && steps.is_empty(),
+            false => settings.is_empty() && steps.is_empty() && recordings.is_empty(),
         },
         placeholders: placeholders.into_iter().collect(),
         signer_checked: false,
         settings: redact(settings),
         steps,
+        recordings,
         roles: Vec::new(),
     })
+}
+
+fn recordings<'a>(bundle: &'a Bundle) -> &'a [Recording] {
+    bundle.manifest().script_downloads.as_ref().map_or(&[], |downloads| &downloads.recordings)
+}
+
+fn recording_changes(from: &Bundle, to: &Bundle) -> Result<Vec<RecordingChange>> {
+    let mut changes = changes::between(recordings(from), recordings(to));
+    let replies = changes.iter_mut().flat_map(|change| &mut change.replies);
+    for reply in replies.filter(|reply| reply.bodies().is_some()).take(MOST_FILES_AS_TEXT) {
+        let Some([Some(old), Some(new)]) = reply.bodies() else { continue };
+        if let (Some(old), Some(new)) = (recorded_text(from, old)?, recorded_text(to, new)?) {
+            let diff =
+                unified(reply.url.split_once("://").map_or("", |(_, rest)| rest), &old, &new);
+            reply.diff = to.without_passwords(&from.without_passwords(&diff));
+        }
+    }
+    Ok(changes)
+}
+
+/// A spec's bodies are not fetched for a review, so only those in the cache can be shown.
+fn recorded_text(bundle: &Bundle, body: &Blob) -> Result<Option<String>> {
+    let mut bytes = Vec::new();
+    if body.size > LARGEST_RECORDED_TEXT {
+        return Ok(None);
+    } else if bundle.spec.is_none() {
+        bundle.copy_blob(body, &mut bytes)?;
+    } else if let Some(cached) =
+        Cache::open()?.get(&body.sha256).filter(|cached| cached.blob == *body)
+    {
+        cached.read_checked(|piece| bytes.write_all(piece))?;
+    } else {
+        return Ok(None);
+    }
+    Ok(as_text(&bytes).map(str::to_owned))
 }
 
 fn viewers(subject: &Subject) -> String {
@@ -245,6 +290,9 @@ fn moved<'a>(old: &'a [Step], new: &'a [Step]) -> HashSet<&'a str> {
 fn settings(bundle: &Bundle, with_build: bool) -> Result<String> {
     let manifest = bootpack_bundle::Manifest { steps: Vec::new(), ..bundle.manifest().clone() };
     let mut value = serde_json::to_value(manifest)?;
+    if let Some(listed) = value.pointer_mut("/script_downloads/recordings") {
+        *listed = recordings(bundle).iter().map(|recording| recording.image.to_string()).collect();
+    }
     let is_of_build =
         |name: &str| ["format", "signer", "built_with", "executables"].contains(&name);
     if let Some(fields) = value.as_object_mut() {
@@ -353,7 +401,10 @@ fn unified(name: &str, old: &str, new: &str) -> String {
 impl Diff {
     /// This one and those of its roles. It is left out if only they have changes.
     pub(super) fn parts(&self) -> impl Iterator<Item = &Self> {
-        let is_shown = self.roles.is_empty() || !self.steps.is_empty() || !self.settings.is_empty();
+        let is_shown = self.roles.is_empty()
+            || !self.steps.is_empty()
+            || !self.settings.is_empty()
+            || !self.recordings.is_empty();
         is_shown.then_some(self).into_iter().chain(&self.roles)
     }
 
@@ -381,6 +432,9 @@ impl Diff {
         }
         for step in &self.steps {
             text += &format!("\n{}\n{}", step.heading(), printable_lines(&step.diff));
+        }
+        for recording in &self.recordings {
+            text += &format!("\n{}\n{}", recording.heading(), printable_lines(&recording.text()));
         }
         text
     }

@@ -13,14 +13,17 @@ pub struct PinnedDownload {
 }
 
 #[derive(Serialize)]
-pub struct UnpinnedDownload {
+pub struct ScriptDownload {
     pub step: Option<String>,
     pub file: Option<String>,
     pub line: Option<usize>,
     /// Those that the command spells out.
     pub urls: Vec<String>,
+    /// Why the bundle's recording does not cover it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'static str>,
     #[serde(skip)]
-    place: String,
+    pub finding: Finding,
 }
 
 impl PinnedDownload {
@@ -39,27 +42,19 @@ impl PinnedDownload {
     }
 }
 
-impl UnpinnedDownload {
-    /// The finding's command starts on that `line` of `text`.
-    pub fn new(finding: &Finding, text: &str, line: usize) -> Self {
-        let mut goes_on = true;
-        let command = text.lines().skip(line - 1);
-        let command =
-            command.take_while(|line| std::mem::replace(&mut goes_on, line.ends_with('\\')));
+impl ScriptDownload {
+    pub fn new(finding: &Finding) -> Self {
         let Finding { step, file, line, .. } = finding.clone();
-        Self {
-            step,
-            file,
-            line,
-            urls: command.flat_map(findings::urls).collect(),
-            place: finding.place(),
-        }
+        let urls = findings::urls(&finding.command).collect();
+        Self { step, file, line, urls, reason: None, finding: finding.clone() }
     }
 
     pub fn line(&self) -> String {
+        let place = self.finding.place();
+        let reason = self.reason.map(|reason| format!(". {reason}")).unwrap_or_default();
         match self.urls.is_empty() {
-            true => self.place.clone(),
-            false => format!("{} ({})", self.urls.join(" "), self.place),
+            true => format!("{place}{reason}"),
+            false => format!("{} ({place}){reason}", self.urls.join(" ")),
         }
     }
 }

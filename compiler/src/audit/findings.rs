@@ -12,6 +12,8 @@ use crate::text::is_deceptive;
 
 /// Of one kind in one text.
 const MOST_FINDINGS: usize = 100;
+/// In lines.
+const LONGEST_COMMAND: usize = 1000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -28,6 +30,7 @@ pub enum Kind {
     SetId,
     WorldWritable,
     ChecksTurnedOff,
+    PrivateReply,
     Download,
     PackageInstall,
     NestedBundle,
@@ -94,6 +97,10 @@ impl Kind {
                 "Certificate or signature checks turned off",
                 "Anyone on the way can replace what is fetched.",
             ),
+            Self::PrivateReply => (
+                "Recorded reply to a request with credentials",
+                "Everyone who can read the bucket has it. A host in `live_hosts` is not recorded.",
+            ),
             Self::Download => ("Download", "The signature does not cover what is fetched."),
             Self::PackageInstall => (
                 "Package installation by a script or a task",
@@ -125,6 +132,7 @@ impl Kind {
             | Self::WeakSshLogin
             | Self::SetId
             | Self::WorldWritable
+            | Self::PrivateReply
             | Self::Download => Level::Warning,
             Self::PackageInstall | Self::NestedBundle => Level::Note,
         }
@@ -152,6 +160,9 @@ pub struct Finding {
     /// Where its task starts, in a compiled playbook.
     #[serde(skip)]
     pub task_line: Option<usize>,
+    /// The text of the command or task, where the finding is about a fetch.
+    #[serde(skip)]
+    pub command: String,
 }
 
 impl Finding {
@@ -219,6 +230,7 @@ impl Finding {
             file: None,
             line: None,
             task_line: None,
+            command: String::new(),
         }
     }
 }
@@ -349,6 +361,22 @@ pub fn of_mode(given: &GivenMode) -> impl Iterator<Item = Kind> + use<> {
     let is_shared_safely = given.is_folder && has(0o1000);
     let set_id = (has(0o6000) && !given.is_folder).then_some(Kind::SetId);
     set_id.into_iter().chain((has(0o002) && !is_shared_safely).then_some(Kind::WorldWritable))
+}
+
+/// What starts on a line, with its continuations. Those of a playbook's key are indented further.
+pub fn command_at(text: &str, line: usize) -> String {
+    let depth = |line: &str| line.len() - line.trim_start_matches([' ', '-']).len();
+    let mut lines = text.lines().skip(line - 1).take(LONGEST_COMMAND);
+    let first = lines.next().unwrap_or_default();
+    let mut command = first.to_owned();
+    for next in lines {
+        if !(command.ends_with('\\') || first.ends_with(':') && depth(next) > depth(first)) {
+            break;
+        }
+        command += "\n";
+        command += next;
+    }
+    command
 }
 
 /// The URLs in the text, without their credentials.

@@ -85,6 +85,7 @@ fn bundle_values(inspection: &Inspection) -> Value {
         "left_out": printable_all(&inspection.left_out),
         "packages": printable_all(&inspection.packages),
         "pinned": printable_all(&Vec::from_iter(inspection.pinned.iter().map(|it| it.line()))),
+        "recorded": printable_all(&Vec::from_iter(inspection.recorded.iter().map(|download| download.line()))),
         "unpinned": printable_all(&Vec::from_iter(inspection.unpinned.iter().map(|it| it.line()))),
         "urls": printable_all(&inspection.urls),
     })

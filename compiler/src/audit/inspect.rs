@@ -1,6 +1,6 @@
 //! What a bundle runs as root, gathered in one report.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt::Write;
 
 use anyhow::Result;
@@ -11,10 +11,11 @@ use bootpack_bundle::{
 use serde::Serialize;
 
 use super::describe::{self, Description};
-use super::downloads::{PinnedDownload, UnpinnedDownload};
+use super::downloads::{PinnedDownload, ScriptDownload};
 use super::findings::{self, Finding, Kind};
 use super::large_trees::{LargeTrees, MOST_LISTED_FILES};
 use super::notes::{self, Note};
+use super::recorded::coverage::{self, Coverage, Overview};
 use super::search::{self, CarriedStub, Searched};
 use super::step_kinds::{self, StepFacts};
 use super::{Bundle, NO_SIGNER_CHECKED, SignerInfo, playbooks, spec_findings};
@@ -59,7 +60,13 @@ pub struct Inspection {
     /// The downloads that the signature covers.
     pub pinned: Vec<PinnedDownload>,
     /// The commands in scripts and files that download by themselves.
-    pub unpinned: Vec<UnpinnedDownload>,
+    pub unpinned: Vec<ScriptDownload>,
+    /// The commands whose downloads a recording covers. They are not among `unpinned`.
+    pub recorded: Vec<ScriptDownload>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub script_downloads: Option<Overview>,
+    #[serde(skip)]
+    pub(super) manifest: Manifest,
     #[serde(skip)]
     pub(super) stubs: Vec<CarriedStub>,
     #[serde(skip)]
@@ -140,6 +147,7 @@ pub fn inspect(bundle: &Bundle, main: Option<&Manifest>) -> Result<Inspection> {
     if let Some(spec) = bundle.spec {
         findings.extend(spec_findings::of(spec, &steps, main.is_none()));
     }
+    findings.extend(manifest.script_downloads.iter().flat_map(coverage::private_replies));
     findings.sort_by_key(|finding| finding.kind);
     findings.dedup();
     let actions = || steps.iter().map(|step| &step.action);
@@ -172,6 +180,9 @@ pub fn inspect(bundle: &Bundle, main: Option<&Manifest>) -> Result<Inspection> {
         urls,
         pinned: steps.iter().copied().flat_map(PinnedDownload::of).collect(),
         unpinned,
+        recorded: Vec::new(),
+        script_downloads: manifest.script_downloads.as_ref().map(Overview::of),
+        manifest: manifest.clone(),
         stubs,
         large_trees,
         left_out: Vec::new(),
@@ -225,6 +236,28 @@ pub fn file(bundle: &Bundle, wanted: &str) -> Result<Content> {
 }
 
 impl Inspection {
+    /// Takes what the recordings cover out of the findings and the unpinned downloads.
+    pub(super) fn account_for(&mut self, coverage: &Coverage) {
+        let steps = self.manifest.steps.iter();
+        let installers =
+            steps.filter(|step| matches!(step.action, Action::Ensure(_)) || step.is_compiled);
+        let installers: HashSet<_> = installers.map(|step| &step.id).collect();
+        let run = self.files.iter().filter(|file| file.script || installers.contains(&file.step));
+        let run: HashSet<_> = run.map(|file| (Some(&file.step), &file.path)).collect();
+        let is_run = |finding: &Finding| {
+            finding.file.as_ref().is_none_or(|file| run.contains(&(finding.step.as_ref(), file)))
+        };
+        self.findings.retain_mut(|finding| {
+            let is_run = is_run(finding);
+            !coverage.settles(finding, is_run)
+        });
+        for download in &mut self.unpinned {
+            download.reason = coverage.doubt(&download.finding, is_run(&download.finding));
+        }
+        self.recorded =
+            self.unpinned.extract_if(.., |download| download.reason.is_none()).collect();
+    }
+
     /// The head of the report, as labels and values.
     pub fn facts(&self) -> Vec<(&'static str, String)> {
         let Self { signer, constraints, .. } = self;
@@ -252,6 +285,7 @@ impl Inspection {
         }
         facts.extend(self.proxy.clone().map(|proxy| ("Proxy", proxy)));
         facts.extend(self.prune_removed.then(|| ("Removed runners", "are undone".to_owned())));
+        facts.extend(self.script_downloads.iter().flat_map(Overview::facts));
         facts
     }
 
@@ -288,10 +322,17 @@ impl Inspection {
             "Pinned downloads, which the signature covers",
             self.pinned.iter().map(PinnedDownload::line),
         );
+        if !self.recorded.is_empty() {
+            section(
+                &mut text,
+                "Recorded downloads, which it covers too",
+                self.recorded.iter().map(ScriptDownload::line),
+            );
+        }
         section(
             &mut text,
             "Downloads by scripts, which it does not cover",
-            self.unpinned.iter().map(UnpinnedDownload::line),
+            self.unpinned.iter().map(ScriptDownload::line),
         );
         section(&mut text, "Outside URLs", self.urls.iter().cloned());
         text

@@ -15,7 +15,14 @@ impl Diff {
         for diff in diffs.iter().flat_map(Self::parts) {
             let what = match diff.identical {
                 true => "no change".to_owned(),
-                false => format!("changes in {}", count(diff.steps.len(), "step")),
+                false if diff.recordings.is_empty() => {
+                    format!("changes in {}", count(diff.steps.len(), "step"))
+                }
+                false => format!(
+                    "changes in {} and {}",
+                    count(diff.steps.len(), "step"),
+                    count(diff.recordings.len(), "recording")
+                ),
             };
             text += &format!("<h3>{}: {what}</h3>\n\n", code(&diff.bundle.to_string()));
             let general = [
@@ -24,9 +31,10 @@ impl Diff {
             ];
             let general = general.into_iter().filter(|(_, body)| !body.is_empty());
             let general = general.map(|(title, body)| (title.to_owned(), body));
-            for (title, body) in
-                general.chain(diff.steps.iter().map(|it| (it.heading(), it.diff.clone())))
-            {
+            let steps = diff.steps.iter().map(|step| (step.heading(), step.diff.clone()));
+            let recordings =
+                diff.recordings.iter().map(|recording| (recording.heading(), recording.text()));
+            for (title, body) in general.chain(steps).chain(recordings) {
                 let forms = [
                     section(&title, &body),
                     format!("<p>{}, too long to show here</p>\n\n", code(&title)),

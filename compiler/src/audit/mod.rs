@@ -20,6 +20,8 @@ mod notes;
 mod packed;
 mod places;
 mod playbooks;
+mod recorded;
+pub mod sbom;
 mod search;
 mod spec_findings;
 mod step_kinds;

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::Bundle;
 use super::findings::{Finding, Kind, Unread};
 use super::inspect::{Inspection, inspect};
+use super::recorded::coverage::Coverage;
 use super::search::CarriedStub;
 use super::subject::Subject;
 use crate::console::warning;
@@ -59,7 +60,7 @@ impl WithNested {
 
     fn of_bundle(bundle: &Bundle, main: Option<&Manifest>) -> Result<Self> {
         let mut follower = Follower::default();
-        let outermost = follower.follow_all(inspect(bundle, main)?, &[]);
+        let outermost = follower.follow_all(inspect(bundle, main)?, &[], None);
         Ok(Self { outermost, nested: follower.nested, roles: Vec::new() })
     }
 
@@ -115,27 +116,38 @@ struct Follower {
 }
 
 impl Follower {
-    fn follow_all(&mut self, mut inspection: Inspection, inside: &[String]) -> Inspection {
+    fn follow_all(
+        &mut self,
+        mut inspection: Inspection,
+        inside: &[String],
+        outer: Option<Coverage>,
+    ) -> Inspection {
+        let own = inspection.manifest.script_downloads.as_ref();
+        let coverage = own.map_or(outer, Coverage::of);
         let mut stubs = std::mem::take(&mut inspection.stubs);
         for CarriedStub { step, stub, .. } in &stubs {
             if !self.shown.contains(&stub.digest()) {
-                self.follow(stub, [inside, std::slice::from_ref(step)].concat());
+                let inherited = coverage.as_ref().map(|coverage| coverage.inside(step));
+                self.follow(stub, [inside, std::slice::from_ref(step)].concat(), inherited);
             }
         }
         stubs.retain(|carried| self.shown.contains(&carried.stub.digest()));
         account_for_stubs(&mut inspection, &stubs);
+        if let Some(coverage) = &coverage {
+            inspection.account_for(coverage);
+        }
         inspection
     }
 
-    fn follow(&mut self, stub: &Stub, inside: Vec<String>) {
+    fn follow(&mut self, stub: &Stub, inside: Vec<String>, outer: Option<Coverage>) {
         let at = self.nested.len();
         self.nested.push(Nested { inside: inside.clone(), inspection: None, error: None });
-        let mut open = || {
+        let open = || {
             anyhow::ensure!(at < MOST_BUNDLES, "only the first {MOST_BUNDLES} nested bundles are");
             let store = Store::open(&stub.store)?;
             let bundle = Bundle::open(&store, stub.pins.manifest, Some(&stub.pins.key))?;
             bundle.check_given_stub(stub.text.as_bytes())?;
-            Ok(self.follow_all(inspect(&bundle, None)?, &inside))
+            Ok(self.follow_all(inspect(&bundle, None)?, &inside, outer))
         };
         match open() {
             Ok(inspection) => {

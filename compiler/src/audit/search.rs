@@ -7,7 +7,7 @@ use bootpack_bundle::stub::Stub;
 use bootpack_bundle::{Content, Step};
 use serde_json::Value;
 
-use super::downloads::UnpinnedDownload;
+use super::downloads::ScriptDownload;
 use super::findings::{self, Finding, Kind, Matches, Unread};
 use super::{Bundle, READABLE_BYTES, as_text};
 
@@ -21,7 +21,7 @@ pub struct Searched {
     pub findings: Vec<Finding>,
     pub urls: Vec<String>,
     pub packages: Vec<String>,
-    pub unpinned: Vec<UnpinnedDownload>,
+    pub unpinned: Vec<ScriptDownload>,
     pub stubs: Vec<CarriedStub>,
 }
 
@@ -122,9 +122,12 @@ fn search(text: &str, step: &Step, file: Option<&str>, lines_before: usize) -> S
         ..Searched::default()
     };
     for (kind, line) in found {
-        let finding = Finding::new(kind, &step.id, file, file.and(Some(lines_before + line)));
+        let mut finding = Finding::new(kind, &step.id, file, file.and(Some(lines_before + line)));
+        if matches!(kind, Kind::Download | Kind::PipedDownload | Kind::PackageInstall) {
+            finding.command = findings::command_at(text, line);
+        }
         if matches!(kind, Kind::Download | Kind::PipedDownload) {
-            searched.unpinned.push(UnpinnedDownload::new(&finding, text, line));
+            searched.unpinned.push(ScriptDownload::new(&finding));
         }
         searched.findings.push(finding);
     }

@@ -3,14 +3,15 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use bootpack_bundle::BundleStage;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::console::{note, print_to_stderr};
 use crate::lower;
 use crate::sarif::{self, SarifResult};
-use crate::spec::{Checked, Delivery, Report, Severity, Spec, SpecArgs, codes};
-use crate::text::count;
+use crate::spec::{Checked, Delivery, Recorded, Report, Severity, Spec, SpecArgs, codes};
+use crate::text::{count, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,8 +48,41 @@ impl Compilable {
     }
 }
 
+#[derive(Serialize)]
+struct Age<'a> {
+    bundle_name: &'a str,
+    role: Option<&'a str>,
+    stage: BundleStage,
+    image: String,
+    recorded_at: &'a str,
+    age_days: Option<u64>,
+}
+
+impl<'a> Age<'a> {
+    fn of(recorded: &'a Recorded) -> Self {
+        Self {
+            bundle_name: &recorded.bundle_name,
+            role: recorded.role.as_deref(),
+            stage: recorded.stage,
+            image: recorded.recording.image.to_string(),
+            recorded_at: &recorded.recording.recorded_at,
+            age_days: recorded.age(),
+        }
+    }
+
+    fn sentence(&self) -> String {
+        let Self { bundle_name, image, recorded_at, .. } = self;
+        let role = self.role.map(|role| format!("@{role}")).unwrap_or_default();
+        let age = self.age_days.map(|days| format!(", {} ago", count(days as usize, "day")));
+        format!(
+            "{bundle_name}{role} was recorded on {image} at {recorded_at}{}",
+            age.unwrap_or_default()
+        )
+    }
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
-    let Checked { report, modules, undecided, deliveries } =
+    let Checked { report, modules, undecided, deliveries, recordings } =
         args.spec.check(lower::remotes_of_tasks)?;
     let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
     let playbooks = if errors == 0 { Compilable::among(&undecided) } else { None };
@@ -64,10 +98,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
         if !deliveries.is_empty() {
             result["deliveries"] = json!(deliveries);
         }
+        if !recordings.is_empty() {
+            result["recordings"] = json!(Vec::from_iter(recordings.iter().map(Age::of)));
+        }
         super::print_json(&result)?;
     } else {
         report.print();
         print_to_stderr(Delivery::text(&deliveries));
+        for recorded in &recordings {
+            note!("note: {}", printable(&Age::of(recorded).sentence()));
+        }
         if let Some(Compilable { would_compile, total }) = playbooks {
             note!(
                 "note: {would_compile} of {} would compile into steps that need no Ansible: set \

@@ -10,7 +10,7 @@ use super::SUBJECT_HELP;
 use crate::audit::gate::Level;
 use crate::audit::nested::WithNested;
 use crate::audit::subject::Subject;
-use crate::audit::{html, inspect};
+use crate::audit::{html, inspect, sbom};
 use crate::console::{note, print, print_json, print_json_for_each_module};
 use crate::spec::SpecChoices;
 use crate::text::{count, printable_lines};
@@ -35,6 +35,9 @@ pub struct Args {
     /// List every file and finding of large trees, as JSON and SARIF always do
     #[arg(long, conflicts_with = "file")]
     all: bool,
+    /// Print a bill of materials as CycloneDX JSON
+    #[arg(long, group = "form")]
+    sbom: bool,
     /// Exit 1 if a finding of this level or a higher one is not accepted
     #[arg(long, value_name = "LEVEL", conflicts_with = "file")]
     fail_on: Option<Level>,
@@ -59,13 +62,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut reports = subjects.iter().map(WithNested::of).collect::<Result<Vec<_>>>()?;
     let failing =
         args.fail_on.map_or(0, |level| reports.iter().map(|it| it.count_from(level)).sum());
-    if !(args.all || args.json || args.sarif) {
+    if !(args.all || args.json || args.sarif || args.sbom) {
         reports.iter_mut().for_each(WithNested::abridge);
     }
     if args.json {
         print_json_for_each_module(&reports)
     } else if args.html {
         print(html::page(&reports)?)
+    } else if args.sbom {
+        print_json(&sbom::document(&reports)?)
     } else if args.sarif {
         let results = reports.iter().zip(&subjects);
         let results =

@@ -1,6 +1,9 @@
 //! Which of the pins file's recordings a spec's bundles get.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use bootpack_bundle::recording::DownloadMode;
 
 use super::model::Spec;
 use super::recorded::Recorded;
@@ -32,6 +35,21 @@ impl Spec {
         let first_role = || all.iter().map(|recorded| recorded.role.clone()).min()?;
         let role = self.recorded_role(role).map(str::to_owned).or_else(first_role);
         all.retain(|recorded| recorded.role == role);
+        all
+    }
+
+    /// The roles that have a bundle of their own, and `None` for the bundle without one.
+    pub fn roles_to_record(&self) -> BTreeSet<Option<&str>> {
+        let named = self.runners.iter().flat_map(|runner| &runner.roles).map(|role| Some(&**role));
+        named.chain([self.recorded_role(self.key.role.as_deref())]).collect()
+    }
+
+    /// Those that any of the spec's bundles carries, each once.
+    pub fn pinned_recordings(&self) -> Vec<&Recorded> {
+        let is_pinned = self.options.downloads.mode == Some(DownloadMode::Pinned);
+        let roles = self.roles_to_record();
+        let mut all = self.all_recordings();
+        all.retain(|recorded| is_pinned && roles.contains(&recorded.role.as_deref()));
         all
     }
 

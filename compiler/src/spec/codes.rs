@@ -65,6 +65,8 @@ bootpack_bundle::error_codes! {
         "A file does not have the SHA-256 that it is pinned to. Find out why it changed. If the new file is right, run `bootpack pin SPEC --update URL`, or change `sha256`.";
     NOT_RECORDED = "not-recorded":
         "`script_downloads` is `pinned`, and the pins file has no recording of this bundle name and role. Run `bootpack record` on the spec.";
+    OLD_RECORDING = "old-recording":
+        "A recording is over 90 days old, and pinned VMs get no fix that came out after it. Run `bootpack record SPEC --update`.";
     UNPINNED_DOWNLOAD = "unpinned-download":
         "A script downloads a fixed URL by itself, so the signature does not cover the file. Add the runner that the hint shows, and have the script read its file.";
     DANGLING_LINK = "dangling-link":

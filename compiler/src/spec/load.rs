@@ -10,6 +10,7 @@ use super::blueprint::{self, Delivery, Request, Survey};
 use super::expand::Expanded;
 use super::model::{Publishing, Spec, TaskDownloads};
 use super::overrides::{Overrides, SpecChoices};
+use super::recorded::Recorded;
 use super::report::{Report, Severity};
 use super::validate::{Dialect, Purpose, Validator};
 use super::value::{Entry, Node, Value, merge};
@@ -34,6 +35,8 @@ pub struct Checked {
     /// The specs that do not say whether to compile their playbooks, with their modules' ids.
     pub undecided: Vec<(Option<String>, Spec)>,
     pub deliveries: Vec<Delivery>,
+    /// Those that pinned specs use.
+    pub recordings: Vec<Recorded>,
 }
 
 pub(super) struct Evaluated {
@@ -60,10 +63,12 @@ impl Checked {
             validator.check_recordings(settings, spec);
         }
         let ids = modules.iter().filter_map(|(id, ..)| id.clone()).collect();
+        let recordings =
+            modules.iter().flat_map(|(.., spec)| spec.pinned_recordings()).cloned().collect();
         let undecided =
             modules.into_iter().filter(|(_, it, _)| it.get("compile_playbooks").is_none());
         let undecided = undecided.map(|(id, _, spec)| (id, spec)).collect();
-        Self { report, modules: ids, undecided, deliveries }
+        Self { report, modules: ids, undecided, deliveries, recordings }
     }
 }
 

@@ -39,7 +39,9 @@ pub use blueprint::{
 };
 pub use edit::YamlFile;
 pub use keys::STORE_SETTINGS;
-pub use keys::options::{Ansible, Docker, LocalSsd, MonitoringAgent, Options, PackageMirrors};
+pub use keys::options::{
+    Ansible, Docker, LocalSsd, MonitoringAgent, Options, PackageMirrors, is_live_host,
+};
 pub use load::{Checked, SpecArgs};
 pub use model::*;
 pub use module_settings::{check_module_settings, load_module_settings};

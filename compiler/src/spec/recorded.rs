@@ -33,6 +33,12 @@ impl Recorded {
             && (is_same_image || replacing == Replacing::SameSystem)
     }
 
+    /// In whole days.
+    pub fn age(&self) -> Option<u64> {
+        let recorded_at = humantime::parse_rfc3339(&self.recording.recorded_at).ok()?;
+        Some(recorded_at.elapsed().unwrap_or_default().as_secs() / (24 * 3600))
+    }
+
     /// Its place in the pins file.
     pub(super) fn order(&self) -> impl Ord + use<> {
         let Image { os, version, arch, name, .. } = &self.recording.image;

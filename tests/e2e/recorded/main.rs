@@ -3,6 +3,8 @@
 
 mod intake;
 mod publishing;
+mod review;
+mod sbom;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -91,6 +91,10 @@ impl Bundles {
                 let all = serde_json::json!([step.fingerprint(), step.when, step.policy]);
                 steps.insert(format!("{role}{}", step.id), Digest::of(all.to_string()).short());
             }
+            if let Some(downloads) = &manifest.script_downloads {
+                let all = serde_json::json!(downloads).to_string();
+                steps.insert(format!("{role}script_downloads"), Digest::of(all).short());
+            }
         }
         steps
     }

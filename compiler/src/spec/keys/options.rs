@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bootpack_bundle::recording::DownloadMode;
+use bootpack_bundle::recording::{ALWAYS_LIVE, DownloadMode};
 use bootpack_bundle::{Mode, Proxy};
 
 use super::key::Shape::{Choice, Count, Flag, Object, Path, Text, Texts};
@@ -40,6 +40,12 @@ pub struct Downloads {
     pub record_to: Option<String>,
     /// A run that records answers from the earlier recordings first. Only `bootpack record` sets it.
     pub builds_on_earlier: bool,
+}
+
+/// Whether requests to the host pass by every recording.
+pub fn is_live_host(host: &str, live_hosts: &[String]) -> bool {
+    let all = ALWAYS_LIVE.into_iter().chain(live_hosts.iter().map(String::as_str));
+    Proxy { url: String::new(), no_proxy: Vec::from_iter(all).join(",") }.exempts(host)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

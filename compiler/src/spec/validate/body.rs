@@ -6,6 +6,7 @@ use std::fs;
 use super::ansible::AnsibleCoverage;
 use super::field::{Field, field};
 use super::validator::Validator;
+use crate::spec::keys::options::Downloads;
 use crate::spec::model::{Body, RunnerKind};
 use crate::spec::names::is_resource;
 use crate::spec::value::Node;
@@ -21,6 +22,7 @@ impl Validator<'_> {
         runner: &'a Node,
         kind: Option<RunnerKind>,
         ansible: &mut AnsibleCoverage<'a>,
+        downloads: &Downloads,
     ) -> Option<Body> {
         let mut given = ["content", "source", "secret"].into_iter().flat_map(|n| field(runner, n));
         let state = field(runner, "state").filter(|state| state.node.scalar() != Some(""));
@@ -82,7 +84,7 @@ impl Validator<'_> {
         let script = self.script_bytes(field, &bytes);
         let text = script.as_deref().map(String::from_utf8_lossy);
         match (kind, &text) {
-            (RunnerKind::Shell, Some(text)) => self.shell_script(field, text),
+            (RunnerKind::Shell, Some(text)) => self.shell_script(field, text, downloads),
             (RunnerKind::Shell, None) => self.binary_script(field, &bytes),
             (_, Some(Cow::Borrowed(text))) => self.playbook(field, text),
             _ => {

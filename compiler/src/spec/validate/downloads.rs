@@ -13,6 +13,9 @@ use crate::spec::model::Spec;
 use crate::spec::names::is_made_of;
 use crate::spec::pins::DEFAULT_PINS_FILE;
 use crate::spec::value::Node;
+use crate::text::printable;
+
+const MOST_DAYS: u64 = 90;
 
 impl Validator<'_> {
     pub(super) fn downloads(&mut self, settings: &Node) -> Downloads {
@@ -43,17 +46,31 @@ impl Validator<'_> {
         let Some(setting) = setting.filter(|_| is_pinned) else {
             return;
         };
-        let mut roles = vec![spec.key.role.as_deref()];
-        roles
-            .extend(spec.runners.iter().flat_map(|runner| &runner.roles).map(|role| Some(&**role)));
-        roles.sort_unstable();
-        roles.dedup();
+        let roles = spec.roles_to_record();
         for role in roles.into_iter().filter(|role| spec.recordings_of(*role).is_empty()) {
             let whose = role.map(|role| format!(" of the role {role}")).unwrap_or_default();
             let problem =
                 format!("is pinned, but there is no recording{whose}, so `publish` will refuse it");
             let hint = format!("run `{}`", spec.record_command(role));
             self.warn(codes::NOT_RECORDED, setting, &problem, &hint);
+        }
+        for recorded in spec.pinned_recordings() {
+            let Some(days) = recorded.age().filter(|days| *days > MOST_DAYS) else { continue };
+            let image = recorded.recording.image.to_string();
+            let whose = recorded
+                .role
+                .as_ref()
+                .map(|role| format!(" of the role {role}"))
+                .unwrap_or_default();
+            let problem = format!(
+                "is pinned to a recording{whose} on {} that is {days} days old, so VMs get no later fix",
+                printable(&image)
+            );
+            let hint = format!(
+                "renew it with `{} --update`",
+                spec.record_command(recorded.role.as_deref())
+            );
+            self.warn(codes::OLD_RECORDING, setting, &problem, &hint);
         }
         if self.dialect == Dialect::Blueprint && settings.get("pins_file").is_none() {
             let problem = "needs the pins file, which gcluster does not copy into the deployment";

@@ -3,6 +3,7 @@
 
 use std::sync::LazyLock;
 
+use bootpack_bundle::recording::DownloadMode;
 use bootpack_bundle::{Arg, Digest};
 use regex::Regex;
 use serde_json::Value;
@@ -10,6 +11,7 @@ use url::{Host, Url};
 
 use super::field::Field;
 use super::validator::Validator;
+use crate::spec::keys::options::{Downloads, is_live_host};
 use crate::spec::{codes, words};
 use crate::text::shell_word;
 
@@ -21,8 +23,18 @@ const LONGEST_LINE: usize = 4096;
 const FOLDER: &str = "/var/cache/pinned";
 
 impl Validator<'_> {
-    pub(super) fn suggest_runners_for_downloads(&mut self, field: Field, script: &str) {
-        for (line, download) in downloads(script).take(MOST_IN_A_SCRIPT) {
+    pub(super) fn suggest_runners_for_downloads(
+        &mut self,
+        field: Field,
+        script: &str,
+        settings: &Downloads,
+    ) {
+        let is_recorded = |download: &Download| {
+            let host = download.url.host_str().unwrap_or_default();
+            settings.mode == Some(DownloadMode::Pinned) && !is_live_host(host, &settings.live_hosts)
+        };
+        let unverified = downloads(script).filter(|(_, download)| !is_recorded(download));
+        for (line, download) in unverified.take(MOST_IN_A_SCRIPT) {
             download.url.query().into_iter().for_each(|query| self.report.hide(query));
             let message = format!(
                 "`{}` downloads a fixed URL on line {line} of it, which nothing verifies",

@@ -8,6 +8,7 @@ use super::destination::{DestinationUse, DestinationUses, PATH_BYTES};
 use super::field::{Field, field};
 use super::validator::{Purpose, Validator};
 use crate::spec::codes;
+use crate::spec::keys::options::Downloads;
 use crate::spec::model::{Body, Runner, RunnerKind, Spec};
 use crate::spec::names::is_made_of;
 use crate::spec::value::{Node, Value};
@@ -17,6 +18,7 @@ use crate::spec::{keys, limits};
 struct Context<'a> {
     ansible: AnsibleCoverage<'a>,
     stage: BundleStage,
+    downloads: &'a Downloads,
     uses: DestinationUses,
 }
 
@@ -39,7 +41,12 @@ impl Validator<'_> {
             return Vec::new();
         }
         let ansible = AnsibleCoverage::of(settings, &spec.options.ansible);
-        let mut context = Context { ansible, stage: spec.stage, uses: DestinationUses::new() };
+        let mut context = Context {
+            ansible,
+            stage: spec.stage,
+            downloads: &spec.options.downloads,
+            uses: DestinationUses::new(),
+        };
         let mut runners = Vec::new();
         for (index, item) in items.into_iter().enumerate() {
             if !matches!(item.node.value, Value::Map(_)) {
@@ -75,7 +82,7 @@ impl Validator<'_> {
             "data" => RunnerKind::Data,
             _ => RunnerKind::AnsibleLocal,
         });
-        let body = self.body(runner, kind, &mut context.ansible);
+        let body = self.body(runner, kind, &mut context.ansible, context.downloads);
         let roles = self.roles(runner);
 
         let policy = self.policy(runner);

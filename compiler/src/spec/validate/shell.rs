@@ -4,6 +4,7 @@ use super::bash_syntax;
 use super::field::Field;
 use super::validator::{Purpose, Validator};
 use crate::spec::codes;
+use crate::spec::keys::options::Downloads;
 use crate::spec::report::quoted;
 use crate::spec::value::Value;
 
@@ -54,7 +55,7 @@ impl<'a> Shebang<'a> {
 }
 
 impl Validator<'_> {
-    pub(super) fn shell_script(&mut self, field: Field, script: &str) {
+    pub(super) fn shell_script(&mut self, field: Field, script: &str, downloads: &Downloads) {
         self.folded_script(field, script);
         let shebang = self.checked_shebang(field, script);
         let interpreter = shebang.map_or("bash", |shebang| shebang.interpreter());
@@ -62,7 +63,7 @@ impl Validator<'_> {
         if self.purpose != Purpose::Check || !matches!(interpreter, "bash" | "sh") {
             return;
         }
-        self.suggest_runners_for_downloads(field, script);
+        self.suggest_runners_for_downloads(field, script, downloads);
         let Some(found) = bash_syntax::check(script) else { return };
         let problem = format!("is not valid bash, on line {} of it: {}", found.line, found.reason);
         let node = Value::Invalid.at(self.span_of_line(field, script, found.line));
