@@ -244,8 +244,11 @@ impl Inspection {
         let installers: HashSet<_> = installers.map(|step| &step.id).collect();
         let run = self.files.iter().filter(|file| file.script || installers.contains(&file.step));
         let run: HashSet<_> = run.map(|file| (Some(&file.step), &file.path)).collect();
+        let checks = self.manifest.steps.iter().filter(|step| step.is_check());
+        let checks: HashSet<_> = checks.map(|step| Some(&step.id)).collect();
         let is_run = |finding: &Finding| {
-            finding.file.as_ref().is_none_or(|file| run.contains(&(finding.step.as_ref(), file)))
+            !checks.contains(&finding.step.as_ref())
+                && finding.file.as_ref().is_none_or(|file| run.contains(&(finding.step.as_ref(), file)))
         };
         self.findings.retain_mut(|finding| {
             let is_run = is_run(finding);

@@ -4,6 +4,7 @@ mod commands;
 mod error_codes;
 mod import_circles;
 mod secrets;
+mod recordings;
 
 use std::fs;
 use std::path::{Path, PathBuf};

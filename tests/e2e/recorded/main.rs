@@ -1,6 +1,7 @@
 //! Recordings on the author's machine: taking them in, the pins file, publishing and review. The
 //! recordings are made by hand here; `tests/e2e/recording` has those that a VM makes.
 
+mod frozen;
 mod intake;
 mod publishing;
 mod review;

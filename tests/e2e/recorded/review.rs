@@ -62,7 +62,8 @@ fn inspect_says_which_fetches_are_covered_and_why_the_others_are_not() {
     ];
     let script = lines.map(|(line, _)| line).join("\n") + "\napt-get install -y tool\n";
     let later =
-        "- {type: data, destination: /etc/profile.d/a.sh, content: 'curl -O https://repo.test/a'}";
+        "- {type: data, destination: /etc/profile.d/a.sh, content: 'curl -O https://repo.test/a'}
+- {type: shell, destination: fit.sh, run: check, content: 'curl -O https://repo.test/a'}";
     let site = Site::new(&(with_script(&script) + later));
     let git = json!({"git": {"head": "refs/heads/main", "commits": ["ab12"]}});
     let export = Export::new()

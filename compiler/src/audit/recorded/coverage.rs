@@ -93,7 +93,7 @@ impl Overview {
                 ("Not covered", format!("the live hosts {}", self.live_hosts.join(", "))),
                 (
                     "Not covered",
-                    "containers, units, cron and jobs, and any client that goes round the proxy"
+                    "containers, checks, units, cron and jobs, and any client that goes round the proxy"
                         .to_owned(),
                 ),
                 (
@@ -164,7 +164,7 @@ impl Coverage {
     }
 
     /// Returns whether the finding is settled. One that stays says why, if it is about a fetch.
-    /// `is_run` says whether a step runs the text that it is in.
+    /// `is_run` says whether a step other than a check runs the text that it is in.
     pub fn settles(&self, finding: &mut Finding, is_run: bool) -> bool {
         if !matches!(finding.kind, Kind::Download | Kind::PipedDownload | Kind::PackageInstall) {
             return false;
@@ -190,7 +190,7 @@ impl Coverage {
             {
                 reason
             } else if !is_run {
-                "It is in a file that no step is known to run, and only steps get the recorded replies."
+                "It is in a check, or in a file that no step is known to run, and those get no recorded replies."
             } else if urls.iter().any(|url| is_live_host(host_of(url), &self.live_hosts)) {
                 "Its host is live, so the signature does not cover what is fetched."
             } else if is_installation && !self.live_hosts.is_empty()

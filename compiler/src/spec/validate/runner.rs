@@ -82,11 +82,11 @@ impl Validator<'_> {
             "data" => RunnerKind::Data,
             _ => RunnerKind::AnsibleLocal,
         });
-        let body = self.body(runner, kind, &mut context.ansible, context.downloads);
-        let roles = self.roles(runner);
-
         let policy = self.policy(runner);
         let is_check = policy.run == RunPolicy::Check;
+        let downloads = if is_check { &Downloads::default() } else { context.downloads };
+        let body = self.body(runner, kind, &mut context.ansible, downloads);
+        let roles = self.roles(runner);
         let watch = self.watch(runner, &context.uses);
 
         let may_be_folder = kind == Some(RunnerKind::Data) && runner.get("source").is_some();
