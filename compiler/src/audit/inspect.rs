@@ -248,7 +248,10 @@ impl Inspection {
         let checks: HashSet<_> = checks.map(|step| Some(&step.id)).collect();
         let is_run = |finding: &Finding| {
             !checks.contains(&finding.step.as_ref())
-                && finding.file.as_ref().is_none_or(|file| run.contains(&(finding.step.as_ref(), file)))
+                && finding
+                    .file
+                    .as_ref()
+                    .is_none_or(|file| run.contains(&(finding.step.as_ref(), file)))
         };
         self.findings.retain_mut(|finding| {
             let is_run = is_run(finding);

@@ -55,8 +55,12 @@ impl Site {
         let arch = self.sh("dpkg --print-architecture").stdout;
         let list = format!("{REPOSITORY}/dists/stable/main/binary-{}/Packages", arch.trim());
         self.internet.put(&list, index.stdout);
-        self.internet.put(&format!("{REPOSITORY}/{file}"), fs::read(self.author.path(&file)).unwrap());
-        self.internet.put("http://downloads.example.com/solver.sh", format!("echo {version} >/srv/solver\n"));
+        self.internet
+            .put(&format!("{REPOSITORY}/{file}"), fs::read(self.author.path(&file)).unwrap());
+        self.internet.put(
+            "http://downloads.example.com/solver.sh",
+            format!("echo {version} >/srv/solver\n"),
+        );
     }
 
     #[track_caller]
@@ -84,7 +88,8 @@ fn a_cluster_is_recorded_patched_and_rolled_back_as_the_guides_say() {
     let site = Site::new();
     for command in commands(&page("no-egress.md")) {
         if let Some(command) = command.strip_prefix("sudo ") {
-            let recorder = Machine::start(site.cloud.vm_env().into_iter().chain(Site::egress(&site.internet)));
+            let recorder =
+                Machine::start(site.cloud.vm_env().into_iter().chain(Site::egress(&site.internet)));
             recorder.boot(&site.read("record-stub.sh")).success();
             recorder.sh(&format!("cd /srv; {command}")).success();
             site.author.write("recording.tar", recorder.read_bytes("/srv/recording.tar"));
@@ -92,18 +97,23 @@ fn a_cluster_is_recorded_patched_and_rolled_back_as_the_guides_say() {
             site.sh(&command);
         }
     }
-    site.sh("bootpack inspect stub.sh").says("covers too\n  http://downloads.example.com/solver.sh");
+    site.sh("bootpack inspect stub.sh")
+        .says("covers too\n  http://downloads.example.com/solver.sh");
 
     // An edit adds what is new, and takes no newer version of the rest.
     site.release(2);
     site.internet.put("http://downloads.example.com/extra", "extra");
-    site.author.write("edited.yaml", site.read("cluster.yaml") + "      curl -fsS http://downloads.example.com/extra\n");
+    site.author.write(
+        "edited.yaml",
+        site.read("cluster.yaml") + "      curl -fsS http://downloads.example.com/extra\n",
+    );
     let pins = site.read("bootpack.pins.json");
     site.author.write("broken.yaml", site.read("edited.yaml") + "      false\n");
     site.sh("! bootpack record broken.yaml").says("[recording-failed]");
     assert_eq!(site.read("bootpack.pins.json"), pins);
     site.sh("bootpack record edited.yaml");
-    let changes = site.sh("bootpack diff stub.sh edited.yaml").says("+ http://downloads.example.com/extra");
+    let changes =
+        site.sh("bootpack diff stub.sh edited.yaml").says("+ http://downloads.example.com/extra");
     changes.never_says("openmpi-bin 1").never_says("solver.sh (");
 
     let node = site.boot(&site.read("stub.sh"));
@@ -132,7 +142,8 @@ fn a_blueprint_s_recording_is_published_by_the_module_and_a_plan_needs_no_bytes(
         "pins_file": "$(ghpc_stage(\"bootpack.pins.json\"))",
         "runners": [{"type": "shell", "destination": "install.sh", "content": fetch}],
     });
-    let module = json!({"id": "setup", "source": "modules/scripts/startup-script", "settings": settings});
+    let module =
+        json!({"id": "setup", "source": "modules/scripts/startup-script", "settings": settings});
     let blueprint = json!({
         "blueprint_name": "hpc",
         "vars": {"project_id": "demo", "deployment_name": "hpc", "region": "us-central1"},
@@ -149,7 +160,9 @@ fn a_blueprint_s_recording_is_published_by_the_module_and_a_plan_needs_no_bytes(
 
     site.sh("rm -r .cache/bootpack");
     let query = json!({"store": "gs://my-bucket", "seed": deployed::SEED, "settings": settings.to_string()});
-    let ask = |operation: &str, query: &Value| site.sh(&format!("bootpack terraform {operation} <<'END'\n{query}\nEND")).json();
+    let ask = |operation: &str, query: &Value| {
+        site.sh(&format!("bootpack terraform {operation} <<'END'\n{query}\nEND")).json()
+    };
     assert_eq!(ask("stubs", &query)["startup_script"], applied.stub);
     let mut staged = query.clone();
     staged["file"] = ask("stage", &query)["file"].take();

@@ -60,6 +60,8 @@ impl Export {
 
     /// `fields` are added to those of a plain file.
     fn reply(mut self, url: &str, body: impl AsRef<[u8]>, fields: Value) -> Self {
+        let earlier = &self.description["recording"]["replies"][url]["body"]["sha256"];
+        self.bodies.retain(|digest, _| json!(digest) != *earlier);
         let mut reply = json!({"step": STEP, "status": 200});
         reply.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         if reply["status"] == 200 {

@@ -32,11 +32,8 @@ fn check_warns_only_of_the_downloads_that_a_recording_cannot_cover() {
     let script = "curl -o a https://repo.test/a\ncurl -o b https://cdn.live.test/b\n";
     let site = Site::new(&format!("{}live_hosts: live.test", with_script(script)));
     let warned = |flags: &str| {
-        site.run(&format!("check spec.yaml {flags}"))
-            .success()
-            .stderr
-            .matches("[unpinned-download]")
-            .count()
+        let checked = site.run(&format!("check spec.yaml --json {flags}")).success();
+        checked.stdout.matches("unpinned-download").count()
     };
     assert_eq!(warned("--vars script_downloads=live"), 2);
     assert_eq!(warned(""), 1);
