@@ -62,7 +62,12 @@ impl PinsFile {
                     .contains(&format)),
                 "it is of a format that this bootpack does not read: upgrade bootpack"
             );
-            Ok(serde_json::from_str(&text)?)
+            let stored: Stored = serde_json::from_str(&text)?;
+            ensure!(
+                stored.recordings.iter().all(|recorded| recorded.age().is_some()),
+                "a `recorded_at` is no time in UTC, such as 2027-01-31T09:30:00Z"
+            );
+            Ok(stored)
         };
         let cannot = || format!("cannot read the pins file {}", path.display());
         let Stored { pins: stored, recordings, .. } =

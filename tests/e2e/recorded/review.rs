@@ -25,6 +25,9 @@ fn check_gives_a_recording_s_age_and_warns_after_90_days() {
     assert_eq!(checked["recordings"][0]["age_days"], 91);
     assert_eq!(checked["problems"][0]["code"], "old-recording");
     site.run("check spec.yaml --strict --vars script_downloads=live").success().never_says("ago");
+
+    site.author.write(PINS, site.read(PINS).replace("Z\"", "+05:30\""));
+    site.run("check spec.yaml").failure().says("is no time in UTC");
 }
 
 #[test]
