@@ -24,7 +24,14 @@ const RUN_ELSEWHERE: &[(&str, &str)] = &[
 ];
 
 /// These pages have tests of their own, but for the last, which is about running the tests.
-const TESTED_APART: &[&str] = &["first-cluster.md", "rollout.md", "secrets.md", "tests/README.md"];
+const TESTED_APART: &[&str] = &[
+    "first-cluster.md",
+    "rollout.md",
+    "secrets.md",
+    "no-egress.md",
+    "patching.md",
+    "tests/README.md",
+];
 
 /// What a reader would put in place of a page's own names and numbers.
 const FILLED_IN: &[(&str, &str)] = &[

@@ -3,8 +3,8 @@
 mod commands;
 mod error_codes;
 mod import_circles;
-mod secrets;
 mod recordings;
+mod secrets;
 
 use std::fs;
 use std::path::{Path, PathBuf};
