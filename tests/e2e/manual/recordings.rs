@@ -130,6 +130,9 @@ fn a_cluster_is_recorded_patched_and_rolled_back_as_the_guides_say() {
         }
     }
     assert_eq!(versions, ["1 1\n", "2 1\n", "1 1\n", "1 1\n"]);
+    let mut audit = commands(&page("audit.md")).into_iter();
+    site.sh("mv new-stub.sh stub.sh");
+    site.sh(&audit.find(|command| command.contains("--sbom")).unwrap());
     assert!(site.read("sbom.json").contains("/openmpi-bin@2?arch=all"));
 }
 
