@@ -4,13 +4,15 @@ use std::fs;
 use std::time::Instant;
 
 use bootpack_tests::cloud::Service;
-use bootpack_tests::{Finished, tools};
+use bootpack_tests::tools;
 use serde_json::Value;
 
-use crate::lab::{Lab, STORE, header, medians, row, time};
+use crate::lab::{Lab, STORE, header, in_turns, row, time};
 use crate::{boot, large};
 
 pub fn run() {
+    // The disk may still be discarding the files of an earlier part.
+    nix::unistd::sync();
     header(&["`publish`", "Time", "Peak memory", "Again, unchanged", "Uploads then"]);
     for count in [100, 1000, 10_000] {
         publish(&format!("{count} runners"), |_| boot::spec(&boot::scripts(count)));
@@ -31,27 +33,13 @@ pub fn run() {
 fn publish(name: &str, spec: impl Fn(&Lab) -> Value) {
     let lab = Lab::new();
     lab.author.write("spec.json", spec(&lab).to_string());
-    let once = || {
-        let mut command = lab.author.program("/usr/bin/time");
-        command.args([
-            "-f",
-            "%M",
-            env!("CARGO_BIN_EXE_bootpack"),
-            "publish",
-            "spec.json",
-            "--store",
-            STORE,
-        ]);
-        lab.cloud.clear_requests();
-        let started = Instant::now();
-        let report = Finished::of(&mut command).success().stderr;
-        let kibibytes: u64 = report.lines().last().unwrap().parse().unwrap();
-        (time(started.elapsed().as_secs_f64()), format!("{} MiB", kibibytes >> 10))
-    };
-    let ((first, memory), (second, _)) = (once(), once());
+    let first = lab.cost(&["publish", "spec.json", "--store", STORE]);
+    lab.cloud.clear_requests();
+    let second = lab.cost(&["publish", "spec.json", "--store", STORE]);
     let uploads =
         lab.cloud.requests_to(Service::Storage).iter().filter(|it| it.method != "GET").count();
-    row(&[name, &first, &memory, &second, &uploads.to_string()]);
+    let memory = format!("{} MiB", first.mebibytes);
+    row(&[name, &time(first.seconds), &memory, &time(second.seconds), &uploads.to_string()]);
 }
 
 /// The public blueprints are not part of the project, so this runs only where they lie beside it.
@@ -66,8 +54,10 @@ fn check(lab: &Lab) {
         lab.author.run(args).success();
         started.elapsed().as_secs_f64()
     };
-    let [check, version] =
-        medians(201, [&|| timed(&["check", largest.to_str().unwrap()]), &|| timed(&["--version"])]);
+    let [check, version] = in_turns(
+        201,
+        [&|| timed(&["check", largest.to_str().unwrap()]), &|| timed(&["--version"])],
+    );
     let name = format!("`check` of `{}`", largest.file_name().unwrap().display());
-    row(&[&name, &format!("{}, {:.1} × `bootpack --version`", time(check), check / version)]);
+    row(&[&name, &format!("{}, {} × `bootpack --version`", check.time(), check.over(&version))]);
 }

@@ -1,12 +1,16 @@
 //! What every measurement uses: a fake cloud, machines on the real disk, and timing.
 
 use std::env;
+use std::time::{Duration, Instant};
 
-use bootpack_tests::cloud::{Cloud, Service};
-use bootpack_tests::{Author, Machine, author};
+use bootpack_tests::cloud::{Cloud, Effect, Fault, Service};
+use bootpack_tests::{Author, Finished, Machine, author};
 use serde_json::Value;
 
 pub const STORE: &str = "gs://bench";
+/// What the bucket and the package mirror add to each reply, and their bytes a second on each connection.
+pub const DELAY: Duration = Duration::from_millis(20);
+pub const RATE: u64 = 50_000_000;
 
 /// The start of a script that defines `get OBJECT FILE`, with the VM's token.
 pub const CURL: &str = r#"
@@ -32,6 +36,17 @@ pub struct Contender {
     pub reset: String,
 }
 
+/// What one command of `bootpack` took.
+pub struct Cost {
+    pub seconds: f64,
+    pub mebibytes: u64,
+    pub output: String,
+}
+
+/// The seconds that one job took in each round.
+#[derive(Default)]
+pub struct Samples(pub Vec<f64>);
+
 impl Lab {
     pub fn new() -> Self {
         let cloud = Cloud::start();
@@ -49,10 +64,32 @@ impl Lab {
         self.contender(&self.author.publish(&spec.to_string(), &["--store", STORE]), reset)
     }
 
-    pub fn storage_requests(&self, contender: &Contender) -> usize {
+    pub fn limit_the_network(&self) {
+        self.cloud.inject(Fault::new(Effect::Latency(DELAY)));
+        self.cloud.inject(Fault::new(Effect::Throttle(RATE)));
+    }
+
+    /// How many requests the job makes of Cloud Storage, and how many bytes it reads.
+    pub fn traffic(&self, contender: &Contender) -> (usize, u64) {
         self.cloud.clear_requests();
         contender.sample("");
-        self.cloud.requests_to(Service::Storage).len()
+        let requests = self.cloud.requests_to(Service::Storage);
+        (requests.len(), requests.iter().map(|request| request.reply_bytes).sum())
+    }
+
+    /// Runs `bootpack` in the author's folder.
+    pub fn cost(&self, args: &[&str]) -> Cost {
+        self.cost_of(env!("CARGO_BIN_EXE_bootpack"), args)
+    }
+
+    pub fn cost_of(&self, program: &str, args: &[&str]) -> Cost {
+        let mut command = self.author.program("/usr/bin/time");
+        command.args(["-f", "%M", program]).args(args);
+        let started = Instant::now();
+        let finished = Finished::of(&mut command).success();
+        let seconds = started.elapsed().as_secs_f64();
+        let kibibytes: u64 = finished.stderr.lines().last().unwrap().parse().unwrap();
+        Cost { seconds, mebibytes: kibibytes >> 10, output: finished.stdout }
     }
 }
 
@@ -60,9 +97,13 @@ impl Contender {
     /// Seconds that the job took, by a clock inside the machine. Its output must end a line with
     /// `proof`, so that a job which did nothing cannot win.
     pub fn sample(&self, proof: &str) -> f64 {
+        self.time(&self.reset, "bash /opt/job", proof)
+    }
+
+    /// The same for another command on its machine.
+    pub fn time(&self, reset: &str, command: &str, proof: &str) -> f64 {
         let script = format!(
-            "{}\nsync\nfrom=$EPOCHREALTIME; bash /opt/job || exit; echo; echo $from $EPOCHREALTIME",
-            self.reset
+            "{reset}\nsync\nfrom=$EPOCHREALTIME; {command} || exit; echo; echo $from $EPOCHREALTIME"
         );
         let output = self.machine.sh(&script).success().says(&format!("{proof}\n")).stdout;
         let (from, to) = output.lines().last().unwrap().split_once(' ').unwrap();
@@ -81,16 +122,49 @@ impl Contender {
     }
 }
 
-/// Each job's median over `rounds`, taken in turns so that all meet the same noise.
-pub fn medians<const N: usize>(rounds: usize, jobs: [&dyn Fn() -> f64; N]) -> [f64; N] {
-    let mut samples = [const { Vec::new() }; N];
-    for _ in 0..rounds {
-        samples.iter_mut().zip(jobs).for_each(|(samples, job)| samples.push(job()));
+impl Samples {
+    pub fn median(&self) -> f64 {
+        self.least_median_most()[1]
     }
-    samples.map(|mut samples| {
-        samples.sort_by(f64::total_cmp);
-        samples[rounds / 2]
-    })
+
+    pub fn time(&self) -> String {
+        time(self.median())
+    }
+
+    /// The median of the rounds' ratios, with the least and the most of them.
+    pub fn over(&self, other: &Self) -> String {
+        let ratios = Self(self.0.iter().zip(&other.0).map(|(own, other)| own / other).collect());
+        let shown = |ratio: f64| format!("{ratio:.*}", if ratio < 10.0 { 2 } else { 0 });
+        let [least, median, most] = ratios.least_median_most().map(shown);
+        if ratios.0.len() == 1 { median } else { format!("{median} ({least} to {most})") }
+    }
+
+    fn least_median_most(&self) -> [f64; 3] {
+        let mut sorted = self.0.clone();
+        sorted.sort_by(f64::total_cmp);
+        [0, sorted.len() / 2, sorted.len() - 1].map(|at| sorted[at])
+    }
+}
+
+/// `usual`, unless `BOOTPACK_BENCH_ROUNDS` asks for another number.
+pub fn rounds(usual: usize) -> usize {
+    env::var("BOOTPACK_BENCH_ROUNDS").map_or(usual, |number| number.parse().unwrap())
+}
+
+/// The jobs take turns, so that all meet the same noise.
+pub fn in_turns<const N: usize>(usual_rounds: usize, jobs: [&dyn Fn() -> f64; N]) -> [Samples; N] {
+    let mut samples = jobs.map(|_| Samples::default());
+    for _ in 0..rounds(usual_rounds) {
+        samples.iter_mut().zip(jobs).for_each(|(samples, job)| samples.0.push(job()));
+    }
+    samples
+}
+
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        ..1_000_000 => format!("{} kB", bytes.div_ceil(1000)),
+        _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
 }
 
 pub fn time(seconds: f64) -> String {

@@ -6,7 +6,7 @@ use std::io::Write;
 use bootpack_tests::cloud::{Effect, Fault};
 use serde_json::{Value, json};
 
-use crate::lab::{CURL, Contender, FORGET_BOOTPACK, Lab, STORE, header, medians, row, time};
+use crate::lab::{CURL, Contender, FORGET_BOOTPACK, Lab, RATE, STORE, header, in_turns, row};
 
 /// Writes a file of random bytes in the author's folder, and returns a spec that carries it.
 pub fn data_spec(lab: &Lab, mebibytes: usize) -> Value {
@@ -34,13 +34,12 @@ pub fn run() {
     let curl = format!("set -e{CURL}get data /var/tmp/data; sync /var/tmp/data");
     let curl = lab.contender(&curl, "rm -f /var/tmp/data");
 
-    header(&["1 GiB data runner", "bootpack, verified", "`curl -o` and `sync`", "Ratio"]);
-    for (name, rounds, limit) in
-        [("Unthrottled", 5, None), ("50 MB/s a connection", 1, Some(50_000_000))]
+    header(&["1 GiB data runner", "bootpack, verified", "`curl -o` and `sync`", "Ratio (spread)"]);
+    for (name, rounds, limit) in [("Unthrottled", 5, None), ("50 MB/s a connection", 1, Some(RATE))]
     {
         limit.into_iter().for_each(|rate| lab.cloud.inject(Fault::new(Effect::Throttle(rate))));
-        let [ours, plain] = medians(rounds, [&|| bootpack.sample(""), &|| curl.sample("")]);
-        row(&[name, &time(ours), &time(plain), &format!("{:.2}", ours / plain)]);
+        let [ours, plain] = in_turns(rounds, [&|| bootpack.sample(""), &|| curl.sample("")]);
+        row(&[name, &ours.time(), &plain.time(), &ours.over(&plain)]);
     }
     lab.cloud.clear_faults();
 

@@ -1,7 +1,6 @@
 //! Compiled playbooks, stub included, beside an `ansible-playbook` that is installed already.
 
 use std::cell::RefCell;
-use std::thread;
 
 use bootpack_bundle::Interpreter;
 use bootpack_tests::ansible::guest;
@@ -9,7 +8,7 @@ use bootpack_tests::rig::{Container, Guest, Rig};
 use bootpack_tests::{Mirror, author, tools};
 use serde_json::{Value, json};
 
-use crate::lab::{FORGET_BOOTPACK, Lab, header, medians, row, time};
+use crate::lab::{FORGET_BOOTPACK, Lab, Samples, header, in_turns, row};
 
 const FILES: &str = include_str!("playbooks/files.yml");
 const PACKAGES: &str = include_str!("playbooks/packages.yml");
@@ -20,8 +19,7 @@ const PROOF: &str = "the playbook has run";
 pub fn run() {
     header(&["Playbook", "Boot", "bootpack", "`ansible-playbook`", "Its time ÷ bootpack's"]);
     files_and_edits();
-    // The rig moves its thread into a network of its own.
-    thread::spawn(packages_and_services).join().unwrap();
+    packages_and_services();
 }
 
 fn spec(playbook: &str) -> Value {
@@ -33,8 +31,8 @@ fn ansible_job() -> String {
     format!("LC_ALL=C.UTF-8 {} /opt/site.yml </dev/null", Interpreter::ANSIBLE_COMMAND.join(" "))
 }
 
-fn report(playbook: &str, boot: &str, [ours, theirs]: [f64; 2]) {
-    row(&[playbook, boot, &time(ours), &time(theirs), &format!("{:.0}", theirs / ours)]);
+fn report(playbook: &str, boot: &str, [ours, theirs]: [Samples; 2]) {
+    row(&[playbook, boot, &ours.time(), &theirs.time(), &theirs.over(&ours)]);
 }
 
 fn files_and_edits() {
@@ -47,7 +45,8 @@ fn files_and_edits() {
     let mut theirs = lab.contender(&job, fresh);
     theirs.machine.write("/opt/site.yml", FILES);
     for boot in ["Cold", "Second"] {
-        let times = medians(ROUNDS, [&|| ours.sample("all is in place"), &|| theirs.sample(PROOF)]);
+        let times =
+            in_turns(ROUNDS, [&|| ours.sample("all is in place"), &|| theirs.sample(PROOF)]);
         report("Files and edits", boot, times);
         (ours.reset, theirs.reset) = ("rm -rf /run/bootpack".to_owned(), String::new());
     }
@@ -80,7 +79,11 @@ fn packages_and_services() {
         let (from, to) = output.lines().last().unwrap().split_once(' ').unwrap();
         to.parse::<f64>().unwrap() - from.parse::<f64>().unwrap()
     };
-    report("Packages and services", "Cold", [boot(&ours), boot(&theirs)]);
+    report(
+        "Packages and services",
+        "Cold",
+        [&ours, &theirs].map(|guest| Samples(vec![boot(guest)])),
+    );
     let without_requests = || {
         let (before, seconds) = (mirror.requests().len(), boot(&ours));
         assert_eq!(mirror.requests().get(before..).unwrap_or_default(), [""; 0]);
@@ -89,6 +92,6 @@ fn packages_and_services() {
     report(
         "Packages and services",
         "Second",
-        medians(ROUNDS, [&without_requests, &|| boot(&theirs)]),
+        in_turns(ROUNDS, [&without_requests, &|| boot(&theirs)]),
     );
 }

@@ -4,13 +4,10 @@
   vars:
     held: [t-plain, t-extra]
   tasks:
-    - name: Install the tools for disks and networks
+    - name: Install MPI, NFS and Docker
       ansible.builtin.apt:
-        name: [xfsprogs, iptables, netbase]
+        name: [openmpi-bin, libopenmpi-dev, nfs-common, docker.io]
         update_cache: true
-    - name: Install the container runtime
-      ansible.builtin.apt:
-        name: [runc, tini]
     - name: Install the vendors' packages
       ansible.builtin.apt:
         name: "{{ held }}"

@@ -1,73 +1,78 @@
-//! The start of a node like the Toolkit's GPU nodes, done in several ways on equal guests.
+//! The start of a node with Debian's MPI, NFS and Docker, done in several ways on equal guests.
 
+mod debian;
 mod ways;
 mod work;
 
 use std::collections::BTreeMap;
+use std::env;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 
-use bootpack_tests::cloud::Service;
 use bootpack_tests::rig::{Container, Guest, Rig};
 use bootpack_tests::{Mirror, tools};
 
 use self::ways::Way;
-use crate::lab::{Lab, header, row, time};
+use crate::lab::{Lab, Samples, header, rounds, row};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Start {
     Stock,
+    Bake,
     Baked,
     Second,
     Update,
 }
 
-struct Sample {
-    seconds: f64,
-    requests: usize,
-    bytes: u64,
-}
-
 struct Site {
     lab: Lab,
-    _mirror: Mirror,
+    _vendors: Mirror,
     rig: Rig,
 }
 
 /// With `only`, just the ways whose names hold one of those words, which helps while tuning.
-pub fn run(only: &[String]) {
-    let rig = Rig::enter().expect("setup.sh builds the guest");
-    let _mirror = Mirror::start(&rig).expect("setup.sh builds the mirror");
-    let site = Site { lab: Lab::new(), _mirror, rig };
-    let mut ways = ways::all(&site.lab);
-    let is_named = |way: &Way| only.iter().any(|word| way.name.contains(word));
-    ways.retain(|way| only.is_empty() || way.name == ways::COMPILED || is_named(way));
+pub fn run(only: &[&str]) {
+    let rig = Rig::enter().expect("setup.sh builds the guest").with_disks_in(env::temp_dir());
+    let _vendors = Mirror::start(&rig).expect("setup.sh builds the mirror");
+    debian::start();
+    let site = Site { lab: Lab::new(), _vendors, rig };
+    let is_named = |way: &Way| only.is_empty() || only.iter().any(|word| way.name.contains(word));
+    let mut ways = vec![ways::recorded(&site.lab, &|stub| site.record(stub))];
+    ways.extend(ways::others(&site.lab).into_iter().filter(is_named));
+    site.lab.limit_the_network();
 
-    let mut samples = BTreeMap::<_, Vec<_>>::new();
+    let mut samples = BTreeMap::<_, Samples>::new();
     let mut first_state = None;
-    for round in 0..ROUNDS {
+    for round in 0..rounds(ROUNDS) {
         for (number, way) in ways.iter().enumerate().filter(|(_, way)| round == 0 || way.is_quick) {
-            for (start, sample, state) in site.measure(way) {
+            for (start, seconds, state) in site.measure(way) {
                 let expected = first_state.get_or_insert(state.clone());
                 let channels = if start == Start::Update { "channels=32" } else { "channels=16" };
                 assert_eq!(state, expected.replace("channels=16", channels), "{}", way.name);
-                samples.entry((start, number)).or_default().push(sample);
+                samples.entry((start, number)).or_default().0.push(seconds);
             }
         }
     }
-    report(&ways, samples);
+    report(&ways, &samples);
 }
 
 impl Site {
-    /// Each with the state that the guest was left in.
-    fn measure(&self, way: &Way) -> Vec<(Start, Sample, String)> {
+    /// Each with its seconds, and the state that the guest was left in.
+    fn measure(&self, way: &Way) -> Vec<(Start, f64, String)> {
         let mut results = Vec::new();
         let mut timed = |start, guest: &mut Container, job: &str| {
             guest.boot();
+            // As on a running node, this boot has had its start.
+            if start == Start::Update && way.bake.is_some() {
+                self.time(guest, way, &way.boot);
+            }
             results.push((start, self.time(guest, way, job), guest.sh(work::STATE)));
             guest.shut_down();
         };
-        let mut guest = self.stock_guest(way);
+        let mut guest = self.stock_guest();
+        (way.equip)(&guest);
         timed(Start::Stock, &mut guest, &way.boot);
         if way.is_only_for_stock {
             return results;
@@ -75,10 +80,9 @@ impl Site {
         let mut baked = match &way.bake {
             None => guest.clone_disk(&self.rig),
             Some(bake) => {
-                let mut builder = self.stock_guest(way);
-                builder.boot();
-                self.time(&mut builder, way, bake);
-                builder.shut_down();
+                let mut builder = self.stock_guest();
+                (way.equip)(&builder);
+                timed(Start::Bake, &mut builder, bake);
                 builder.clone_disk(&self.rig)
             }
         };
@@ -87,70 +91,63 @@ impl Site {
         timed(Start::Baked, &mut baked, &way.boot);
         timed(Start::Second, &mut guest, &way.boot);
         if let Some(update) = &way.update {
-            guest.boot();
-            // As on a running node, this boot has had its start.
-            if way.bake.is_some() {
-                self.time(&mut guest, way, &way.boot);
-            }
-            results.push((
-                Start::Update,
-                self.time(&mut guest, way, update),
-                guest.sh(work::STATE),
-            ));
+            timed(Start::Update, &mut guest, update);
+        }
+        // The other ways bake by starting once.
+        if way.bake.is_none() {
+            let (_, seconds, state) = results[0].clone();
+            results.push((Start::Bake, seconds, state));
         }
         results
     }
 
-    fn stock_guest(&self, way: &Way) -> Container {
+    /// Runs a stub that records, and takes its recording into the author's pins file.
+    fn record(&self, stub: &str) {
+        let mut guest = self.stock_guest();
+        guest.boot();
+        guest.write("/opt/job", stub);
+        guest.sh(&format!("{}bash /opt/job; bootpack-vm recording -o /opt/tar", self.exports()));
+        let file = guest.path("/opt/tar");
+        self.lab.author.run(&["record", "spec.yaml", "--from", file.to_str().unwrap()]).success();
+    }
+
+    fn stock_guest(&self) -> Container {
         let guest = Container::new(&self.rig);
         guest.share(&tools::cache());
-        Mirror::serve_debian(&guest);
-        (way.equip)(&guest);
+        debian::serve_to(&guest);
+        // Docker and NFS cannot start in this kind of guest.
+        let refuse = "/usr/sbin/policy-rc.d";
+        guest.write(refuse, "#!/bin/sh\nexit 101\n");
+        fs::set_permissions(guest.path(refuse), Permissions::from_mode(0o755)).unwrap();
         guest
     }
 
-    fn time(&self, guest: &mut Container, way: &Way, job: &str) -> Sample {
-        let cloud = &self.lab.cloud;
-        let env =
-            cloud.vm_env().into_iter().map(|(name, value)| format!("export {name}={value}\n"));
-        let env: String = env.collect();
+    fn exports(&self) -> String {
+        let variables = self.lab.cloud.vm_env().into_iter();
+        variables.map(|(name, value)| format!("export {name}={value}\n")).collect()
+    }
+
+    fn time(&self, guest: &mut Container, way: &Way, job: &str) -> f64 {
+        let exports = self.exports();
         guest.write("/opt/job", job);
-        guest.sh(&format!("{env}{}", way.warm_up));
-        cloud.clear_requests();
+        guest.sh(&format!("{exports}{}\nsync", way.warm_up));
         let output = guest.sh(&format!(
-            "{env}from=$EPOCHREALTIME; bash /opt/job 2>&1; echo $from $EPOCHREALTIME"
+            "{exports}from=$EPOCHREALTIME; bash /opt/job 2>&1; echo $from $EPOCHREALTIME"
         ));
-        if std::env::var_os("BOOTPACK_BENCH_BLAME").is_some() && way.name == ways::COMPILED {
-            eprintln!("{}", guest.run("bootpack-vm blame").stdout);
-        }
         let (from, to) = output.lines().last().unwrap().split_once(' ').unwrap();
-        let requests = cloud.requests_to(Service::Storage);
-        Sample {
-            seconds: to.parse::<f64>().unwrap() - from.parse::<f64>().unwrap(),
-            requests: requests.len(),
-            bytes: requests.iter().map(|request| request.reply_bytes).sum(),
+        let seconds = to.parse::<f64>().unwrap() - from.parse::<f64>().unwrap();
+        if env::var_os("BOOTPACK_BENCH_BLAME").is_some() {
+            eprintln!("{}: {seconds:.2} s\n{}", way.name, guest.run("bootpack-vm blame").stdout);
         }
+        seconds
     }
 }
 
-/// The spread of a ratio runs from the least to the most that two samples give.
-fn report(ways: &[Way], mut samples: BTreeMap<(Start, usize), Vec<Sample>>) {
-    samples.values_mut().for_each(|all| all.sort_by(|a, b| a.seconds.total_cmp(&b.seconds)));
-    let points = |all: &[Sample]| [0, all.len() / 2, all.len() - 1].map(|at| all[at].seconds);
-    let ratio = |value: f64| format!("{value:.*}", if value < 10.0 { 2 } else { 0 });
-    let compiled = ways.iter().position(|way| way.name == ways::COMPILED).unwrap();
-    header(&["Start", "Way", "Time", "÷ bootpack compiled (spread)", "Storage requests", "Read"]);
-    for (&(start, number), all) in &samples {
-        let ([least, median, most], ours) = (points(all), points(&samples[&(start, compiled)]));
-        let [low, middle, high] = [least / ours[2], median / ours[1], most / ours[0]].map(ratio);
-        let start = ["Stock image", "Baked image", "Second boot", "Update"][start as usize];
-        let ratio =
-            if number == compiled { String::new() } else { format!("{middle} ({low} to {high})") };
-        let Sample { requests, bytes, .. } = all[all.len() / 2];
-        let read = match bytes >> 20 {
-            0 => format!("{} KiB", bytes.div_ceil(1 << 10)),
-            mebibytes => format!("{mebibytes} MiB"),
-        };
-        row(&[start, ways[number].name, &time(median), &ratio, &requests.to_string(), &read]);
+fn report(ways: &[Way], samples: &BTreeMap<(Start, usize), Samples>) {
+    header(&["Start", "Way", "Time", "÷ bootpack with a recording (spread)"]);
+    for (&(start, number), all) in samples {
+        let ratio = if number == 0 { String::new() } else { all.over(&samples[&(start, 0)]) };
+        let start = ["Stock image", "Bake", "Baked image", "Second boot", "Update"][start as usize];
+        row(&[start, ways[number].name, &all.time(), &ratio]);
     }
 }

@@ -1,4 +1,4 @@
-//! The ways to do a node's work. None installs or unpacks again what a baked image already has.
+//! The ways to do a node's work. None installs again what a baked image already has.
 
 use std::process::Command;
 
@@ -8,11 +8,8 @@ use bootpack_tests::rig::Container;
 use bootpack_tests::{Finished, Mirror, tools};
 use serde_json::{Value, json};
 
-use super::work::{self, PLAYBOOKS, SCRIPTS};
-use crate::lab::{CURL, Lab, STORE};
-use crate::rivals::gcloud_settings;
-
-pub const COMPILED: &str = "bootpack compiled";
+use super::work::{self, PACKAGES, PLAYBOOKS, SCRIPTS};
+use crate::lab::{Lab, STORE};
 
 pub struct Way {
     pub name: &'static str,
@@ -45,13 +42,18 @@ impl Way {
     }
 }
 
-pub fn all(lab: &Lab) -> Vec<Way> {
-    work::make_archive(lab);
+/// `record` runs a stub on a guest, and takes in the recording that it makes.
+pub fn recorded(lab: &Lab, record: &dyn Fn(&str)) -> Way {
+    record(&publish(lab, &spec(str::to_owned, true, "record"), "boot"));
+    Way { is_quick: true, ..bootpack(lab, "bootpack with a recording", true, "pinned") }
+}
+
+pub fn others(lab: &Lab) -> Vec<Way> {
     vec![
-        Way { is_quick: true, ..bootpack(lab, COMPILED, true) },
-        floor(),
+        plain_shell(),
+        bootpack(lab, "bootpack with live downloads", true, "live"),
         cloud_init(),
-        bootpack(lab, "bootpack with Ansible", false),
+        bootpack(lab, "bootpack with Ansible", false, "live"),
         toolkit(lab, "The Toolkit's way", ""),
         Way {
             is_only_for_stock: true,
@@ -73,23 +75,28 @@ fn add_ansible(guest: &Container) {
         .expect("setup.sh installs Ansible");
 }
 
-fn bootpack(lab: &Lab, name: &'static str, compiles: bool) -> Way {
-    let publish = |change: fn(&str) -> String, stage: &str| {
-        let runner =
-            |kind, name, text| json!({"type": kind, "destination": name, "content": change(text)});
-        let mut runners =
-            Vec::from(PLAYBOOKS.map(|(name, text)| runner("ansible-local", name, text)));
-        runners.push(json!({
-            "type": "data", "destination": "/opt/software", "source": "software.tgz",
-            "unpack": true, "strip": 1, "stage": "image",
-        }));
-        runners.extend(SCRIPTS.map(|(name, text)| runner("shell", name, text)));
-        let spec =
-            json!({"compile_playbooks": compiles, "install_ansible": false, "runners": runners});
-        lab.author.write("spec.yaml", spec.to_string());
-        lab.author.run(&["pin", "spec.yaml"]).success();
-        lab.author.publish(&spec.to_string(), &["--store", STORE, "--stage", stage])
-    };
+fn spec(change: fn(&str) -> String, compiles: bool, script_downloads: &str) -> String {
+    let runner =
+        |kind, name, text| json!({"type": kind, "destination": name, "content": change(text)});
+    let mut runners = Vec::from(PLAYBOOKS.map(|(name, text)| runner("ansible-local", name, text)));
+    runners.extend(SCRIPTS.map(|(name, text)| runner("shell", name, text)));
+    let spec = json!({
+        "compile_playbooks": compiles,
+        "install_ansible": false,
+        "script_downloads": script_downloads,
+        "runners": runners,
+    });
+    spec.to_string()
+}
+
+fn publish(lab: &Lab, spec: &str, stage: &str) -> String {
+    lab.author.write("spec.yaml", spec);
+    lab.author.run(&["pin", "spec.yaml"]).success();
+    lab.author.publish(spec, &["--store", STORE, "--stage", stage])
+}
+
+fn bootpack(lab: &Lab, name: &'static str, compiles: bool, script_downloads: &str) -> Way {
+    let publish = |change, stage| publish(lab, &spec(change, compiles, script_downloads), stage);
     let new_stub = publish(work::updated, "boot");
     let equip = move |guest: &Container| {
         guest.write("/opt/new-stub", &new_stub);
@@ -104,14 +111,14 @@ fn bootpack(lab: &Lab, name: &'static str, compiles: bool) -> Way {
     }
 }
 
-fn floor() -> Way {
-    let job = format!("set -eo pipefail{CURL}mirror={URL}\n{}", include_str!("floor.sh"));
+fn plain_shell() -> Way {
+    let job = format!("set -eo pipefail; mirror={URL}\n{}", include_str!("plain.sh"));
     let equip = |guest: &Container| {
         for (number, (_, text)) in SCRIPTS.iter().enumerate() {
             guest.write(&format!("/opt/scripts/{number}"), text);
         }
     };
-    Way { is_quick: true, ..Way::new("Floor", job, equip) }
+    Way { is_quick: true, ..Way::new("Plain shell", job, equip) }
 }
 
 /// It has modules for the repositories, packages and files. The rest is shell.
@@ -151,13 +158,12 @@ fn user_data() -> Value {
     let file =
         |path: &str, text: &str| json!({"path": path, "content": text, "permissions": "0755"});
     let scripts = SCRIPTS.map(|(_, text)| text).concat();
-    let rest = format!(
-        "set -eo pipefail{CURL}apt-mark hold t-plain t-extra; systemctl enable --now t-service-a t-service-b
-         [[ -e /opt/software ]] || get software.tgz - | tar xz -C /opt"
-    );
+    let rest =
+        "set -e; apt-mark hold t-plain t-extra; systemctl enable --now t-service-a t-service-b";
+    let packages = [PACKAGES, ["t-plain", "t-extra", "t-service-a", "t-service-b"]].concat();
     json!({
         "apt": {"preserve_sources_list": true, "sources": {"main": source("main"), "extra": source("extra")}},
-        "packages": ["xfsprogs", "iptables", "netbase", "runc", "tini", "t-plain", "t-extra", "t-service-a", "t-service-b"],
+        "packages": packages,
         "write_files": [
             file("/etc/site/limits.conf", "* - memlock unlimited\n"),
             file("/etc/site/network.conf", "channels=16\n"),
@@ -177,6 +183,20 @@ fn install_ansible() -> String {
     )
 }
 
+/// Lines of shell that lead gcloud to the fake, and let it keep its bytecode.
+fn gcloud_settings(lab: &Lab) -> String {
+    let gcloud = tools::find("gcloud").expect("setup.sh installs gcloud");
+    format!(
+        "export HOME=/root CLOUDSDK_STORAGE_CHECK_HASHES=if_fast_else_skip
+         gcloud() {{ PYTHONPYCACHEPREFIX=/var/cache/python PATH={bin:?}:$PATH command gcloud \"$@\"; }}
+         export CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE={url}/storage/v1/ CLOUDSDK_CONFIG=/var/lib/gcloud
+         export GCE_METADATA_ROOT=$GCE_METADATA_HOST GCE_METADATA_IP=$GCE_METADATA_HOST
+         export CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK=1 CLOUDSDK_CORE_DISABLE_USAGE_REPORTING=1",
+        bin = gcloud.parent().unwrap(),
+        url = lab.cloud.url(),
+    )
+}
+
 /// Two gcloud commands for each runner, and for two files more. Its update fetches nothing.
 fn toolkit(lab: &Lab, name: &'static str, first: &str) -> Way {
     let extra = [("extra-1.sh", "true\n"), ("extra-2.sh", "true\n")];
@@ -193,7 +213,6 @@ fn toolkit(lab: &Lab, name: &'static str, first: &str) -> Way {
     let each = |files: &[(&str, &str)], how: &str| -> String {
         files.iter().map(|(name, _)| format!("fetch {name}; {how} {name}\n")).collect()
     };
-    let archive = "[[ -e /opt/software ]] || { fetch software.tgz; tar xzf software.tgz -C /opt; rm software.tgz; }";
     let (before, playbooks, scripts) =
         (each(&extra, "bash"), each(&PLAYBOOKS, "play"), each(&SCRIPTS, "bash"));
     let again = format!(
@@ -203,10 +222,6 @@ fn toolkit(lab: &Lab, name: &'static str, first: &str) -> Way {
     Way {
         warm_up: format!("{start}[[ -e /var/cache/python ]] || fetch extra-1.sh"),
         update: Some(format!("{start}{again}")),
-        ..Way::new(
-            name,
-            format!("{start}{before}{first}\n{playbooks}{archive}\n{scripts}"),
-            add_ansible,
-        )
+        ..Way::new(name, format!("{start}{before}{first}\n{playbooks}{scripts}"), add_ansible)
     }
 }

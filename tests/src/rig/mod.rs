@@ -32,6 +32,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(900);
 /// with only loopback, and a `/run` of their own in memory, where guests keep their disks.
 pub struct Rig {
     cache: PathBuf,
+    disks: PathBuf,
     stays_on_its_thread: PhantomData<*const ()>,
 }
 
@@ -46,11 +47,16 @@ impl Rig {
         mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).unwrap();
         mount(Some("tmpfs"), "/run", Some("tmpfs"), MsFlags::empty(), Some("mode=755")).unwrap();
         succeed(Command::new("ip").args(["link", "set", "lo", "up"]));
-        Some(Self { cache, stays_on_its_thread: PhantomData })
+        Some(Self { cache, disks: "/run".into(), stays_on_its_thread: PhantomData })
+    }
+
+    /// For guests whose syncs are to take as long as on a real disk.
+    pub fn with_disks_in(self, disks: PathBuf) -> Self {
+        Self { disks, ..self }
     }
 
     fn new_folder(&self) -> PathBuf {
-        let folder = PathBuf::from(format!("/run/guest-{:016x}", fastrand::u64(..)));
+        let folder = self.disks.join(format!("guest-{:016x}", fastrand::u64(..)));
         fs::create_dir(&folder).unwrap();
         folder
     }

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# The work of the four playbooks and the archive, as someone who wants only speed would write it.
-# `get` and `mirror` are defined before this.
+# The work of the four playbooks, as someone who wants only speed would write it.
+# `mirror` is defined before this.
 if [[ ! -e /etc/site/network.conf ]]; then
   for name in main extra; do
     curl -fsS -o /etc/apt/trusted.gpg.d/site-$name.asc "${mirror:?}/$name.asc"
@@ -8,7 +8,7 @@ if [[ ! -e /etc/site/network.conf ]]; then
   done
   apt-get -q update
   DEBIAN_FRONTEND=noninteractive apt-get -qy install \
-    xfsprogs iptables netbase runc tini t-plain t-extra t-service-a t-service-b
+    openmpi-bin libopenmpi-dev nfs-common docker.io t-plain t-extra t-service-a t-service-b
   printf '%s hold\n' t-plain t-extra | dpkg --set-selections
   mkdir -p /etc/site /etc/systemd/system/t-service-a.service.d
   echo '* - memlock unlimited' >/etc/site/limits.conf
@@ -16,6 +16,5 @@ if [[ ! -e /etc/site/network.conf ]]; then
   echo SITE_SOFTWARE=/opt/software >>/etc/environment
   printf '[Service]\nLimitNOFILE=4096\n' >/etc/systemd/system/t-service-a.service.d/limits.conf
   systemctl enable --now t-service-a t-service-b
-  get software.tgz - | tar xz -C /opt
 fi
 for script in /opt/scripts/*; do bash "$script"; done
