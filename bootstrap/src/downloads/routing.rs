@@ -21,6 +21,8 @@ use crate::{console, paths};
 
 /// Those who may run anything with sudo. For others, these variables would be a way to root.
 const ADMINISTRATORS: &str = "root,%sudo,%wheel,%google-sudoers";
+/// `login.sh` reads this file.
+const LOGIN_VARIABLES: &str = "variables.sh";
 
 pub struct Route<'a> {
     pub port: u16,
@@ -75,7 +77,7 @@ pub fn set_up(route: &Route, manifest: &Manifest) -> Result<Vec<(&'static str, S
     }
     let way = Way { port: route.port, site_proxy: route.site_proxy.cloned() };
     let mut files = vec![
-        (run_folder(run).join("variables.sh"), exports, 0o644),
+        (run_folder(run).join(LOGIN_VARIABLES), exports, 0o644),
         (run_folder(run).join(APT_CONFIG), route.lists.apt_settings(), 0o644),
         (run_folder(run).join("way.json"), serde_json::to_string(&way)?, 0o600),
         (format!("/etc/profile.d/zz-{name}.sh").into(), include_str!("login.sh").to_owned(), 0o644),
@@ -142,6 +144,16 @@ pub fn remove_abandoned() {
 pub fn leave_out(environment: &mut Environment) {
     let names = TOOLS.iter().flat_map(|tool| tool.variables).map(|(name, _)| *name);
     names.chain([DOWNLOADS_VARIABLE]).for_each(|name| environment.remove(name));
+}
+
+/// Does `work` while `su -` does not lead to this run's proxy.
+pub fn without_logins<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let file = run_folder(ProcessId::current()).join(LOGIN_VARIABLES);
+    let text = fs::read(&file)?;
+    fs::write(&file, "")?;
+    let result = work();
+    fs::write(&file, text)?;
+    result
 }
 
 /// Runs of several bundles edit the same file of authorities.

@@ -120,7 +120,10 @@ fn live_hosts_and_checks_see_the_real_servers() {
     let fetch = "curl -fsSL https://live.test/state http://live.test/state https://storage.googleapis.com/state \
         https://files.test/state https://files.test/object >/srv/got";
     let check = with(
-        shell("check.sh", "curl -fsS https://files.test/state >/srv/checked"),
+        shell(
+            "check.sh",
+            "fetch='curl -fsS https://files.test/state'; { $fetch; su - ada -c \"$fetch\"; } >/srv/checked",
+        ),
         json!({"run": "check"}),
     );
     let stub = lab.record(
@@ -130,7 +133,7 @@ fn live_hosts_and_checks_see_the_real_servers() {
     lab.servers.put("signed/object", "new");
     lab.site.machine.boot(&stub).success();
     assert_eq!(lab.sh("cat /srv/got"), "new new new old old");
-    assert_eq!(lab.sh("cat /srv/checked"), "new");
+    assert_eq!(lab.sh("cat /srv/checked"), "new new");
 }
 
 #[test]

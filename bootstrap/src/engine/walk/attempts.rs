@@ -12,6 +12,7 @@ use bootpack_runners::{Applied, RunName, StepContext, Supervisor, Workspace, kin
 
 use super::setting_out::Walk;
 use crate::deadline::Deadline;
+use crate::downloads::routing;
 use crate::engine::reboot::RebootRequest;
 use crate::engine::services::Attempt;
 use crate::process::StepOutput;
@@ -103,7 +104,7 @@ impl<'a> Attempts<'a> {
                 && walk.is_called_for(at);
         attempt.is_check = step.is_check();
         let deadline = attempt.deadline;
-        let may_fetch = !step.is_check() && walk.effects(at).reach != Reach::Paths;
+        let may_fetch = walk.effects(at).reach != Reach::Paths;
         let result = walk.with_context(Some(at), attempt, output, |context| {
             panic::if_asked(&step.id);
             if !step.is_compiled {
@@ -118,6 +119,7 @@ impl<'a> Attempts<'a> {
             }
             let apply = || kinds::apply(step, context, before_change);
             match walk.outset.services.downloads.borrow().as_ref().filter(|_| may_fetch) {
+                Some(_) if step.is_check() => routing::without_logins(apply),
                 Some(session) => session.attend(context, deadline, apply),
                 None => apply(),
             }
