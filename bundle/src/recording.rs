@@ -82,7 +82,7 @@ pub struct Image {
 pub struct Reply {
     /// The id of the first step that asked.
     pub step: String,
-    /// 502 also stands for a server that could not be reached.
+    /// 502 with a `warning` header stands for a server that could not be reached.
     pub status: u16,
     /// Only a reply of status 200 has one.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -93,6 +93,9 @@ pub struct Reply {
     /// The key is the URL of a git repository, and the body is a git bundle made from it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub git: Option<GitRepository>,
+    /// The body is a deb or an rpm, of this name and version with a space between them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub package: Option<String>,
     /// The request had credentials, so publishing the reply needs the author's consent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_private: bool,

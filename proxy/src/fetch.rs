@@ -18,10 +18,12 @@ const MOST_BODY_BYTES: u64 = 64 << 30;
 /// A private reply up to this size is searched for secrets. Tokens come in small replies.
 const SEARCHED_BYTES: u64 = 1 << 20;
 const MOST_REDIRECTS: usize = 5;
-const KEPT_HEADERS: [&str; 5] = [
+const KEPT_HEADERS: [&str; 7] = [
     "content-disposition",
     "content-encoding",
     "content-type",
+    "etag",
+    "link",
     "last-modified",
     "www-authenticate",
 ];
@@ -40,7 +42,49 @@ const TAG: &str = "bootpack-redirect=";
 /// Says why a server could not be reached.
 const WARNING_HEADER: &str = "warning";
 
-pub fn record(
+/// The reply to a request while recording. `known` is the one that the library has.
+pub fn reply(
+    exchange: &Exchange,
+    recorder: &Recorder,
+    key: &str,
+    known: Option<Reply>,
+    client: &mut PassedOn<impl Write>,
+) -> Result<Reply> {
+    let library = exchange.library;
+    let whole = Digest::of(exchange.url.to_string());
+    let is_other_url = exchange.key().had_credentials
+        && *library.state().first_urls.entry(key.to_owned()).or_insert(whole) != whole;
+    let Some(known) = known.filter(|known| known.git.is_none()) else {
+        return record(exchange, recorder, key, client);
+    };
+    if is_other_url {
+        let reply = record(exchange, recorder, key, client)?;
+        library.keep(key, &known);
+        let outcome = |reply: &Reply| (reply.body.clone(), reply.headers.get("location").cloned());
+        ensure!(
+            outcome(&reply) == outcome(&known),
+            "two URLs that differ only in a token give different files, and a recording keeps no \
+             tokens: add the host to `live_hosts`, or make the files pinned sources"
+        );
+        return Ok(reply);
+    }
+    let tag = known.headers.get("location").and_then(|location| Some(location.split_once('?')?.1));
+    if let Some(tag) = tag.filter(|tag| !library.state().redirects.contains_key(*tag)) {
+        // The redirect is from an earlier run, whose client may not have followed it.
+        let now = record(exchange, recorder, key, &mut client.muted())?;
+        if now.headers.get("location") != known.headers.get("location") {
+            library.state().redirects.remove(tag);
+        }
+        library.keep(key, &known);
+    }
+    Ok(known)
+}
+
+pub fn was_unreachable(reply: &Reply) -> bool {
+    reply.headers.contains_key(WARNING_HEADER)
+}
+
+fn record(
     exchange: &Exchange,
     recorder: &Recorder,
     key: &str,
@@ -55,6 +99,10 @@ pub fn record(
         url.query = query;
         reply.is_private |= is_private;
     }
+    ensure!(
+        url.query.as_ref().is_none_or(|query| !query.starts_with(TAG)),
+        "the redirect that led there has changed since it was recorded: record with --update"
+    );
     let unreachable = |error: anyhow::Error| {
         let headers = BTreeMap::from([(WARNING_HEADER.to_owned(), mask(&format!("{error:#}")))]);
         Reply { headers, ..blank(502) }
@@ -65,6 +113,10 @@ pub fn record(
             reply.status = status;
             let kept = headers.0.iter().filter(|(name, _)| KEPT_HEADERS.contains(&name.as_str()));
             reply.headers.extend(kept.map(|(name, value)| (name.clone(), mask(value))));
+            if reply.is_private {
+                // Its URLs may repeat the request's credentials.
+                reply.headers.remove("link");
+            }
             if let Some(location) = headers.get("location").filter(|_| is_redirect(status)) {
                 let location = tagged_location(exchange, key, location, reply.is_private);
                 reply.headers.insert("location".to_owned(), location);
@@ -86,7 +138,15 @@ pub fn record(
 
 pub fn blank(status: u16) -> Reply {
     let headers = BTreeMap::new();
-    Reply { step: String::new(), status, body: None, headers, git: None, is_private: false }
+    Reply {
+        step: String::new(),
+        status,
+        body: None,
+        headers,
+        git: None,
+        package: None,
+        is_private: false,
+    }
 }
 
 fn is_redirect(status: u16) -> bool {
@@ -121,7 +181,7 @@ pub fn ask(
                     "it redirects to plain HTTP"
                 );
                 if next.origin != url.origin {
-                    headers.0.retain(|(name, _)| !url::names_credential(name));
+                    headers.0.retain(|header| !url::is_credential(header, &mask));
                 }
                 url = next;
             }

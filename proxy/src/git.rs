@@ -113,11 +113,10 @@ fn record(
     let mut clone = script(CLONE);
     // Other users can read a program's arguments, and not its variables.
     clone.arg(folder.path()).arg(bundle.path()).env("URL", repository.to_string());
-    let credentials = exchange.request.headers.passed_on("").0.into_iter();
-    let settings =
-        credentials.filter(|(name, _)| url::names_credential(name)).map(|(name, value)| {
-            format!("'http.extraheader={name}: {}'", value.replace('\'', r"'\''"))
-        });
+    let settings = exchange.credentials().into_iter().map(|(name, value)| {
+        let header = format!("{name}: {value}");
+        format!("'http.extraheader={}'", header.replace('\'', r"'\''"))
+    });
     clone.env("GIT_CONFIG_PARAMETERS", Vec::from_iter(settings).join(" "));
     clone.envs(env::var_os("SSL_CERT_FILE").map(|file| ("GIT_SSL_CAINFO", file)));
     if let Some(proxy) = &recorder.upstream.site_proxy {

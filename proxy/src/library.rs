@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
-use bootpack_bundle::Blob;
 use bootpack_bundle::recording::Reply;
+use bootpack_bundle::{Blob, Digest};
 use rustls::ClientConfig;
 
 use crate::tools::{self, Rule};
@@ -63,6 +63,8 @@ pub(crate) struct State {
     /// Each is held while its reply is fetched or unpacked.
     turns: HashMap<String, Arc<Mutex<()>>>,
     trust: Option<Arc<ClientConfig>>,
+    /// For a key that has lost a credential, the digest of the first whole URL that had it.
+    pub first_urls: HashMap<String, Digest>,
     /// What the tag in a redirect stands for: the real query, and whether it is private.
     pub redirects: HashMap<String, (Option<String>, bool)>,
 }
@@ -127,15 +129,14 @@ impl Library {
         work()
     }
 
-    /// While recording, a refusal that another try may not meet counts as unknown.
+    /// While recording, a refusal counts as unknown, since another try may not meet it.
     pub(crate) fn find(&self, key: &str) -> Option<Reply> {
         let mut state = self.state();
         if self.recorder.is_none() {
             return state.known.get(key).or_else(|| state.on_another_mirror(key)).cloned();
         }
         state.asked.push(key.to_owned());
-        let may_pass = |status| matches!(status, 401 | 403 | 407 | 408 | 429 | 500..);
-        state.known.get(key).filter(|reply| !may_pass(reply.status)).cloned()
+        state.known.get(key).filter(|reply| reply.status < 400).cloned()
     }
 
     pub(crate) fn keep(&self, key: &str, reply: &Reply) {

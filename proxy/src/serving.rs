@@ -26,9 +26,15 @@ impl Exchange<'_> {
         self.url.key(accept, &|text| self.library.store.mask(text))
     }
 
+    /// The headers that hold some.
+    pub fn credentials(&self) -> Vec<(String, String)> {
+        let mut headers = self.request.headers.passed_on("").0;
+        headers.retain(|header| url::is_credential(header, &|text| self.library.store.mask(text)));
+        headers
+    }
+
     pub fn has_credentials(&self) -> bool {
-        let headers = self.request.headers.passed_on("");
-        self.key().had_credentials || headers.0.iter().any(|(name, _)| url::names_credential(name))
+        self.key().had_credentials || !self.credentials().is_empty()
     }
 
     /// Fails the step, and tells the client. An empty body leaves `curl | bash` nothing to run.
@@ -57,12 +63,12 @@ pub fn answer(exchange: Exchange, client: &mut BufReader<impl Duplex>) -> Result
     if !matches!(request.method.as_str(), "GET" | "HEAD") || request.has_body() {
         return exchange.fail(Problem::Unrecordable(format!("{} {shown}", request.method)), client);
     }
-    let mut passed_on = PassedOn { client, request, has_begun: false };
+    let mut passed_on = PassedOn { client: &mut *client, request, has_begun: false };
     let found = library.in_turn(&key, || match (library.find(&key), &library.recorder) {
-        (None, Some(recorder)) => {
-            fetch::record(&exchange, recorder, &key, &mut passed_on).map(Some)
+        (known, Some(recorder)) => {
+            fetch::reply(&exchange, recorder, &key, known, &mut passed_on).map(Some)
         }
-        (found, _) => Ok(found.filter(|reply| reply.git.is_none())),
+        (known, None) => Ok(known.filter(|reply| reply.git.is_none())),
     });
     let has_begun = passed_on.has_begun;
     let opened = found.and_then(|found| {
@@ -72,10 +78,11 @@ pub fn answer(exchange: Exchange, client: &mut BufReader<impl Duplex>) -> Result
         Ok(Some((reply, body)))
     });
     match opened.with_context(|| format!("cannot answer the request for {shown}")) {
-        Ok(Some((reply, _))) if has_begun => {
-            anyhow::ensure!(reply.body.is_some(), "the server broke off");
-            Ok(request.keeps_open)
+        // A client must fail as it would have without us, and an HTTP error is a success to curl.
+        Ok(Some((reply, _))) if fetch::was_unreachable(&reply) => {
+            anyhow::bail!("the server is down")
         }
+        Ok(Some(_)) if has_begun => Ok(request.keeps_open),
         Ok(Some((reply, body))) => {
             send(request, &reply, body, client)?;
             Ok(request.keeps_open)
@@ -91,17 +98,22 @@ pub fn answer(exchange: Exchange, client: &mut BufReader<impl Duplex>) -> Result
 
 /// Sends a body to the client while it is being recorded, since clients give up on a silent server.
 pub struct PassedOn<'a, W> {
-    client: &'a mut W,
+    client: W,
     request: &'a Request,
     has_begun: bool,
 }
 
 impl<W: Write> PassedOn<'_, W> {
+    /// For a reply that the client is not to get.
+    pub fn muted(&self) -> PassedOn<'_, io::Sink> {
+        PassedOn { client: io::sink(), request: self.request, has_begun: false }
+    }
+
     pub fn begin(&mut self, reply: &Reply, length: u64) {
         if self.request.method == "GET" && self.request.headers.get("range").is_none() {
             self.has_begun = true;
             let headers = headers_of(self.request, reply).with("content-length", length);
-            let _ = write_head(self.client, &status_line(200), &headers);
+            let _ = write_head(&mut self.client, &status_line(200), &headers);
         }
     }
 

@@ -95,10 +95,11 @@ pub const TOOLS: &[Tool] = &[
         name: "conda and mamba",
         variables: &[
             ("CONDA_SSL_VERIFY", Value::Authorities),
+            ("CONDA_NUMBER_CHANNEL_NOTICES", Value::Text("0")),
             ("CONDA_PKGS_DIRS", Value::OwnCaches),
         ],
-        // conda asks for these only if it has not lately, or has an index to patch.
-        rules: &[(r"/(notices\.json|repodata\.jlap)$", Rule::Absent)],
+        // conda asks for this only if it has an index to patch.
+        rules: &[(r"/repodata\.jlap$", Rule::Absent)],
     },
     Tool {
         name: "Node.js and npm",

@@ -11,9 +11,21 @@ use crate::tools;
 
 const HASH_MARK: &str = " url-hash:";
 const HASH_DIGITS: usize = 32;
-/// A parameter or a header holds a credential if its name has one of these.
-const CREDENTIAL_WORDS: [&str; 9] =
-    ["auth", "cookie", "credential", "key", "pass", "pwd", "secret", "sig", "token"];
+/// A parameter holds a credential if its name ends in one of these.
+const CREDENTIAL_ENDINGS: [&str; 10] = [
+    "api-key",
+    "api_key",
+    "apikey",
+    "credential",
+    "passwd",
+    "password",
+    "secret",
+    "sig",
+    "signature",
+    "token",
+];
+/// The same for a header, besides those.
+const HEADER_ENDINGS: [&str; 5] = ["-api", "-auth", "-key", "authorization", "cookie"];
 /// On anaconda.org, a token follows this at the start of the path.
 const TOKEN_IN_PATH: &str = "/t/";
 
@@ -120,9 +132,15 @@ pub fn shown(key: &str) -> String {
     key.split_once(HASH_MARK).map_or_else(|| key.to_owned(), |(place, _)| format!("{place}?..."))
 }
 
-pub fn names_credential(name: &str) -> bool {
+fn names_credential(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
+    CREDENTIAL_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+pub fn is_credential((name, value): &(String, String), mask: &dyn Fn(&str) -> String) -> bool {
+    names_credential(name)
+        || HEADER_ENDINGS.iter().any(|ending| name.ends_with(ending))
+        || mask(value) != *value
 }
 
 /// A client may have percent-encoded the secret.
@@ -162,6 +180,7 @@ mod tests {
             assert_eq!(key(one).text, key(other).text);
         }
         assert_ne!(key("https://x.test/f?v=1").text, key("https://x.test/f?v=2").text);
+        assert_ne!(key("https://x.test/f?key=a").text, key("https://x.test/f?key=b").text);
         assert_ne!(key("https://x.test/f").text, key("http://x.test/f").text);
     }
 
@@ -177,6 +196,18 @@ mod tests {
             assert!(had_credentials && !text.contains("s3cret") && text.contains(' '), "{text}");
         }
         assert!(!key("https://x.test/f?v=1").had_credentials);
+    }
+
+    #[test]
+    fn a_header_is_a_credential_by_its_name_or_by_a_secret_in_it() {
+        let mask = |text: &str| text.replace("s3cret", "***");
+        let is_one = |name: &str, value: &str| is_credential(&(name.into(), value.into()), &mask);
+        assert!(
+            is_one("private-token", "a")
+                && is_one("authorization", "a")
+                && is_one("x-licence", "s3cret")
+        );
+        assert!(!is_one("npm-auth-type", "web") && !is_one("user-agent", "curl"));
     }
 
     #[test]

@@ -27,6 +27,9 @@ pub fn choose<'a>(
     context: &StepContext,
     is_fresh: bool,
 ) -> Result<&'a Recording> {
+    if is_fresh {
+        recorded::note_image(context)?;
+    }
     let Some(recording) = recorded::nearest(context, all)? else {
         let images = Vec::from_iter(all.iter().map(|recording| recording.image.to_string()));
         let here = of_this_machine(context, None)?;

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
@@ -34,6 +34,7 @@ pub struct Session {
     /// The packages that only the earlier manifest's recording installs or changes.
     pub leftovers: Vec<String>,
     settings: ScriptDownloads,
+    port: u16,
     run: RunName,
     stage: BundleStage,
     platform: Arc<dyn Platform>,
@@ -136,6 +137,7 @@ impl Session {
             variables,
             leftovers,
             settings: settings.clone(),
+            port,
             run: context.run.clone(),
             stage: context.stage,
             platform: outline.platform.clone(),
@@ -166,7 +168,7 @@ impl Session {
                 self.lists.refresh(context)?;
             }
         }
-        self.keep_replies(Deadline::NONE)?;
+        self.keep_replies(context, Deadline::NONE)?;
         // The machine may have sources that no step uses, and the recording then lacks those.
         let mut problems = self.library.take_problems();
         problems.retain(|problem| matches!(problem, Problem::Failed(_)));
@@ -181,6 +183,7 @@ impl Session {
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         self.library.begin_step(context.id);
+        let start = SystemTime::now();
         let result = match &self.mode {
             Mode::Replaying { needed, .. } => {
                 let blobs = needed.get(context.id).cloned().unwrap_or_default();
@@ -192,22 +195,24 @@ impl Session {
                 let result = work();
                 let noted = recorded::versions(context)
                     .map(|after| draft.borrow_mut().add_packages(context.id, &before, &after));
-                let kept = self.keep_replies(deadline);
+                let kept = self.keep_replies(context, deadline);
                 result.and_then(|value| noted.and(kept).map(|()| value))
             }
         };
-        self.explain(self.library.take_problems(), context).map_or(result, Err)
+        let value = self.explain(self.library.take_problems(), context).map_or(result, Err)?;
+        problems::refuse_settings_with(self.port, start).map(|()| value)
     }
 
     /// Adds what has been asked for to a recording that is being made.
-    fn keep_replies(&self, deadline: Deadline) -> Result<()> {
+    fn keep_replies(&self, context: &StepContext, deadline: Deadline) -> Result<()> {
         let Mode::Recording(draft) = &self.mode else { return Ok(()) };
         while self.library.is_busy() && deadline.sleep(Duration::from_millis(5)).is_ok() {}
         let mut draft = draft.borrow_mut();
-        let replies = self.library.take_asked();
-        // The body of a reply that an earlier recording gave for a `HEAD` has not been fetched yet.
-        let mut blobs = replies.values().filter_map(|reply| reply.body.as_ref());
-        blobs.try_for_each(|blob| self.bodies.body(blob).map(drop))?;
+        let mut replies = self.library.take_asked();
+        for reply in replies.values_mut() {
+            let Some(blob) = &reply.body else { continue };
+            reply.package = recorded::package_in(&self.bodies.body(blob)?, context)?;
+        }
         draft.add_replies(replies);
         draft.save()
     }
@@ -218,7 +223,7 @@ impl Session {
 
     /// Call this when every step has succeeded, and no reboot is due.
     pub fn conclude(mut self, context: &StepContext) -> Result<()> {
-        self.keep_replies(Deadline::NONE)?;
+        self.keep_replies(context, Deadline::NONE)?;
         if let Some(error) = self.explain(self.library.take_problems(), context) {
             return Err(error.context("a request failed outside the steps"));
         }

@@ -51,23 +51,21 @@ impl TrustStore {
     pub fn remove(&self, name: &str, certificate: &str) -> Result<()> {
         let (path, mut bytes) = self.read_bundle()?;
         path.parent().inspect(|folder| disk::remove_abandoned_drafts(folder));
-        let block = block(name, certificate);
-        if let Some(start) = memchr::memmem::find(&bytes, block.as_bytes()) {
-            bytes.drain(start..start + block.len());
-            match bytes.is_empty() {
-                true => disk::remove_file(&path)?,
-                false => disk::write_bytes(&path, &bytes, &Attributes::default())?,
-            };
-        }
+        take_out(&mut bytes, &block(name, certificate));
         // A rebuild has also put it into folders of links, and into Java's store.
-        let key_line = certificate.lines().nth(4).unwrap_or(certificate);
-        let is_linked = path.with_file_name(format!("{name}.pem")).is_symlink();
-        if is_linked || memchr::memmem::find(&bytes, key_line.as_bytes()).is_some() {
+        let was_rebuilt = take_out(&mut bytes, &format!("# {name}\n{certificate}\n"))
+            || take_out(&mut bytes, certificate)
+            || path.with_file_name(format!("{name}.pem")).is_symlink();
+        if was_rebuilt {
             let rebuild = Program::new(self.rebuild[0]).args(&self.rebuild[1..]);
-            Unsupervised
-                .run_checked(&rebuild.env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").captured())?;
+            let rebuild = rebuild.env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin");
+            Unsupervised.run_checked(&rebuild.captured())?;
         }
-        Ok(())
+        // This also brings back what a step had appended, and the rebuild has dropped.
+        match bytes.is_empty() {
+            true => disk::remove_file(&path).map(drop),
+            false => disk::write_bytes(&path, &bytes, &Attributes::default()).map(drop),
+        }
     }
 
     fn read_bundle(&self) -> Result<(PathBuf, Vec<u8>)> {
@@ -78,5 +76,12 @@ impl TrustStore {
 }
 
 fn block(name: &str, certificate: &str) -> String {
-    format!("\n# {name}\n{certificate}")
+    format!("\n# Added by {name}\n{certificate}")
+}
+
+/// Returns whether `text` was there.
+fn take_out(bytes: &mut Vec<u8>, text: &str) -> bool {
+    let Some(start) = memchr::memmem::find(bytes, text.as_bytes()) else { return false };
+    bytes.drain(start..start + text.len());
+    true
 }

@@ -3,12 +3,16 @@
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::recording::RecordedPackages;
+use bootpack_bundle::task::system::InputFile;
+use bootpack_bundle::{Content, OsFamily};
 
 use super::StepKind;
 use crate::codes::PACKAGES_FAILED;
 use crate::effects::{Effects, Reach};
-use crate::system::packages::{self, recorded};
-use crate::{Machine, Pass};
+use crate::system::packages;
+use crate::system::packages::input_file::LocalFile;
+use crate::system::packages::recorded::{self, Stray};
+use crate::{Machine, Pass, StepContext};
 
 impl StepKind for RecordedPackages {
     fn effects(&self, _: &Machine) -> Effects {
@@ -21,13 +25,22 @@ impl StepKind for RecordedPackages {
             return Ok(());
         }
         pass.needs(recorded::describe(&strays))?;
-        let wanted = strays.iter().map(|stray| (stray.name.as_str(), stray.recorded.as_str()));
-        packages::reach_versions(
-            pass.step,
-            &Vec::from_iter(wanted),
-            &recorded::removable(pass.step)?,
-        )
-        .and_then(|()| recorded::require_none(pass.step))
-        .with_code(PACKAGES_FAILED, || "cannot bring packages to their recorded versions")
+        put_right(&strays, pass.step)
+            .with_code(PACKAGES_FAILED, || "cannot bring packages to their recorded versions")
     }
+}
+
+/// Installs the recorded files, since a script may have used no repository, or removed it since.
+fn put_right(strays: &[Stray], step: &StepContext) -> Result<()> {
+    let blobs = Vec::from_iter(strays.iter().map(|stray| &stray.file));
+    step.downloads.expect(&blobs, blobs.iter().map(|blob| blob.size).sum());
+    let extension = if step.machine.os_family() == Some(OsFamily::Rhel) { "rpm" } else { "deb" };
+    let fetch = |stray: &Stray| {
+        let content = Some(Content::Blob(stray.file.clone()));
+        LocalFile::of(&InputFile { name: stray.name.clone(), content }, extension, step)
+    };
+    let files: Vec<_> = strays.iter().map(fetch).collect::<Result<_>>()?;
+    let paths = Vec::from_iter(files.iter().map(|file| file.path.display().to_string()));
+    packages::replace(step, &paths, &recorded::removable(step)?)?;
+    recorded::require_none(step)
 }

@@ -50,7 +50,7 @@ fn revert(
         let reverted = match setting {
             Setting::UnitMask | Setting::UnitStart => systemd::set(step, name, before),
             Setting::PackageSelection => packages::holds::select(step, name, before),
-            Setting::PackageVersion => packages::reach_versions(step, &[(name, before)], &[]),
+            Setting::PackageVersion => packages::reach_version(step, name, before),
         };
         // What can never work again, such as a version that no repository has, must not stop every later run.
         if let Err(error) = reverted {

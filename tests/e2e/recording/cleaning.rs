@@ -24,12 +24,23 @@ fn lab_with_recording(spec: &serde_json::Value) -> (Lab, String) {
 
 #[test]
 fn a_step_that_rebuilds_the_systems_authorities_keeps_ours_only_for_the_run() {
-    let (lab, stub) =
-        lab_with_recording(&script("update-ca-certificates; curl -fsS https://files.test/file"));
+    let fetch = "update-ca-certificates; curl -fsS https://files.test/file
+        echo '# mine' >>/etc/ssl/certs/ca-certificates.crt";
+    let (lab, stub) = lab_with_recording(&script(fetch));
     lab.sh("update-ca-certificates --fresh");
     let before = lab.system();
     lab.site.machine.boot(&stub).success().says("old");
+    assert_eq!(
+        lab.sh("cd /etc/ssl/certs; tail -n 1 ca-certificates.crt; sed -i '$d' ca-certificates.crt"),
+        "# mine"
+    );
     assert_eq!(lab.system(), before);
+}
+
+#[test]
+fn a_step_that_saves_the_runs_proxy_as_a_setting_fails() {
+    let save = script(r#"echo "proxy = $http_proxy" >/etc/tool.conf"#);
+    Lab::new().boot("record", &save).failure().says("into /etc/tool.conf");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod cleaning;
 mod credentials;
 mod making;
+mod packages;
 mod replay;
 #[allow(dead_code)]
 #[path = "../engine/site.rs"]

@@ -40,12 +40,12 @@ fn a_download_that_its_client_gave_up_or_that_failed_is_replayed_as_it_was() {
     let mut lab = Lab::new();
     lab.servers.put("long", noise(8 << 20));
     let fetch = "curl -s https://files.test/long | head -c 1 >/dev/null
-        curl -s -o /dev/null -w '%{http_code} ' https://files.test:1/down >/srv/got
+        curl -s -o /dev/null -w '%{http_code} ' https://files.test:1/down >/srv/got || echo -n 'failed ' >>/srv/got
         curl -s -o /dev/null -w '%{http_code}' https://files.test/absent >>/srv/got";
     let stub = lab.record(&script(fetch));
     lab.servers.stop();
     lab.site.machine.boot(&stub).success();
-    assert_eq!(lab.sh("cat /srv/got"), "502 404");
+    assert_eq!(lab.sh("cat /srv/got"), "000 failed 404");
 }
 
 #[test]
@@ -82,4 +82,34 @@ fn a_recording_that_cannot_be_uploaded_fails_the_run_and_is_kept() {
     lab.allow_uploads();
     lab.boot("record", &spec).success();
     assert_eq!(lab.site.cloud.list("gs://site/recordings/").len(), 1);
+}
+
+#[test]
+fn a_refusal_is_asked_for_again_and_urls_that_only_a_token_tells_apart_are_not_confused() {
+    let lab = Lab::new();
+    lab.servers.put("shared", "one");
+    let fetch = "curl -fs https://files.test/late; curl -s https://files.test/shared?token=a
+        touch /run/asked; until [ -e /run/go ]; do sleep 0.02; done
+        curl -fsS https://files.test/late; curl -s https://files.test/shared?token=b";
+    let run =
+        lab.site.start(&lab.publish("record", &json!({"runners": [shell("fetch.sh", fetch)]})));
+    lab.site.await_file("/run/asked");
+    lab.servers.put("late", "it has come");
+    lab.servers.put("shared", "two");
+    lab.sh("touch /run/go");
+    finish(run).failure().says("it has come").says("differ only in a token");
+}
+
+#[test]
+fn a_redirect_from_before_a_reboot_leads_to_its_real_place() {
+    let mut lab = Lab::new();
+    lab.servers.put("latest.redirect", "/signed/tool?signature=1");
+    lab.servers.put("signed/tool", "the tool");
+    let look = once(shell("look.sh", "curl -fsSI https://files.test/latest"));
+    let fetch = shell("fetch.sh", "test -e /srv/fixed && curl -fsSL https://files.test/latest");
+    let spec = json!({"runners": [look, fetch]});
+    lab.boot("record", &spec).failure();
+    lab.site.machine.reboot();
+    lab.sh("touch /srv/fixed");
+    lab.boot("record", &spec).success().says("the tool");
 }

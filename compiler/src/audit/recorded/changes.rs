@@ -239,7 +239,7 @@ const HASH: &str = "SHA-256 ";
 
 /// All that a client gets from a reply.
 fn describe(reply: &Reply) -> Vec<String> {
-    let Reply { step: _, status, body, headers, git, is_private } = reply;
+    let Reply { step: _, status, body, headers, git, package: _, is_private } = reply;
     let mut parts = Vec::from_iter((*status != 200).then(|| format!("status {status}")));
     parts.extend(body.iter().map(|body| format!("{HASH}{}", body.sha256)));
     parts.extend(git.iter().map(|git| format!("default branch {}", git.head)));

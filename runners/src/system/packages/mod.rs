@@ -73,27 +73,24 @@ pub fn version(step: &StepContext, name: &str) -> Result<Option<String>> {
     })
 }
 
-/// Moves installed packages up or down to these versions, in one transaction. apt may remove those
+/// Moves an installed package up or down to this version.
+pub fn reach_version(step: &StepContext, name: &str, version: &str) -> Result<()> {
+    let separator = if step.machine.os_family() == Some(OsFamily::Rhel) { '-' } else { '=' };
+    replace(step, &[format!("{name}{separator}{version}")], &[])
+}
+
+/// Replaces installed packages by these files or versions, in one transaction. apt may remove those
 /// of `removable` that are in the way.
-pub fn reach_versions(
-    step: &StepContext,
-    wanted: &[(&str, &str)],
-    removable: &[String],
-) -> Result<()> {
+pub fn replace(step: &StepContext, names: &[String], removable: &[String]) -> Result<()> {
     if step.machine.os_family() == Some(OsFamily::Rhel) {
-        let full_name = |(name, version): &(&str, &str)| match name.split_once(':') {
-            Some((name, arch)) => format!("{name}-{version}.{arch}"),
-            None => format!("{name}-{version}"),
-        };
-        return dnf::install(step, &[], &Vec::from_iter(wanted.iter().map(full_name)));
+        return dnf::install(step, &[], names);
     }
-    let names = Vec::from_iter(wanted.iter().map(|(name, version)| format!("{name}={version}")));
     // With `--only-upgrade`, a package that came as a dependency still counts as one.
     let mut options = vec![apt::ALLOW_DOWNGRADES, "--only-upgrade"];
     holds::without_own(step, || {
         if !removable.is_empty() {
             let trial =
-                apt::changing("install").arg("--simulate").args(&options).arg("--").args(&names);
+                apt::changing("install").arg("--simulate").args(&options).arg("--").args(names);
             let trial = step.supervisor.run(&trial.captured())?.stdout_text();
             let removed =
                 trial.lines().filter_map(|line| line.strip_prefix("Remv ")?.split(' ').next());
@@ -102,7 +99,7 @@ pub fn reach_versions(
                 options.push("--remove");
             }
         }
-        install_with_apt(step, &options, &names, &[])
+        install_with_apt(step, &options, names, &[])
     })
 }
 
