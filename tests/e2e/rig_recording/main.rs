@@ -2,6 +2,7 @@
 
 mod clients;
 mod debian;
+mod options;
 
 use bootpack_tests::rig::{Container, Guest, Rig};
 use bootpack_tests::{Author, Servers, author};
@@ -40,14 +41,20 @@ impl Lab {
         self.author.publish_to_folder(&spec.to_string())
     }
 
-    /// Takes in the guest's recording in place of any other, and returns the pinned stub.
+    /// Returns the stub that is pinned to the guest's recording.
     #[track_caller]
     fn pin(&self, guest: &mut Container, spec: &Value) -> String {
+        self.take_in(guest);
+        self.publish("pinned", spec)
+    }
+
+    /// The guest's recording takes the place of any other.
+    #[track_caller]
+    fn take_in(&self, guest: &mut Container) {
         guest.sh("bootpack-vm recording -o /srv/recording.tar");
         let file = guest.path("/srv/recording.tar");
         self.author
             .run(&["record", "spec.yaml", "--update", "--from", file.to_str().unwrap()])
             .success();
-        self.publish("pinned", spec)
     }
 }
