@@ -37,8 +37,11 @@ impl Lists {
     /// Discards the lists of any other recording.
     pub fn open(run: &RunName, recording: Digest, are_new: bool) -> Result<Self> {
         let this = Self { folder: folder_of(run), recording, are_new };
-        if !this.stamp().exists() {
+        let source = this.folder.join("source");
+        let digest = recording.to_string();
+        if !fs::read_to_string(&source).is_ok_and(|noted| noted == digest) {
             disk::remove_tree(&this.folder)?;
+            disk::write_bytes(&source, digest.as_bytes(), &Attributes::default())?;
         }
         disk::create_folder(&this.folder.join("apt/partial"), &Attributes::default())?;
         disk::write_bytes(
@@ -93,6 +96,6 @@ impl Lists {
     }
 
     fn stamp(&self) -> PathBuf {
-        self.folder.join(self.recording.to_string())
+        self.folder.join("filled")
     }
 }

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
-use bootpack_bundle::recording::{DownloadMode, Recording, Reply, ScriptDownloads};
+use bootpack_bundle::recording::{DownloadMode, Recording, Reply, ScriptDownloads, Versions};
 use bootpack_bundle::{Blob, Manifest};
+use bootpack_proxy::tools;
 use bootpack_runners::StepContext;
 use bootpack_runners::system::recorded;
 
@@ -84,17 +85,21 @@ fn bodies_by_step(
     context: &StepContext,
 ) -> Result<BTreeMap<String, Vec<Blob>>> {
     let mut steps = HashSet::<&str>::from_iter(outline.new_steps.iter().copied());
-    if !steps.is_empty() && !recording.installed.is_empty() {
-        let present = recorded::versions(context)?;
-        for (id, versions) in &recording.installed {
-            if versions.iter().all(|(name, version)| present.get(name) == Some(version)) {
-                steps.remove(id.as_str());
-            }
-        }
-    }
+    let present =
+        if recording.installed.is_empty() { Versions::new() } else { recorded::versions(context)? };
+    let is_there = |versions: &Versions| {
+        versions.iter().all(|(name, version)| present.get(name) == Some(version))
+    };
+    steps.retain(|id| !recording.installed.get(*id).is_some_and(is_there));
+    // A baked machine has nothing to install, and so need not wait for apt's lists.
+    let has_all = !recording.installed.is_empty() && recording.installed.values().all(is_there);
     let mut needed = BTreeMap::<_, Vec<_>>::new();
+    if !has_all && recording.replies.keys().any(|key| tools::needs_apt_lists(key)) {
+        needed.insert(lists::STEP.to_owned(), Vec::new());
+        steps.insert(lists::STEP);
+    }
     for Reply { step, body, .. } in recording.replies.values() {
-        if step == lists::STEP || steps.contains(step.as_str()) {
+        if steps.contains(step.as_str()) {
             needed.entry(step.clone()).or_default().extend(body.clone());
         }
     }

@@ -10,7 +10,7 @@ use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::recording::{DownloadMode, ScriptDownloads};
 use bootpack_bundle::{Attributes, BundleStage, Digest, Proxy};
-use bootpack_proxy::{Answering, Authority, Library, Problem, Server, Store, Upstream, tools};
+use bootpack_proxy::{Answering, Authority, Library, Problem, Server, Store, Upstream};
 use bootpack_runners::codes::PROXY_FAILED;
 use bootpack_runners::system::recorded;
 use bootpack_runners::{ProcessId, Program, RunName, StepContext, disk};
@@ -157,11 +157,10 @@ impl Session {
         }
         self.library.begin_step(lists::STEP);
         match &self.mode {
-            Mode::Replaying { recording, .. } => {
-                if recording.replies.keys().any(|key| tools::needs_apt_lists(key)) {
-                    self.lists.refresh(context)?;
-                }
+            Mode::Replaying { needed, .. } if needed.contains_key(lists::STEP) => {
+                self.lists.refresh(context)?
             }
+            Mode::Replaying { .. } => return Ok(()),
             Mode::Recording(_) => {
                 // What a cache holds would be missing from the recording.
                 let _ = context.supervisor.run(&Program::new("apt-get").arg("clean").captured());

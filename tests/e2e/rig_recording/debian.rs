@@ -1,5 +1,6 @@
 //! Real packages under Debian's own signatures, on a guest with no network.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bootpack_tests::rig::{Container, Guest};
@@ -15,13 +16,23 @@ const INSTALL: &str = "set -e
 apt-get update
 DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends docker.io ansible-core openmpi-bin
 docker --version; ansible --version; ompi_info --version";
-const PACKAGES: &str = "dpkg-query -W";
 const MONTH: Duration = Duration::from_secs(30 * 24 * 3600);
 
 fn spec(sources: &str) -> Value {
     let mut install = shell("install.sh", INSTALL);
     install["run"] = json!("once");
     json!({"runners": [data("/etc/apt/sources.list", sources), install]})
+}
+
+fn packages(guest: &mut Container) -> BTreeSet<String> {
+    guest.sh("dpkg-query -W").lines().map(str::to_owned).collect()
+}
+
+#[track_caller]
+fn assert_same(found: &BTreeSet<String>, expected: &BTreeSet<String>) {
+    let extra = Vec::from_iter(found.difference(expected));
+    let missing = Vec::from_iter(expected.difference(found));
+    assert!(found == expected, "extra: {extra:?}, missing: {missing:?}");
 }
 
 #[test]
@@ -48,7 +59,7 @@ fn real_packages_are_installed_patched_and_rolled_back_after_the_index_has_expir
     let boot = |guest: &mut Container, since_mirroring, stub: &str| {
         guest.write("/srv/stub", stub);
         run(guest, since_mirroring, "bash /srv/stub").success();
-        guest.sh(PACKAGES)
+        packages(guest)
     };
     let [(released, released_packages), (patched, patched_packages)] =
         [spec(RELEASED), spec(&format!("{RELEASED}{SECURITY}"))].map(|spec| {
@@ -62,20 +73,20 @@ fn real_packages_are_installed_patched_and_rolled_back_after_the_index_has_expir
     late.write("/etc/apt/sources.list", SECURITY);
     run(&mut late, MONTH, "apt-get update").exits(100).says("is expired");
     lab.servers.stop();
-    assert_eq!(boot(&mut late, MONTH, &patched), patched_packages);
+    assert_same(&boot(&mut late, MONTH, &patched), &patched_packages);
     drop(late);
 
     let mut node = guest(&lab);
-    assert_eq!(boot(&mut node, MONTH, &released), released_packages);
+    assert_same(&boot(&mut node, MONTH, &released), &released_packages);
     node.write("/srv/stub", &patched);
     run(&mut node, MONTH, "bootpack-vm update --stub /srv/stub --dry-run").says("was recorded as");
     run(&mut node, MONTH, "bootpack-vm update --stub /srv/stub")
         .success()
         .never_says("Docker version");
-    assert_eq!(node.sh(PACKAGES), patched_packages);
+    assert_same(&packages(&mut node), &patched_packages);
     run(&mut node, MONTH, "bootpack-vm drift").success();
-    run(&mut node, MONTH, "bootpack-vm rollback").success();
-    assert_eq!(node.sh(PACKAGES), released_packages);
+    println!("{}", run(&mut node, MONTH, "bootpack-vm rollback").success());
+    assert_same(&packages(&mut node), &released_packages);
 
     node.sh("sed -i '/^Package: docker.io$/,/^$/s/^Version: .*/Version: 99/' /var/lib/dpkg/status");
     node.run("bootpack-vm drift").failure().says("docker.io is 99");
