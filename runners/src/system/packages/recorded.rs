@@ -51,7 +51,8 @@ pub fn package_in(file: &Path, step: &StepContext) -> Result<Option<String>> {
     let mut start = Vec::new();
     File::open(file)?.take(DEB_START.len() as u64).read_to_end(&mut start)?;
     // The package has to be known also when the run has been told to stop, as in a reboot.
-    let ask = |program: Program| anyhow::Ok(Unsupervised.run(&program.captured())?.stdout_text());
+    let ask =
+        |program: Program| anyhow::Ok(Unsupervised.run_checked(&program.captured())?.stdout_text());
     let found = match step.machine.os_family() {
         Some(OsFamily::Debian) if start == DEB_START => {
             let control = ask(apt::unattended("dpkg-deb").arg("--field").arg(file))?;
