@@ -8,9 +8,9 @@ use bootpack_bundle::recording::Reply;
 use bootpack_bundle::{Blob, BlobHasher, Digest};
 use tempfile::NamedTempFile;
 
+use crate::exchange::{Exchange, PassedOn};
 use crate::library::Recorder;
 use crate::message::{Body, Headers, Response};
-use crate::serving::{Exchange, PassedOn};
 use crate::tools;
 use crate::url::{self, Url};
 

@@ -16,10 +16,10 @@ use bootpack_bundle::recording::{GitRepository, Reply};
 use flate2::read::GzDecoder;
 use tempfile::NamedTempFile;
 
+use crate::exchange::Exchange;
 use crate::fetch;
 use crate::library::{Problem, Recorder};
 use crate::message::{Body, Headers, write_head};
-use crate::serving::Exchange;
 use crate::upstream::Duplex;
 use crate::url::{self, Url};
 

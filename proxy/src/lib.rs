@@ -5,12 +5,15 @@
 //! [`tools`] says what each package manager needs to get the same replies twice.
 
 mod authority;
+mod exchange;
 mod fetch;
 mod git;
 mod library;
 mod message;
 mod server;
 mod serving;
+#[cfg(test)]
+mod tests;
 pub mod tools;
 mod upstream;
 mod url;

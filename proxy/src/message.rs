@@ -206,6 +206,3 @@ impl Slice {
         if part.is_empty() { Self::BeyondTheEnd } else { Self::Part(part) }
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -12,10 +12,11 @@ use bootpack_bundle::Proxy;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustls::{ServerConnection, StreamOwned};
 
-use crate::Authority;
+use crate::authority::Authority;
+use crate::exchange::{Exchange, refuse};
 use crate::library::{Library, Problem};
 use crate::message::{Headers, Request, write_head};
-use crate::serving::{self, Exchange, refuse};
+use crate::serving;
 use crate::upstream::{self, Duplex, Upstream};
 use crate::url::{Origin, Url};
 

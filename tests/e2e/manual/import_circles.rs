@@ -139,7 +139,7 @@ fn read_paths(tokens: &[TokenTree], mut path: Path) -> (Vec<(String, Path)>, usi
 #[test]
 fn no_crate_has_one() {
     let mut found = Vec::new();
-    for name in ["bundle", "compiler", "runners", "bootstrap"] {
+    for name in ["bundle", "compiler", "runners", "proxy", "bootstrap"] {
         let (top, mut sources) = (tools::checkout().join(name).join("src"), Crate::default());
         for entry in WalkDir::new(&top) {
             let path = entry.unwrap().into_path();

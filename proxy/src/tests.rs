@@ -1,5 +1,11 @@
-use super::*;
+//! What the proxy reads from clients and servers.
+
+use std::io::{self, Read};
+
+use anyhow::{Context, Result};
+
 use crate::git;
+use crate::message::{Body, Request, Response, Slice};
 use crate::url::{Origin, Url};
 
 fn body(message: &[u8]) -> Result<Vec<u8>> {
