@@ -80,8 +80,9 @@ pub fn reply(
     Ok(known)
 }
 
-pub fn was_unreachable(reply: &Reply) -> bool {
-    reply.headers.contains_key(WARNING_HEADER)
+/// `None` for a reply that came from its server.
+pub fn why_unreachable(reply: &Reply) -> Option<&str> {
+    reply.headers.get(WARNING_HEADER).map(String::as_str)
 }
 
 fn record(

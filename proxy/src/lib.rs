@@ -19,6 +19,7 @@ mod upstream;
 mod url;
 
 pub use authority::Authority;
+pub use fetch::why_unreachable;
 pub use library::{Library, Problem, Store};
 pub use server::{Answering, Server};
 pub use upstream::Upstream;

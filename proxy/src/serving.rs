@@ -47,7 +47,7 @@ pub fn answer(exchange: Exchange, client: &mut BufReader<impl Duplex>) -> Result
     });
     match opened.with_context(|| format!("cannot answer the request for {shown}")) {
         // A client must fail as it would have without us, and an HTTP error is a success to curl.
-        Ok(Some((reply, _))) if fetch::was_unreachable(&reply) => {
+        Ok(Some((reply, _))) if fetch::why_unreachable(&reply).is_some() => {
             anyhow::bail!("the server is down")
         }
         Ok(Some(_)) if has_begun => Ok(request.keeps_open),

@@ -11,12 +11,12 @@ use bootpack_bundle::recording::{
     EXPORT_BLOBS, EXPORT_ENTRY, Export, Image, Recording, Reply, Versions,
 };
 use bootpack_bundle::{BundleKey, BundleStage};
-use bootpack_proxy::tools;
+use bootpack_proxy::{tools, why_unreachable};
 use bootpack_runners::{RunName, disk};
 
 use super::lists;
 use crate::identity::InstanceId;
-use crate::{files, paths};
+use crate::{console, files, paths};
 
 const INSTANCE_FILE: &str = "instance";
 
@@ -93,6 +93,10 @@ impl Draft {
 
     pub fn add_replies(&mut self, replies: BTreeMap<String, Reply>) {
         for (key, mut reply) in replies {
+            // The client sees only a closed connection.
+            if let Some(cause) = why_unreachable(&reply) {
+                console::warn(format!("cannot fetch {key}: {cause}"));
+            }
             let earlier = self.export.recording.replies.remove(&key).map(|earlier| earlier.step);
             reply.step = earlier.filter(|step| step != lists::STEP).unwrap_or(reply.step);
             self.export.recording.replies.insert(key, reply);

@@ -49,6 +49,13 @@ fn a_download_that_its_client_gave_up_or_that_failed_is_replayed_as_it_was() {
 }
 
 #[test]
+fn a_run_that_records_says_why_a_server_could_not_be_reached() {
+    let lab = Lab::new();
+    let run = lab.boot("record", &script("curl -fsS https://files.test:1/down")).failure();
+    run.says("warning: cannot fetch https://files.test:1/down: ").says("refused");
+}
+
+#[test]
 fn neither_a_recording_nor_its_bodies_enter_an_image() {
     let mut lab = Lab::new();
     lab.servers.put("file", "a recorded body");

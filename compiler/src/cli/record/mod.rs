@@ -18,7 +18,7 @@ use bootpack_bundle::{bail_with, ensure_with};
 use self::outcome::Saved;
 use super::trial::{Publisher, SandboxArgs, summary};
 use crate::codes;
-use crate::console::{print, print_json, print_to_stderr, warning};
+use crate::console::{note, print, print_json, print_to_stderr, warning};
 use crate::deployment::Deployment;
 use crate::gcp::objects;
 use crate::lower::sources::Cache;
@@ -119,6 +119,12 @@ fn from_sandbox(args: &Args, deployment: Option<&Deployment>) -> Result<(Spec, E
     // The sandbox's own answer could only be about the machine that it runs on.
     if let Some(name) = trial.image.as_deref().and_then(Path::file_name) {
         export.recording.image.name = Some(name.to_string_lossy().into_owned());
+    }
+    if trial.image.is_none() {
+        note!(
+            "note: this recording is of your own system, and only a VM with the same packages can \
+             boot from it. Give your VMs' image with --image, or record on a VM"
+        );
     }
     Ok((spec, export))
 }
