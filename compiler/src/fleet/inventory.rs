@@ -22,6 +22,8 @@ pub struct Inventory {
     bundle: String,
     #[serde(skip)]
     has_several_names: bool,
+    #[serde(skip)]
+    deployment: String,
     /// By name. A VM that runs several bundles has a row for each.
     nodes: Vec<Row>,
     unreachable_zones: Vec<String>,
@@ -73,6 +75,7 @@ impl Inventory {
         Ok(Self {
             bundle: published.names.join(", "),
             has_several_names: published.names.len() > 1,
+            deployment: deployment.to_owned(),
             nodes,
             unreachable_zones: listing.unreachable,
         })
@@ -200,6 +203,10 @@ impl fmt::Display for Inventory {
             those(Some(true)),
             those(Some(false)),
             those(None)
-        )
+        )?;
+        if self.nodes.is_empty() {
+            writeln!(f, "{}", silence::why_no_vms(&self.deployment))?;
+        }
+        Ok(())
     }
 }

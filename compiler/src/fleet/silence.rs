@@ -3,6 +3,7 @@
 use bootpack_bundle::report::Report;
 
 use crate::gcp::compute::{Instance, Metadata};
+use crate::text::printable;
 
 /// What a VM's guest attributes held besides a report that counts.
 #[derive(Default)]
@@ -56,4 +57,11 @@ pub(super) fn likely_cause(
     } else {
         "it has no service account, so it can read only a public bucket".into()
     }
+}
+
+pub fn why_no_vms(deployment: &str) -> String {
+    format!(
+        "A VM is found by the label ghpc_deployment={}. Name any other with --instance",
+        printable(deployment)
+    )
 }

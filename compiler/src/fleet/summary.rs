@@ -9,7 +9,8 @@ use bootpack_bundle::BundleKey;
 use serde::Serialize;
 
 use super::node::{Node, NodeState};
-use crate::text::{count, listed, printable, shell_word};
+use super::silence;
+use crate::text::{count, listed, shell_word};
 
 #[derive(Debug, Serialize)]
 pub struct Summary {
@@ -164,11 +165,7 @@ impl fmt::Display for Summary {
         let ending = if self.timed_out { " when the time ran out" } else { "" };
         writeln!(f, "{}{ending}", self.headline())?;
         if self.nodes.is_empty() {
-            let deployment = printable(&self.bundle.deployment);
-            writeln!(
-                f,
-                "VMs need the label ghpc_deployment={deployment}, or naming with --instance"
-            )?;
+            writeln!(f, "{}", silence::why_no_vms(&self.bundle.deployment))?;
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ fn each_vm_is_compared_with_the_last_bundle_of_its_own_role() {
             fleet.author.publish(spec, &[&["--json"], flags].concat()).parse().unwrap();
         json!({"bundle": published["bundle"], "digest": published["digest"]})
     };
+    fleet.author.run(&["nodes", "stub.sh"]).success().says("label ghpc_deployment=hpc");
     let old = publish(SPEC, &["--role", "compute"]);
     let mut new = publish(&SPEC.replace("echo gpu", "echo newer"), &["--role", "compute"]);
     fleet.add_reporting_vm("a-plain", "succeeded", json!({}));
