@@ -1,4 +1,5 @@
-//! Where bootpack keeps things on a VM. `docs/reference/vm.md` lists them, with those that steps keep.
+//! Where bootpack keeps things on a VM. `docs/contributors/architecture.md` lists them, with those
+//! that steps keep.
 
 use std::path::{Path, PathBuf};
 

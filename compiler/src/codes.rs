@@ -21,7 +21,7 @@ bootpack_bundle::error_codes! {
     PROJECT_UNKNOWN = "project-unknown":
         "bootpack cannot tell which project the VMs are in. Pass `--project`.";
     INPUT_TOO_LARGE = "input-too-large":
-        "A file or a reply is larger than its limit in the command reference. Check that the path names the file that you meant.";
+        "A file or a reply is larger than its limit on the manual's page of limits. Check that the path names the file that you meant.";
     LOCAL_FILE = "local-file":
         "A file or folder on this machine cannot be read or written. The message has its path and the system's reason.";
     CANNOT_PRINT = "cannot-print":

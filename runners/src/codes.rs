@@ -48,7 +48,7 @@ bootpack_bundle::error_codes! {
     REBOOT_LOOP = "reboot-loop": "A step rebooted the machine three times in a row, so it was stopped.";
     REBOOT_FAILED = "reboot-failed": "A reboot was needed, but the machine did not go down.";
     REBOOT_OWED = "reboot-owed": "An update stopped at a step that needs a reboot, and later steps wait for it. Reboot, then run the update again.";
-    STUB_NEEDED = "stub-needed": "The VM's metadata holds no stub of bootpack's, but nothing or a wrapper, and Slurm keeps none on it. Give `update` the stub with `--stub FILE`.";
+    STUB_NEEDED = "stub-needed": "The VM has no startup script, or one that only wraps the stub, and Slurm has no stub for it either. Give `update` the stub with `--stub FILE`.";
     UNUSABLE_STUB = "unusable-stub": "The file given to `update` or `rollout` cannot be read, is not a stub as `bootpack publish` prints it, or is that of an image build.";
     OTHER_BUNDLE = "other-bundle": "The stub is for another deployment, name or role than this machine runs. Use the right stub, or run this one as a script to add its bundle.";
     NO_EARLIER_BUNDLE = "no-earlier-bundle": "This machine has run no other version of the bundle, so `rollback` has nothing to go back to. Use `update --stub` with an older stub.";

@@ -8,7 +8,7 @@ bootpack_bundle::error_codes! {
     SPEC_SYNTAX = "spec-syntax":
         "The file is not well-formed YAML, JSON or HCL. Fix the line that the message shows.";
     SPEC_OVER_LIMIT = "spec-over-limit":
-        "A file or value is larger, or nested deeper, than a limit in the spec reference. Move large content into files and name them with `source`.";
+        "A file or value is larger, or nested deeper, than a limit on the manual's page of limits. Move large content into files and name them with `source`.";
     SPEC_FLAG = "spec-flag":
         "`--vars`, `--set` or `--module` has the wrong form, or does not apply to this file. Write it as the message says.";
     DUPLICATE_KEY = "duplicate-key":

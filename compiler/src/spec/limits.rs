@@ -1,4 +1,4 @@
-//! Bounds on what a spec may hold. docs/reference/spec.md states them.
+//! Bounds on what a spec may hold. docs/reference/limits.md states them.
 
 pub const FILE_BYTES: u64 = 64 << 20;
 pub const DEPTH: usize = 64;

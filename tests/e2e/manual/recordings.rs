@@ -33,7 +33,7 @@ impl Site {
             "rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] {REPOSITORY} stable main' >/etc/apt/sources.list"
         );
         let spec = blocks(&page("no-egress.md"), "yaml")[0].replace("https://", "http://");
-        author.write("cluster.yaml", spec.replace("set -e", &format!("set -e; {sources}")));
+        author.write("cluster.yaml", spec.replace("pipefail", &format!("pipefail; {sources}")));
         let this = Self { cloud, author, internet };
         this.release(1);
         this
@@ -87,7 +87,10 @@ impl Site {
 fn a_cluster_is_recorded_patched_and_rolled_back_as_the_guides_say() {
     let site = Site::new();
     for command in commands(&page("no-egress.md")) {
-        if let Some(command) = command.strip_prefix("sudo ") {
+        if command.ends_with("> vm-root.tar") {
+            // `rig_systems` runs this one. Here the sandbox has this machine's own system.
+            continue;
+        } else if let Some(command) = command.strip_prefix("sudo ") {
             let recorder =
                 Machine::start(site.cloud.vm_env().into_iter().chain(Site::egress(&site.internet)));
             recorder.boot(&site.read("record-stub.sh")).success();
@@ -111,7 +114,7 @@ fn a_cluster_is_recorded_patched_and_rolled_back_as_the_guides_say() {
     site.author.write("broken.yaml", site.read("edited.yaml") + "      false\n");
     site.sh("! bootpack record broken.yaml").says("[recording-failed]");
     assert_eq!(site.read("bootpack.pins.json"), pins);
-    site.sh("bootpack record edited.yaml");
+    site.sh("bootpack record edited.yaml").says("this recording is of your own system");
     let changes =
         site.sh("bootpack diff stub.sh edited.yaml").says("+ http://downloads.example.com/extra");
     changes.never_says("openmpi-bin 1").never_says("solver.sh (");
@@ -129,7 +132,7 @@ fn a_cluster_is_recorded_patched_and_rolled_back_as_the_guides_say() {
             site.sh(&command);
         }
     }
-    assert_eq!(versions, ["1 1\n", "2 1\n", "1 1\n", "1 1\n"]);
+    assert_eq!(versions, ["1 1\n", "2 1\n", "2 2\n", "1 2\n", "1 1\n", "1 1\n"]);
     let mut audit = commands(&page("audit.md")).into_iter();
     site.sh("mv new-stub.sh stub.sh");
     site.sh(&audit.find(|command| command.contains("--sbom")).unwrap());

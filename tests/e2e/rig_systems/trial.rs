@@ -1,5 +1,7 @@
 //! `bootpack try` in other systems' roots. It runs inside a throw-away machine, as in `boot`.
 
+use std::fs;
+
 use bootpack_tests::{Author, Finished, Machine, author, tools};
 use serde_json::json;
 
@@ -64,6 +66,21 @@ fn a_unit_a_reboot_and_a_secret_are_real_and_neither_the_host_nor_the_image_chan
         );
         assert_eq!(laptop.machine.sh(&left).stdout, "");
     }
+}
+
+#[test]
+fn the_guide_s_command_makes_an_image_of_a_running_system() {
+    let Some(laptop) = Laptop::with_root("debian13") else { return };
+    let page = fs::read_to_string(tools::checkout().join("docs/guides/no-egress.md")).unwrap();
+    let on_vm = |line| str::strip_prefix(line, "gcloud compute ssh new-vm -- sudo ");
+    let command = page.lines().find_map(on_vm).unwrap();
+    let root = &laptop.root;
+    let mounts = format!("mount -t proc proc {root}/proc; mount --rbind /dev {root}/dev");
+    let script = format!("cd /srv; unshare --mount sh -ec '{mounts}; chroot {root} {command}'");
+    laptop.machine.sh(&script).success();
+
+    let spec = "runners: [{type: shell, destination: look.sh, content: cat /etc/os-release}]";
+    laptop.trial(spec, "--image /srv/vm-root.tar").success().says("trixie");
 }
 
 #[test]
