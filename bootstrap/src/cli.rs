@@ -1,6 +1,7 @@
 //! The command line of `bootpack-vm`.
 
 use std::env;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -15,6 +16,7 @@ use serde_json::json;
 use crate::commands::{
     self, blame, collect, drift, health, logs, recording, rerun, rollback, rollout, status, update,
 };
+use crate::downloads::debs;
 use crate::engine::{self, Lineage, RunRequest};
 use crate::failure::Failure;
 use crate::planner::Selection;
@@ -80,6 +82,9 @@ enum LocalSsd {
 pub fn main() -> ExitCode {
     nss::use_built_in_services();
     panic::note_locations();
+    if env::args_os().next().is_some_and(|name| Path::new(&name).ends_with(debs::PROGRAM)) {
+        return debs::stand_in();
+    }
     let command = Command::parse();
     let wants_json = matches!(
         command,

@@ -1,9 +1,10 @@
 //! Makes a panic an error like any other, which is cleaned up after and recorded.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, set_hook};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::Result;
+use bootpack_bundle::locked;
 use bootpack_runners::codes::VM_BUG;
 
 /// A panic in a scoped thread causes a second one in its parent. The first says where the bug is.
@@ -14,13 +15,13 @@ pub fn note_locations() {
     set_hook(Box::new(|panic| {
         let place = panic.location().map(|place| format!(" at {place}")).unwrap_or_default();
         let text = format!("{place}: {}", panic.payload_as_str().unwrap_or("no message"));
-        FIRST_PANIC.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(text);
+        locked(&FIRST_PANIC).get_or_insert(text);
     }));
 }
 
 pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
-        let text = FIRST_PANIC.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let text = locked(&FIRST_PANIC).take();
         Err(VM_BUG.error(format!("this is a bug in bootpack-vm{}", text.unwrap_or_default())))
     })
 }

@@ -31,6 +31,8 @@ pub mod task;
 mod upgrade;
 mod verify;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use action::Action;
 pub use blob::{Blob, BlobHasher, Chunk};
 pub use compression::Compression;
@@ -98,4 +100,9 @@ pub fn format_of(json: &[u8]) -> serde_json::Result<u32> {
     }
 
     serde_json::from_slice(json).map(|Versioned { format }| format)
+}
+
+/// Locks a mutex even if a thread has panicked with it, since that panic is reported on its own.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Arch, Blob, BundleKey, BundleStage, is_default};
+use crate::{Arch, Blob, BundleKey, BundleStage, Digest, is_default};
 
 /// A recording travels from a VM as a tar file. This entry comes first, and holds an [`Export`].
 pub const EXPORT_ENTRY: &str = "recording.json";
@@ -20,6 +20,10 @@ pub const ALWAYS_LIVE: [&str; 6] = [
     "127.0.0.1",
     "::1",
 ];
+
+/// In a key, this stands between the part of a URL that may be shown and the hash of the URL.
+pub const URL_HASH_MARK: &str = " url-hash:";
+pub const URL_HASH_DIGITS: usize = 32;
 
 /// Versions by package name. A package of a foreign architecture is `NAME:ARCH`.
 pub type Versions = BTreeMap<String, String>;
@@ -125,6 +129,11 @@ pub struct Export {
     /// Every step has succeeded.
     pub is_complete: bool,
     pub recording: Recording,
+}
+
+/// The key of a URL of which only the part `shown` may be stored.
+pub fn hashed_key(shown: &str, whole: &str) -> String {
+    format!("{shown}{URL_HASH_MARK}{}", &Digest::of(whole).to_string()[..URL_HASH_DIGITS])
 }
 
 impl Export {

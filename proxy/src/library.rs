@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::Result;
 use bootpack_bundle::recording::Reply;
-use bootpack_bundle::{Blob, Digest};
+use bootpack_bundle::{Blob, Digest, locked};
 use rustls::ClientConfig;
 
 use crate::tools::{self, Rule};
@@ -119,13 +119,13 @@ impl Library {
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     /// Does `work` while nothing else works on this key.
     pub(crate) fn in_turn<T>(&self, key: &str, work: impl FnOnce() -> T) -> T {
         let turn = self.state().turns.entry(key.to_owned()).or_default().clone();
-        let _held = turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let _held = locked(&turn);
         work()
     }
 

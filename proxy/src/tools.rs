@@ -41,6 +41,9 @@ pub(crate) enum Rule {
 }
 
 pub const APT_CONFIG: &str = "apt.conf";
+pub const APT_LISTS: &str = "apt";
+/// Tells compiled tasks where apt keeps its lists.
+pub const APT_LISTS_VARIABLE: &str = "BOOTPACK_APT_LISTS";
 pub const DNF_CACHE: &str = "dnf";
 
 pub const TOOLS: &[Tool] = &[
@@ -61,7 +64,10 @@ pub const TOOLS: &[Tool] = &[
     },
     Tool {
         name: "apt",
-        variables: &[("APT_CONFIG", Value::Own(APT_CONFIG))],
+        variables: &[
+            ("APT_CONFIG", Value::Own(APT_CONFIG)),
+            (APT_LISTS_VARIABLE, Value::Own(APT_LISTS)),
+        ],
         rules: &[
             // A patch to a list fits only the list that one machine happens to have.
             (r"\.diff/(Index|by-hash/.*|T-.*)$", Rule::Absent),

@@ -3,14 +3,12 @@
 use std::fmt;
 
 use anyhow::{Context, Result, bail};
-use bootpack_bundle::Digest;
+use bootpack_bundle::recording::{URL_HASH_MARK, hashed_key};
 use http::Uri;
 use percent_encoding::percent_decode_str;
 
 use crate::tools;
 
-const HASH_MARK: &str = " url-hash:";
-const HASH_DIGITS: usize = 32;
 /// A parameter holds a credential if its name ends in one of these.
 const CREDENTIAL_ENDINGS: [&str; 10] = [
     "api-key",
@@ -116,8 +114,7 @@ impl Url {
         if !had_credentials && kept.is_empty() && accept.is_empty() {
             return Key { text: shown, had_credentials };
         }
-        let hash = Digest::of(format!("{shown}?{kept} {accept}")).to_string();
-        Key { text: format!("{shown}{HASH_MARK}{}", &hash[..HASH_DIGITS]), had_credentials }
+        Key { text: hashed_key(&shown, &format!("{shown}?{kept} {accept}")), had_credentials }
     }
 }
 
@@ -129,7 +126,8 @@ impl fmt::Display for Url {
 
 /// A key as messages show it.
 pub fn shown(key: &str) -> String {
-    key.split_once(HASH_MARK).map_or_else(|| key.to_owned(), |(place, _)| format!("{place}?..."))
+    key.split_once(URL_HASH_MARK)
+        .map_or_else(|| key.to_owned(), |(place, _)| format!("{place}?..."))
 }
 
 fn names_credential(name: &str) -> bool {

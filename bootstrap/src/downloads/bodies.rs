@@ -1,18 +1,19 @@
 //! The bodies of recorded replies, as verified files on the disk.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::fs::{self, File};
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Blob, Digest};
+use bootpack_bundle::{Blob, Digest, locked};
 use bootpack_proxy::Store;
 use bootpack_runners::codes::STATE_UNUSABLE;
 use nix::sys::statvfs::statvfs;
 
+use super::queue::Queue;
 use crate::deadline::{Deadline, Task};
 use crate::mask;
 use crate::net::CONNECTIONS;
@@ -27,36 +28,32 @@ pub struct Bodies {
     folder: PathBuf,
     /// Each is held while its body is being fetched.
     turns: Mutex<HashMap<Digest, Arc<Mutex<()>>>>,
-    ahead: Mutex<VecDeque<Blob>>,
+    ahead: Queue,
 }
 
 impl Bodies {
     pub fn new(source: Arc<VerifiedSource>, folder: PathBuf) -> Arc<Self> {
-        Arc::new(Self { source, folder, turns: Mutex::default(), ahead: Mutex::default() })
+        Arc::new(Self { source, folder, turns: Mutex::default(), ahead: Queue::default() })
     }
 
     /// Starts on these, in order. Any trouble is left for the step that needs the body.
     pub fn fetch_ahead(self: &Arc<Self>, blobs: Vec<Blob>) {
-        let threads = blobs.len().min(CONNECTIONS);
-        *locked(&self.ahead) = self.those_that_fit(blobs).collect();
-        for _ in 0..threads {
+        self.ahead.extend(self.those_that_fit(blobs));
+        for _ in 0..self.ahead.count().min(CONNECTIONS) {
             let this = self.clone();
-            let _ = thread::Builder::new().spawn(move || {
-                while next(&this.ahead).is_some_and(|blob| this.body(&blob).is_ok()) {}
-            });
+            let _ = thread::Builder::new().spawn(move || this.fetch_all(&this.ahead));
         }
     }
 
     /// Returns when all are there. Those that the disk has no room for come when they are asked for.
     pub fn fetch_now(self: &Arc<Self>, blobs: Vec<Blob>, deadline: Deadline) -> Result<()> {
         let missing = blobs.into_iter().filter(|blob| !self.path(blob).exists());
-        let queue = Arc::new(Mutex::new(VecDeque::from_iter(self.those_that_fit(missing))));
-        let threads = locked(&queue).len().min(CONNECTIONS);
+        let queue = Queue::of(self.those_that_fit(missing));
+        let threads = queue.count().min(CONNECTIONS);
         let start = |_| {
-            let (this, queue) = (self.clone(), queue.clone());
-            Task::start(move || {
-                std::iter::from_fn(|| next(&queue)).try_for_each(|blob| this.body(&blob).map(drop))
-            })
+            let this = self.clone();
+            let queue = queue.clone();
+            Task::start(move || this.fetch_all(&queue))
         };
         let tasks: Vec<_> = (0..threads).map(start).collect::<Result<_>>()?;
         tasks.into_iter().try_for_each(|task| task.finish(deadline))
@@ -67,12 +64,15 @@ impl Bodies {
     }
 
     pub fn stop_fetching_ahead(&self) {
-        locked(&self.ahead).clear();
+        self.ahead.clear();
+    }
+
+    fn fetch_all(&self, queue: &Queue) -> Result<()> {
+        queue.taking().try_for_each(|blob| self.body(&blob).map(drop))
     }
 
     fn those_that_fit(&self, blobs: impl IntoIterator<Item = Blob>) -> impl Iterator<Item = Blob> {
-        let free =
-            statvfs(&self.folder).map_or(0, |disk| disk.blocks_available() * disk.fragment_size());
+        let free = free_bytes(&self.folder);
         let mut room = free.saturating_sub(SPARE_BYTES.min(free / 2));
         blobs.into_iter().filter(move |blob| {
             let left = room.checked_sub(blob.size.saturating_mul(2));
@@ -107,10 +107,6 @@ impl Store for Bodies {
     }
 }
 
-fn next(queue: &Mutex<VecDeque<Blob>>) -> Option<Blob> {
-    locked(queue).pop_front()
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+pub fn free_bytes(folder: &Path) -> u64 {
+    statvfs(folder).map_or(0, |disk| disk.blocks_available() * disk.fragment_size())
 }

@@ -3,23 +3,19 @@
 use std::collections::HashSet;
 use std::fs;
 
-use bootpack_runners::{ProcessId, disk};
+use bootpack_runners::ProcessId;
 use procfs_core::FromRead;
-use procfs_core::process::Status;
+use procfs_core::process::{Stat, Status};
 
 use crate::process::{self, DOWNLOADS_VARIABLE};
 
 /// The kernel's table of connections can skip a line while it changes.
 const LOOKS: usize = 3;
 
-fn all_processes() -> impl Iterator<Item = u32> {
-    disk::entries("/proc").filter_map(|path| path.file_name()?.to_str()?.parse().ok())
-}
-
 /// These processes and all below them.
 pub fn with_descendants(tops: impl IntoIterator<Item = u32>) -> HashSet<u32> {
-    let parent = |pid: u32| Some((pid, ProcessId::stat(pid.cast_signed())?.ppid.cast_unsigned()));
-    let parents = Vec::from_iter(all_processes().filter_map(parent));
+    let with_parent = |process: Stat| (process.pid.cast_unsigned(), process.ppid.cast_unsigned());
+    let parents = Vec::from_iter(ProcessId::all_stats().map(with_parent));
     let mut found = HashSet::from_iter(tops);
     loop {
         let children =
@@ -35,7 +31,8 @@ pub fn with_descendants(tops: impl IntoIterator<Item = u32>) -> HashSet<u32> {
 /// The processes that have the variables of this run.
 pub fn marked_by(run: ProcessId) -> impl Iterator<Item = u32> {
     let mark = format!("{DOWNLOADS_VARIABLE}={run}").into_bytes();
-    all_processes().filter(move |pid| process::variables(pid.cast_signed()).contains(&mark))
+    let all = ProcessId::all_stats().map(|process| process.pid);
+    all.filter(move |pid| process::variables(*pid).contains(&mark)).map(i32::cast_unsigned)
 }
 
 pub fn user_of(pid: u32) -> Option<u32> {

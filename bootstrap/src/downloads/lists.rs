@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use bootpack_bundle::{Attributes, Digest};
-use bootpack_proxy::tools::APT_CONFIG;
-use bootpack_runners::{Program, RunName, StepContext, disk};
+use bootpack_proxy::tools::{APT_CONFIG, APT_LISTS, APT_LISTS_VARIABLE};
+use bootpack_runners::system::apt;
+use bootpack_runners::{RunName, StepContext, disk};
 
 use crate::paths;
 
@@ -25,8 +26,11 @@ pub struct Lists {
 }
 
 /// For a walk that only looks, and so has no proxy.
-pub fn apt_settings_to_look(run: &RunName) -> Option<PathBuf> {
-    Some(folder_of(run).join(APT_CONFIG)).filter(|path| path.exists())
+pub fn variables_to_look(run: &RunName) -> impl Iterator<Item = (&'static str, PathBuf)> {
+    let folder = folder_of(run);
+    let variables = [("APT_CONFIG", APT_CONFIG), (APT_LISTS_VARIABLE, APT_LISTS)];
+    let paths = variables.map(|(variable, name)| (variable, folder.join(name)));
+    paths.into_iter().filter(|(_, path)| path.exists())
 }
 
 fn folder_of(run: &RunName) -> PathBuf {
@@ -43,7 +47,7 @@ impl Lists {
             disk::remove_tree(&this.folder)?;
             disk::write_bytes(&source, digest.as_bytes(), &Attributes::default())?;
         }
-        disk::create_folder(&this.folder.join("apt/partial"), &Attributes::default())?;
+        disk::create_folder(&this.folder.join(APT_LISTS).join("partial"), &Attributes::default())?;
         disk::write_bytes(
             &this.folder.join("last.conf"),
             this.last_settings().as_bytes(),
@@ -73,7 +77,7 @@ impl Lists {
         });
         let expiry = if self.are_new { "" } else { "Acquire::Check-Valid-Until \"false\";\n" };
         let (systems, proxies) = (systems.unwrap_or_default(), proxies.concat());
-        format!("{systems}{proxies}{expiry}Dir::State::Lists \"{folder}/apt/\";\n")
+        format!("{systems}{proxies}{expiry}Dir::State::Lists \"{folder}/{APT_LISTS}/\";\n")
     }
 
     pub fn are_filled(&self) -> bool {
@@ -83,10 +87,8 @@ impl Lists {
     /// Fills apt's lists, for a script that counts on those of its image.
     pub fn refresh(&self, context: &StepContext) -> Result<()> {
         if context.machine.find_program("apt-get").is_some() {
-            let update =
-                Program::new("apt-get").args(["--quiet", "-oAcquire::Retries=0", "update"]);
             // A source that is down matters only to a step that needs it, and that step will say so.
-            context.supervisor.run(&update.captured())?;
+            apt::run_update(apt::update().arg("-oAcquire::Retries=0").captured(), context)?;
         }
         Ok(())
     }

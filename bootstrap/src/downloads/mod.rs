@@ -4,11 +4,14 @@
 
 mod bodies;
 mod clients;
+pub mod debs;
+mod delivery;
 mod draft;
 mod image;
 mod lists;
 mod mode;
 mod problems;
+mod queue;
 pub mod relay;
 pub mod routing;
 mod session;
@@ -16,6 +19,6 @@ mod trust;
 mod wording;
 
 pub use draft::{export, has_recording, is_complete};
-pub use lists::apt_settings_to_look;
+pub use lists::variables_to_look;
 pub use mode::Outline;
 pub use session::Session;

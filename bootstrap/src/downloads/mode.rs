@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use bootpack_bundle::recording::{DownloadMode, Recording, Reply, ScriptDownloads, Versions};
-use bootpack_bundle::{Blob, Manifest};
+use bootpack_bundle::{Blob, Manifest, OsFamily};
 use bootpack_proxy::tools;
 use bootpack_runners::StepContext;
 use bootpack_runners::system::recorded;
@@ -30,12 +30,18 @@ pub struct Outline<'a> {
 }
 
 pub enum Mode {
-    Replaying {
-        recording: Box<Recording>,
-        /// By step id, the bodies that are fetched before the step starts.
-        needed: BTreeMap<String, Vec<Blob>>,
-    },
+    Replaying { recording: Box<Recording>, needs: Needs },
     Recording(Box<RefCell<Draft>>),
+}
+
+/// What the steps of a replay will probably ask for.
+#[derive(Default)]
+pub struct Needs {
+    /// By step id, the bodies that are fetched before the step starts.
+    pub bodies: BTreeMap<String, Vec<Blob>>,
+    /// Those of the bodies that hold a deb which the machine lacks.
+    pub debs: Vec<Blob>,
+    pub apt_lists: bool,
 }
 
 impl Mode {
@@ -51,8 +57,8 @@ impl Mode {
     ) -> Result<Option<Self>> {
         if settings.mode == DownloadMode::Pinned {
             let recording = image::choose(&settings.recordings, context, outline.is_fresh)?;
-            let needed = bodies_by_step(recording, outline, context)?;
-            return Ok(Some(Self::Replaying { recording: recording.clone().into(), needed }));
+            let needs = Needs::of(recording, outline, context)?;
+            return Ok(Some(Self::Replaying { recording: recording.clone().into(), needs }));
         }
         let instance = outline.platform.instance_id()?;
         let draft = match Draft::read(context.run)?.filter(|draft| draft.is_of(&instance)) {
@@ -78,30 +84,33 @@ impl Mode {
     }
 }
 
-/// A step that has run before, or whose packages are there, will probably ask for little.
-fn bodies_by_step(
-    recording: &Recording,
-    outline: &Outline,
-    context: &StepContext,
-) -> Result<BTreeMap<String, Vec<Blob>>> {
-    let mut steps = HashSet::<&str>::from_iter(outline.new_steps.iter().copied());
-    let present =
-        if recording.installed.is_empty() { Versions::new() } else { recorded::versions(context)? };
-    let is_there = |versions: &Versions| {
-        versions.iter().all(|(name, version)| present.get(name) == Some(version))
-    };
-    steps.retain(|id| !recording.installed.get(*id).is_some_and(is_there));
-    // A baked machine has nothing to install, and so need not wait for apt's lists.
-    let has_all = !recording.installed.is_empty() && recording.installed.values().all(is_there);
-    let mut needed = BTreeMap::<_, Vec<_>>::new();
-    if !has_all && recording.replies.keys().any(|key| tools::needs_apt_lists(key)) {
-        needed.insert(lists::STEP.to_owned(), Vec::new());
-        steps.insert(lists::STEP);
-    }
-    for Reply { step, body, .. } in recording.replies.values() {
-        if steps.contains(step.as_str()) {
-            needed.entry(step.clone()).or_default().extend(body.clone());
+impl Needs {
+    /// A step that has run before, or whose packages are there, will probably ask for little.
+    fn of(recording: &Recording, outline: &Outline, context: &StepContext) -> Result<Self> {
+        let installs = !recording.installed.is_empty();
+        let present = if installs { recorded::versions(context)? } else { Versions::new() };
+        let has = |name: &str, version: &str| present.get(name).is_some_and(|own| own == version);
+        let is_there =
+            |versions: &Versions| versions.iter().all(|(name, version)| has(name, version));
+        let mut steps = HashSet::<&str>::from_iter(outline.new_steps.iter().copied());
+        steps.retain(|id| !recording.installed.get(*id).is_some_and(is_there));
+        // A baked machine has nothing to install, and so need not wait for apt's lists.
+        let has_all = installs && recording.installed.values().all(is_there);
+        let apt_lists = !has_all && recording.replies.keys().any(|key| tools::needs_apt_lists(key));
+        steps.extend(apt_lists.then_some(lists::STEP));
+
+        let mut needs = Self { apt_lists, ..Self::default() };
+        let is_debian = context.machine.os_family() == Some(OsFamily::Debian);
+        for Reply { step, body, package, .. } in recording.replies.values() {
+            let Some(body) = body.as_ref().filter(|_| steps.contains(step.as_str())) else {
+                continue;
+            };
+            needs.bodies.entry(step.clone()).or_default().push(body.clone());
+            let package = package.as_ref().and_then(|package| package.split_once(' '));
+            if is_debian && package.is_some_and(|(name, version)| !has(name, version)) {
+                needs.debs.push(body.clone());
+            }
         }
+        Ok(needs)
     }
-    Ok(needed)
 }

@@ -5,11 +5,12 @@
 use std::collections::HashSet;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::AsFd;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs, io, thread};
 
 use anyhow::Result;
+use bootpack_bundle::locked;
 use bootpack_proxy::{Server, Upstream};
 use bootpack_runners::ProcessId;
 use serde::{Deserialize, Serialize};
@@ -49,7 +50,7 @@ pub fn run() -> Result<()> {
         HashSet::<u32>::from_iter(daemons.iter().filter_map(|daemon| clients::user_of(daemon.pid)));
     let daemons = Mutex::new(daemons);
     let living = Arc::new(move || {
-        let mut daemons = daemons.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut daemons = locked(&daemons);
         daemons.retain(|daemon| daemon.is_alive());
         if daemons.is_empty() {
             // One may have left a child in its place. Any user can set the variable, though.

@@ -29,6 +29,8 @@ pub struct Route<'a> {
     pub no_proxy: String,
     pub certificate: String,
     pub lists: &'a Lists,
+    /// Those that hold only while the run lasts.
+    pub apt_settings: String,
     /// Is removed with the run.
     pub work_folder: &'a Path,
     pub site_proxy: Option<&'a Proxy>,
@@ -78,7 +80,7 @@ pub fn set_up(route: &Route, manifest: &Manifest) -> Result<Vec<(&'static str, S
     let way = Way { port: route.port, site_proxy: route.site_proxy.cloned() };
     let mut files = vec![
         (run_folder(run).join(LOGIN_VARIABLES), exports, 0o644),
-        (run_folder(run).join(APT_CONFIG), route.lists.apt_settings(), 0o644),
+        (run_folder(run).join(APT_CONFIG), route.lists.apt_settings() + &route.apt_settings, 0o644),
         (run_folder(run).join("way.json"), serde_json::to_string(&way)?, 0o600),
         (format!("/etc/profile.d/zz-{name}.sh").into(), include_str!("login.sh").to_owned(), 0o644),
         (format!("/etc/sudoers.d/{name}").into(), sudoers(manifest), 0o440),

@@ -16,14 +16,14 @@ use bootpack_runners::system::recorded;
 use bootpack_runners::{ProcessId, Program, RunName, StepContext, disk};
 
 use super::bodies::Bodies;
-use super::draft::{self, Draft};
+use super::debs::Debs;
 use super::lists::{self, Lists};
 use super::mode::{Mode, Outline};
 use super::routing::{self, Route};
-use super::{clients, image, problems, relay};
+use super::{clients, delivery, image, problems, relay};
 use crate::deadline::Deadline;
-use crate::net::first_set;
-use crate::platform::{self, Platform};
+use crate::net::ambient_proxy;
+use crate::platform::Platform;
 use crate::{console, files, paths};
 
 /// No service has these, and no user can take one after a kill.
@@ -42,6 +42,7 @@ pub struct Session {
     mode: Mode,
     library: Arc<Library>,
     bodies: Arc<Bodies>,
+    debs: Option<Debs>,
     lists: Lists,
     server: Option<Server>,
 }
@@ -74,8 +75,8 @@ impl Session {
         let _ = disk::remove_tree(&work);
         disk::create_folder(&work, &Attributes::default())?;
         files::private_folder(work.join("bodies"))?;
-        let upstream =
-            Upstream { site_proxy: outline.manifest.proxy.clone().or_else(inherited_proxy) };
+        let inherited = || ambient_proxy("https").or_else(|| ambient_proxy("http"));
+        let upstream = Upstream { site_proxy: outline.manifest.proxy.clone().or_else(inherited) };
         let name = routing::name_of(ProcessId::current());
         let (bodies, library, authority, lists);
         match &mode {
@@ -108,6 +109,17 @@ impl Session {
             }
         }
 
+        let mut debs = None;
+        if let Mode::Replaying { needs, .. } = &mode {
+            let steps =
+                [lists::STEP].iter().filter(|_| !lists.are_filled()).chain(&outline.new_steps);
+            let blobs = steps.filter_map(|id| needs.bodies.get(*id)).flatten();
+            bodies.fetch_ahead(blobs.cloned().collect());
+            if !needs.debs.is_empty() {
+                debs = Some(Debs::start(needs.debs.clone(), &bodies, work.join("debs"))?);
+            }
+        }
+
         let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
         let listener =
             PORTS.into_iter().find_map(|port| bind(port).ok()).map_or_else(|| bind(0), Ok)?;
@@ -118,6 +130,7 @@ impl Session {
             no_proxy: direct_hosts(settings, &upstream),
             certificate: authority.certificate_pem(),
             lists: &lists,
+            apt_settings: debs.as_ref().map(Debs::apt_settings).unwrap_or_default(),
             work_folder: &work,
             site_proxy: upstream.site_proxy.as_ref(),
         };
@@ -128,11 +141,6 @@ impl Session {
             clients::admits(client, port, || clients::with_descendants([std::process::id()]))
         };
         let server = Server::start(listener, upstream.clone(), Some(answering), Box::new(admits))?;
-        if let Mode::Replaying { needed, .. } = &mode {
-            let steps =
-                [lists::STEP].iter().filter(|_| !lists.are_filled()).chain(&outline.new_steps);
-            bodies.fetch_ahead(steps.filter_map(|id| needed.get(*id)).flatten().cloned().collect());
-        }
         Ok(Self {
             variables,
             leftovers,
@@ -145,6 +153,7 @@ impl Session {
             mode,
             library,
             bodies,
+            debs,
             lists,
             server: Some(server),
         })
@@ -157,9 +166,7 @@ impl Session {
         }
         self.library.begin_step(lists::STEP);
         match &self.mode {
-            Mode::Replaying { needed, .. } if needed.contains_key(lists::STEP) => {
-                self.lists.refresh(context)?
-            }
+            Mode::Replaying { needs, .. } if needs.apt_lists => self.lists.refresh(context)?,
             Mode::Replaying { .. } => return Ok(()),
             Mode::Recording(_) => {
                 // What a cache holds would be missing from the recording.
@@ -182,12 +189,14 @@ impl Session {
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         self.library.begin_step(context.id);
-        let start = SystemTime::now();
         let result = match &self.mode {
-            Mode::Replaying { needed, .. } => {
-                let blobs = needed.get(context.id).cloned().unwrap_or_default();
+            Mode::Replaying { needs, .. } => {
+                let blobs = needs.bodies.get(context.id).cloned().unwrap_or_default();
                 self.bodies.fetch_now(blobs.clone(), deadline)?;
-                work().inspect(|_| self.bodies.discard(&blobs))
+                work().inspect(|_| {
+                    self.debs.iter().for_each(|debs| debs.discard(&blobs));
+                    self.bodies.discard(&blobs);
+                })
             }
             Mode::Recording(draft) => {
                 let before = recorded::versions(context)?;
@@ -198,8 +207,12 @@ impl Session {
                 result.and_then(|value| noted.and(kept).map(|()| value))
             }
         };
-        let value = self.explain(self.library.take_problems(), context).map_or(result, Err)?;
-        problems::refuse_settings_with(self.port, start).map(|()| value)
+        self.explain(self.library.take_problems(), context).map_or(result, Err)
+    }
+
+    /// Call this after a step that may have run programs since then.
+    pub fn refuse_saved_proxy(&self, since: SystemTime) -> Result<()> {
+        problems::refuse_settings_with(self.port, since)
     }
 
     /// Adds what has been asked for to a recording that is being made.
@@ -240,7 +253,13 @@ impl Session {
         if let Mode::Recording(draft) = &self.mode {
             let mut draft = draft.borrow_mut();
             draft.complete(&self.settings.recordings)?;
-            self.deliver(&draft)?;
+            match &self.settings.record_to {
+                Some(folder) => {
+                    let proxy = self.upstream.site_proxy.as_ref();
+                    delivery::upload(&draft, &self.run, folder, &*self.platform, proxy)?;
+                }
+                None => delivery::keep(&draft, &self.run, self.stage)?,
+            }
         }
         if self.stage == BundleStage::Image || self.settings.mode == DownloadMode::Record {
             disk::remove_tree(&self.lists.folder)?;
@@ -249,32 +268,10 @@ impl Session {
         Ok(())
     }
 
-    fn deliver(&self, draft: &Draft) -> Result<()> {
-        match &self.settings.record_to {
-            Some(folder) => {
-                let url = format!("{}/{}.tar", folder.trim_end_matches('/'), self.run);
-                let file = draft.bodies().with_extension("tar");
-                draft.write_tar_to(&file)?;
-                platform::upload(&*self.platform, &file, &url, self.upstream.site_proxy.as_ref())?;
-                console::say(format!(
-                    "the recording is in {url}; `bootpack record SPEC --from {url}` takes it in"
-                ));
-                return draft.remove();
-            }
-            None if self.stage == BundleStage::Image => {
-                draft.write_tar_to(&draft::file_in_memory(&self.run))
-                    .with_code(PROXY_FAILED, || "the recording does not fit into /run, and must not enter the image: set `record_to`")?;
-                draft.remove()?;
-            }
-            None => {}
-        }
-        console::say("the recording is complete; `bootpack-vm recording -o FILE` writes it");
-        Ok(())
-    }
-
     fn close(&mut self) -> Result<()> {
         let Some(server) = self.server.take() else { return Ok(()) };
         drop(server);
+        self.debs = None;
         self.bodies.stop_fetching_ahead();
         let run = ProcessId::current();
         if let Err(error) = relay::start_if_needed(run) {
@@ -300,11 +297,6 @@ impl Drop for Session {
 
 fn work_folder(run: &RunName) -> PathBuf {
     paths::downloads(run).join("work")
-}
-
-fn inherited_proxy() -> Option<Proxy> {
-    let url = first_set(&["https_proxy", "HTTPS_PROXY", "http_proxy"])?;
-    Some(Proxy { url, no_proxy: first_set(&["no_proxy", "NO_PROXY"]).unwrap_or_default() })
 }
 
 /// The live hosts that clients reach by themselves. The proxy takes the others to the site's.

@@ -1,12 +1,10 @@
 //! Starts and ends the proxy of `script_downloads` around a walk.
 
 use anyhow::Result;
-use bootpack_runners::StepContext;
 
-use super::services::Attempt;
 use super::walk::Walk;
 use crate::downloads::{Outline, Session};
-use crate::process::{OUTSIDE_STEPS, StepOutput};
+use crate::process::StepOutput;
 
 pub fn start(walk: &Walk, output: &mut StepOutput) -> Result<()> {
     let services = walk.outset.services;
@@ -19,25 +17,17 @@ pub fn start(walk: &Walk, output: &mut StepOutput) -> Result<()> {
         is_fresh: walk.state.applied().steps().next().is_none(),
         new_steps: new_steps.map(|planned| planned.step.id.as_str()).collect(),
     };
-    let session = outside_steps(walk, output, |context| Session::start(&outline, context))?;
+    let session = walk.outside_steps(output, |context| Session::start(&outline, context))?;
     services.downloads.replace(session);
     let session = services.downloads.borrow();
     let Some(session) = session.as_ref() else { return Ok(()) };
     // A URL may hold a secret that an earlier run fetched.
     walk.mask_secrets();
-    outside_steps(walk, output, |context| session.fill_lists(context))
+    walk.outside_steps(output, |context| session.fill_lists(context))
 }
 
 /// Call this when every step has succeeded, and no reboot is due. Dropping the session ends it too.
 pub fn conclude(walk: &Walk) -> Result<()> {
     let Some(session) = walk.outset.services.downloads.take() else { return Ok(()) };
-    outside_steps(walk, &mut StepOutput::unlogged(), |context| session.conclude(context))
-}
-
-fn outside_steps<T>(
-    walk: &Walk,
-    output: &mut StepOutput,
-    work: impl FnOnce(&StepContext) -> T,
-) -> T {
-    walk.with_context(None, Attempt::unlimited(OUTSIDE_STEPS), output, work)
+    walk.outside_steps(&mut StepOutput::unlogged(), |context| session.conclude(context))
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use bootpack_bundle::recording::{DownloadMode, Recording};
 use bootpack_bundle::{Blob, BundleStage, Manifest, Proxy};
+use bootpack_proxy::tools::APT_LISTS_VARIABLE;
 use bootpack_runners::{
     Downloads, Finished, Machine, Program, RunName, Supervisor, TakeBlob, Workspace, disk,
 };
@@ -97,8 +98,8 @@ impl Services {
         environment.set("BOOTPACK_REBOOT_FILE", &reboot_file);
         let pinned = manifest.script_downloads.as_ref();
         let pinned = pinned.filter(|downloads| downloads.mode == DownloadMode::Pinned);
-        if let Some(settings) = pinned.and_then(|_| downloads::apt_settings_to_look(&name)) {
-            environment.set("APT_CONFIG", settings);
+        for (variable, path) in pinned.iter().flat_map(|_| downloads::variables_to_look(&name)) {
+            environment.set(variable, path);
         }
         Self {
             downloads: RefCell::default(),
@@ -216,6 +217,10 @@ impl Downloads for StepTools<'_> {
 
     fn recordings(&self) -> &[Recording] {
         &self.services.recordings
+    }
+
+    fn apt_lists(&self) -> Option<PathBuf> {
+        self.environment.get(APT_LISTS_VARIABLE).map(PathBuf::from)
     }
 
     fn leftover_packages(&self) -> Vec<String> {

@@ -1,10 +1,11 @@
 //! Writes a run's events as they happen.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
+use bootpack_bundle::locked;
 use bootpack_bundle::report::{Report, State};
 use bootpack_runners::codes::STATE_UNUSABLE;
 
@@ -44,7 +45,7 @@ impl Recorder {
     }
 
     pub fn run(&self) -> MutexGuard<'_, Run> {
-        self.run.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.run)
     }
 
     pub fn elapsed_ms(&self) -> u64 {
@@ -55,8 +56,7 @@ impl Recorder {
     pub fn watch(&self) -> impl Fn() -> Report + Send + use<> {
         let (run, start) = (self.run.clone(), self.start);
         move || {
-            let mut report =
-                run.lock().unwrap_or_else(PoisonError::into_inner).clone().into_report();
+            let mut report = locked(&run).clone().into_report();
             if report.state == State::Running {
                 report.duration_ms = clock::millis(start.elapsed());
             }

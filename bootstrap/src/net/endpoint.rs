@@ -47,12 +47,13 @@ impl Endpoint {
     pub fn google(variable: &str, usual: &str, proxy: Option<&Proxy>) -> Self {
         let direct = Self::direct(&first_set(&[variable]).unwrap_or_else(|| usual.to_owned()));
         let uri: Uri = direct.base.parse().unwrap_or_default();
-        let proxy = (proxy.cloned().or_else(|| ambient_proxy(&uri)))
-            .filter(|proxy| !proxy.exempts(uri.host().unwrap_or_default()))
-            .map(|proxy| {
-                (proxy.uri().and_then(|uri| ureq::Proxy::new(&uri.to_string()).ok()))
-                    .ok_or_else(|| format!("the proxy {} is not a URL", proxy.redacted_url()))
-            });
+        let proxy =
+            (proxy.cloned().or_else(|| ambient_proxy(uri.scheme_str().unwrap_or_default())))
+                .filter(|proxy| !proxy.exempts(uri.host().unwrap_or_default()))
+                .map(|proxy| {
+                    (proxy.uri().and_then(|uri| ureq::Proxy::new(&uri.to_string()).ok()))
+                        .ok_or_else(|| format!("the proxy {} is not a URL", proxy.redacted_url()))
+                });
         Self { proxy: proxy.transpose(), ..direct }
     }
 
@@ -145,9 +146,10 @@ pub fn first_set(variables: &[&str]) -> Option<String> {
     variables.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
 }
 
-fn ambient_proxy(uri: &Uri) -> Option<Proxy> {
-    let url = match uri.scheme_str() {
-        Some("https") => first_set(&["https_proxy", "HTTPS_PROXY"])?,
+/// The proxy that this program's own variables name for a scheme.
+pub fn ambient_proxy(scheme: &str) -> Option<Proxy> {
+    let url = match scheme {
+        "https" => first_set(&["https_proxy", "HTTPS_PROXY"])?,
         _ => first_set(&["http_proxy"])?,
     };
     Some(Proxy { url, no_proxy: first_set(&["no_proxy", "NO_PROXY"]).unwrap_or_default() })

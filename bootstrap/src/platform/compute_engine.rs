@@ -1,10 +1,11 @@
 //! A Compute Engine VM: its metadata server, and calls to Google's APIs with the token from there.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
+use bootpack_bundle::locked;
 use bootpack_bundle::report::NAMESPACE;
 use bootpack_runners::codes::METADATA_UNAVAILABLE;
 use serde::Deserialize;
@@ -67,7 +68,7 @@ impl ComputeEngine {
     }
 
     fn held_token(&self) -> MutexGuard<'_, Option<Token>> {
-        self.token.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.token)
     }
 
     fn authorization(&self) -> Result<Option<String>, Fault> {

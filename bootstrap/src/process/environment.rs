@@ -67,6 +67,10 @@ impl Environment {
         }
     }
 
+    pub fn get(&self, name: &str) -> Option<&OsString> {
+        self.0.get(OsStr::new(name))
+    }
+
     pub fn remove(&mut self, name: &str) {
         self.0.remove(OsStr::new(name));
     }

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use bootpack_runners::{ProcessId, disk};
+use bootpack_runners::ProcessId;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpid, getppid, getsid};
 use procfs_core::process::Stat;
@@ -130,9 +130,7 @@ impl Family<'_> {
     /// The oldest come first. A script that saw its child end before it was signalled itself
     /// would go on to its next command.
     fn members(&mut self) -> Vec<Pid> {
-        let number = |path: std::path::PathBuf| path.file_name()?.to_str()?.parse().ok();
-        let mut all: Vec<_> =
-            disk::entries("/proc").filter_map(number).filter_map(ProcessId::stat).collect();
+        let mut all = Vec::from_iter(ProcessId::all_stats());
         all.retain(|it| it.session > 1 && Ok(Pid::from_raw(it.session)) != getsid(None));
         self.sessions.extend(all.iter().filter(|it| (self.belongs)(it, &all)).map(|it| it.session));
         loop {

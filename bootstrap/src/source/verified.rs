@@ -5,12 +5,12 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 
 use anyhow::Result;
 use bootpack_bundle::{
-    Blob, Digest, ManifestError, Pins, Verified, VerifyError, layout, limits, verify,
+    Blob, Digest, ManifestError, Pins, Verified, VerifyError, layout, limits, locked, verify,
 };
 use bootpack_runners::codes::NEWER_FORMAT;
 
@@ -180,8 +180,4 @@ fn read_both(digest: &Digest, read: fn(&Path, u64) -> Option<Vec<u8>>) -> Option
     let manifest = read(&cache::entry(digest, MANIFEST), limits::MANIFEST_BYTES);
     let signature = read(&cache::entry(digest, SIGNATURE), limits::SIGNATURE_BYTES);
     Some([manifest?, signature?])
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use bootpack_bundle::Digest;
 use bootpack_bundle::errors::WithCode;
+use bootpack_bundle::recording::{URL_HASH_DIGITS, URL_HASH_MARK, hashed_key};
 use serde::{Deserialize, Serialize};
 
 use super::{Recorded, RemoteUrl, Replacing, codes, limits};
@@ -15,9 +16,6 @@ use crate::files::{read_file, replace_file};
 pub const DEFAULT_PINS_FILE: &str = "bootpack.pins.json";
 const FORMAT: u32 = 1;
 const FORMAT_WITH_RECORDINGS: u32 = 2;
-/// Stands between the part of a URL that may be shown and the hash of the URL.
-const HASH_MARK: &str = " url-hash:";
-const HASH_DIGITS: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -198,11 +196,11 @@ pub fn pin_key(url: &str) -> String {
 
 fn key_with_password(url: &str) -> String {
     let shown = RemoteUrl::parse(url).map(|url| url.to_string()).unwrap_or_default();
-    format!("{shown}{HASH_MARK}{}", &Digest::of(url).to_string()[..HASH_DIGITS])
+    hashed_key(&shown, url)
 }
 
 fn is_hashed(key: &str) -> bool {
-    key.rsplit_once(HASH_MARK).is_some_and(|(_, hash)| hash.len() == HASH_DIGITS)
+    key.rsplit_once(URL_HASH_MARK).is_some_and(|(_, hash)| hash.len() == URL_HASH_DIGITS)
 }
 
 #[cfg(test)]

@@ -57,6 +57,11 @@ pub trait Downloads {
         &[]
     }
 
+    /// The folder of apt's package lists, if the run does not use the system's.
+    fn apt_lists(&self) -> Option<PathBuf> {
+        None
+    }
+
     /// The packages that only the recording of the bundle before this one has.
     fn leftover_packages(&self) -> Vec<String> {
         Vec::new()

@@ -6,8 +6,8 @@ pub(crate) mod probe;
 pub(crate) mod run_as;
 pub mod systemd;
 
-pub use packages::recorded;
 pub use packages::sources::repair as repair_package_sources;
+pub use packages::{apt, recorded};
 
 use crate::StepContext;
 

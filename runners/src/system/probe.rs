@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::Result;
-use bootpack_bundle::Probe;
+use bootpack_bundle::{Probe, locked};
 
 use crate::process::program::UTF8_LOCALE;
 use crate::system::{local_ssd, packages};
@@ -43,7 +43,7 @@ fn succeeds(step: &StepContext, argv: &[String]) -> Result<bool> {
     // Through env, a program whose interpreter is gone is a failed status and not an error.
     let program =
         Program::new("env").arg(path).args(&argv[1..]).env("LC_ALL", UTF8_LOCALE).captured();
-    let mut known = SUCCEEDED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = locked(&SUCCEEDED);
     if !known.contains(argv) && step.supervisor.run(&program)?.succeeded() {
         known.insert(argv.to_vec());
     }

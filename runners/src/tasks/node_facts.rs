@@ -1,11 +1,11 @@
 //! Puts the facts that only this node knows in the place of their placeholders.
 
 use std::borrow::Cow;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::Result;
 use bootpack_bundle::task::NodeFact;
-use bootpack_bundle::{Destination, Task};
+use bootpack_bundle::{Destination, Task, locked};
 use nix::sys::utsname::uname;
 
 use crate::{Machine, disk};
@@ -17,7 +17,7 @@ static GATHERED: Mutex<Option<(Destination, Facts)>> = Mutex::new(None);
 
 /// Comes before each task runs. As in Ansible, what a playbook changes does not change its facts.
 pub fn gather(task: &Task, machine: &Machine) -> Result<()> {
-    let mut gathered = GATHERED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut gathered = locked(&GATHERED);
     if gathered.as_ref().is_none_or(|(playbook, _)| *playbook != task.playbook) {
         let facts = NodeFact::ALL.into_iter().map(|fact| Ok((fact, present_value(fact, machine)?)));
         *gathered = Some((task.playbook.clone(), facts.collect::<Result<_>>()?));
@@ -40,7 +40,7 @@ pub fn fill_in<'a>(task: &'a Task, machine: &Machine) -> Result<Cow<'a, Task>> {
 }
 
 fn gathered_value(wanted: NodeFact, task: &Task) -> Option<String> {
-    let gathered = GATHERED.lock().unwrap_or_else(PoisonError::into_inner);
+    let gathered = locked(&GATHERED);
     let (_, facts) = gathered.as_ref().filter(|(playbook, _)| *playbook == task.playbook)?;
     facts.iter().find(|(fact, _)| *fact == wanted).map(|(_, value)| value.clone())
 }

@@ -1,5 +1,6 @@
 //! `script_downloads` on the VM, with the real curl, wget, git, sudo and su.
 
+mod apt;
 mod cleaning;
 mod credentials;
 mod making;

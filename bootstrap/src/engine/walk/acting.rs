@@ -6,12 +6,12 @@ use std::fs;
 use anyhow::Result;
 use bootpack_bundle::report::{Outcome, StepReport};
 use bootpack_bundle::{BundleStage, Step, Task};
+use bootpack_runners::Supervisor;
 use bootpack_runners::claims::Span;
 use bootpack_runners::effects::Reach;
 use bootpack_runners::owed::{Debt, Owed};
 use bootpack_runners::system::{self, systemd};
 use bootpack_runners::undo::Undone;
-use bootpack_runners::{StepContext, Supervisor};
 
 use super::attempts::Attempts;
 use super::deciding::{Verdict, Walker};
@@ -19,11 +19,10 @@ use super::setting_out::Walk;
 use crate::applied::{Baked, Update};
 use crate::engine::reboot::{Reboot, RebootRequest};
 use crate::engine::relocation::HeldFiles;
-use crate::engine::services::Attempt;
 use crate::failure::Failure;
 use crate::journal::{Event, Recorder};
 use crate::planner::{self, Decision, PlannedStep, RunReason, SkipReason};
-use crate::process::{OUTSIDE_STEPS, StepOutput};
+use crate::process::StepOutput;
 use crate::purpose::Purpose;
 use crate::{console, mask};
 
@@ -83,7 +82,7 @@ impl<'a> Acting<'a> {
         let taken = walk.take_all(self);
         let settled = walk.claims.borrow_mut().settle(&self.spans);
         self.recorder.tolerate(settled);
-        self.outside_steps(system::keep_notes);
+        self.walk.outside_steps(self.output, system::keep_notes);
         taken
     }
 
@@ -130,10 +129,6 @@ impl<'a> Acting<'a> {
             }
         }
         Ok(())
-    }
-
-    fn outside_steps<T>(&mut self, work: impl FnOnce(&StepContext) -> T) -> T {
-        self.walk.with_context(None, Attempt::unlimited(OUTSIDE_STEPS), self.output, work)
     }
 
     /// Whether the steps after one that needs a reboot are left for after it. A repair only puts
@@ -206,7 +201,7 @@ impl Walker for Acting<'_> {
             return Ok(());
         }
         let stays = if is_first { walk.what_stays() } else { Vec::new() };
-        let undone = self.outside_steps(|context| {
+        let undone = self.walk.outside_steps(self.output, |context| {
             let undone = walk.take_back(context, &mut |_| {})?;
             report(&stays, &undone, walk.purpose(), context.supervisor);
             if is_first {

@@ -1,7 +1,7 @@
 //! Applies a step, within its `timeout` and as often as its `retries` allow.
 
 use std::fs;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use bootpack_bundle::{Step, ensure_with};
@@ -104,7 +104,7 @@ impl<'a> Attempts<'a> {
                 && walk.is_called_for(at);
         attempt.is_check = step.is_check();
         let deadline = attempt.deadline;
-        let may_fetch = walk.effects(at).reach != Reach::Paths;
+        let reach = walk.effects(at).reach;
         let result = walk.with_context(Some(at), attempt, output, |context| {
             panic::if_asked(&step.id);
             if !step.is_compiled {
@@ -118,9 +118,18 @@ impl<'a> Attempts<'a> {
                 self.written_playbook = Some(owner);
             }
             let apply = || kinds::apply(step, context, before_change);
-            match walk.outset.services.downloads.borrow().as_ref().filter(|_| may_fetch) {
+            match walk.outset.services.downloads.borrow().as_ref().filter(|_| reach != Reach::Paths)
+            {
                 Some(_) if step.is_check() => routing::without_logins(apply),
-                Some(session) => session.attend(context, deadline, apply),
+                Some(session) => {
+                    let start = SystemTime::now();
+                    let applied = session.attend(context, deadline, apply)?;
+                    // With `changed_when`, a command that has run can count as unchanged.
+                    if applied == Applied::Changed || reach == Reach::Code {
+                        session.refuse_saved_proxy(start)?;
+                    }
+                    Ok(applied)
+                }
                 None => apply(),
             }
         });

@@ -16,10 +16,9 @@ use super::setting_out::{Outset, Walk};
 use super::survey::{Goal, Nested, StepSurvey, Survey};
 use super::{diffs, fetch_ahead};
 use crate::applied::RunState;
-use crate::engine::services::Attempt;
 use crate::mask;
 use crate::planner::{Decision, RunReason, SkipReason};
-use crate::process::{OUTSIDE_STEPS, StepOutput};
+use crate::process::StepOutput;
 
 struct Looking<'a> {
     walk: &'a Walk<'a>,
@@ -105,8 +104,7 @@ impl Walker for Looking<'_> {
         }
         self.undone = walk.what_stays();
         let mut on_loss = |path: &Path| _ = self.touched.insert(path.to_owned());
-        let attempt = Attempt::unlimited(OUTSIDE_STEPS);
-        let undone = walk.with_context(None, attempt, &mut StepOutput::unlogged(), |context| {
+        let undone = walk.outside_steps(&mut StepOutput::unlogged(), |context| {
             walk.take_back(context, &mut on_loss)
         })?;
         self.undone.extend(undone);

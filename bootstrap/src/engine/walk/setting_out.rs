@@ -21,7 +21,7 @@ use crate::migrations::Migration;
 use crate::planner::{
     self, Decision, Intent, MachineFacts, Past, PlannedStep, RunReason, SkipReason,
 };
-use crate::process::StepOutput;
+use crate::process::{OUTSIDE_STEPS, StepOutput};
 use crate::purpose::Purpose;
 use crate::source;
 
@@ -135,6 +135,14 @@ impl<'a> Walk<'a> {
         let ran_uncompiled =
             || !self.state.applied().knows(&step.id) && ran.contains_key(&step.owner());
         ran.get(&step.id).map_or_else(ran_uncompiled, |ran| ran.fingerprint == fingerprint)
+    }
+
+    pub fn outside_steps<T>(
+        &self,
+        output: &mut StepOutput,
+        work: impl FnOnce(&StepContext) -> T,
+    ) -> T {
+        self.with_context(None, Attempt::unlimited(OUTSIDE_STEPS), output, work)
     }
 
     /// Gives `work` the context of the step at a position, or of the work outside the steps.

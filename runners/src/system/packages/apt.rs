@@ -10,6 +10,7 @@ use crate::{Finished, Machine, Program, StepContext, disk};
 
 /// Holds files only while dpkg runs, or after it was cut off.
 const JOURNAL_FOLDER: &str = "/var/lib/dpkg/updates";
+const CACHES: [&str; 2] = ["/var/cache/apt/pkgcache.bin", "/var/cache/apt/srcpkgcache.bin"];
 pub const ALLOW_DOWNGRADES: &str = "--allow-downgrades";
 const KEEP_EDITED_CONFIGS: [&str; 2] = ["--force-confdef", "--force-confold"];
 const TEMPORARY_ERRORS: [&str; 5] = [
@@ -65,6 +66,16 @@ pub fn dpkg() -> Program {
 
 pub fn update() -> Program {
     apt_get("update").args(["--allow-releaseinfo-change", "-oAPT::Update::Error-Mode=any"])
+}
+
+/// Runs an [`update`]. Building apt's caches would be most of its time, and the next one would
+/// throw them away, so that is left to the first command that reads the lists.
+pub fn run_update(update: Program, step: &StepContext) -> Result<Finished> {
+    let finished = step.supervisor.run(&update.arg("-opkgCacheFile::Generate=false"))?;
+    for cache in CACHES {
+        disk::remove_file(&step.machine.path(cache))?;
+    }
+    Ok(finished)
 }
 
 fn apt_get(command: &str) -> Program {

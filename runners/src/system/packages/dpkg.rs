@@ -1,9 +1,10 @@
 //! Reading dpkg's status file, which takes a fraction of the time that starting dpkg does.
 
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
+use bootpack_bundle::locked;
 
 use super::presence::Presence;
 use crate::{Machine, disk};
@@ -37,7 +38,7 @@ impl Status {
         let (path, failed) = (machine.path(STATUS_FILE), || format!("cannot read {STATUS_FILE}"));
         let file = path.metadata().with_context(failed)?;
         let stamp = [file.ino() as i64, file.len() as i64, file.ctime(), file.ctime_nsec()];
-        let mut last = LAST_READ.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = locked(&LAST_READ);
         // Unit tests rewrite the file in place, faster than its time of change can show.
         if let Some((_, status)) = last.as_ref().filter(|(seen, _)| *seen == stamp && !cfg!(test)) {
             return Ok(status.clone());

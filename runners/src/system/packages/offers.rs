@@ -38,7 +38,7 @@ pub fn listed(step: &StepContext, pattern: &str) -> Result<Vec<Package>> {
             }
         }
     };
-    for list in disk::entries(step.machine.path(refresh::LISTS_FOLDER)) {
+    for list in disk::entries(refresh::lists_folder(step)) {
         match list.to_string_lossy().rsplit_once("_Packages") {
             Some((_, "")) => scan(&mut BufReader::with_capacity(1 << 16, File::open(&list)?))?,
             // Container images have apt keep its lists compressed.

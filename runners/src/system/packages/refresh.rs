@@ -5,11 +5,11 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Digest, Hasher};
+use bootpack_bundle::{Digest, Hasher, locked};
 
 use super::attempts::{FailedAttempt, mentions, retry};
 use super::sources::apt::{FOLDER, MAIN_LIST};
@@ -17,7 +17,7 @@ use super::{apt, locks};
 use crate::codes::PACKAGES_FAILED;
 use crate::{Finished, Machine, StepContext, disk};
 
-pub const LISTS_FOLDER: &str = "/var/lib/apt/lists";
+const LISTS_FOLDER: &str = "/var/lib/apt/lists";
 /// Some systems have apt touch this after each refresh.
 const SUCCESS_STAMP: &str = "/var/lib/apt/periodic/update-success-stamp";
 const READERS_OF_LISTS: [&[u8]; 4] = [b"apt", b"apt-get", b"apt-cache", b"aptitude"];
@@ -40,7 +40,11 @@ struct Request {
 }
 
 fn this_run() -> MutexGuard<'static, ThisRun> {
-    THIS_RUN.lock().unwrap_or_else(PoisonError::into_inner)
+    locked(&THIS_RUN)
+}
+
+pub fn lists_folder(step: &StepContext) -> PathBuf {
+    step.downloads.apt_lists().unwrap_or_else(|| step.machine.path(LISTS_FOLDER))
 }
 
 /// Asks for lists that are at most this old.
@@ -61,7 +65,7 @@ pub fn request(step: &StepContext, oldest_seconds: u64, must_succeed: bool) -> R
 /// the installation should be tried anyway.
 pub fn before_installing(step: &StepContext, is_retry: bool) -> Result<Option<Finished>> {
     let is_list = |file: PathBuf| file.to_string_lossy().contains("_Packages");
-    let has_lists = disk::entries(step.machine.path(LISTS_FOLDER)).any(is_list);
+    let has_lists = disk::entries(lists_folder(step)).any(is_list);
     match is_retry || is_owed(step) || !has_lists || !record_file(step).exists() {
         true => make_requested(step),
         false => Ok(None),
@@ -103,9 +107,8 @@ pub fn unless_fresh(
     }
     for list in added {
         let only = apt::update().arg(format!("-oDir::Etc::SourceList={}", list.display()));
-        let finished = step
-            .supervisor
-            .run(&only.args(["-oDir::Etc::SourceParts=-", "-oAPT::Get::List-Cleanup=0"]))?;
+        let only = only.args(["-oDir::Etc::SourceParts=-", "-oAPT::Get::List-Cleanup=0"]);
+        let finished = apt::run_update(only, step)?;
         if !finished.succeeded() {
             return Ok(Some(finished));
         }
@@ -149,7 +152,7 @@ fn make_requested(step: &StepContext) -> Result<Option<Finished>> {
 fn attempt(step: &StepContext) -> Result<Option<Finished>> {
     locks::wait_for(step, &locks::APT)?;
     let sources = sources(step.machine);
-    let finished = step.supervisor.run(&apt::update())?;
+    let finished = apt::run_update(apt::update(), step)?;
     if !finished.succeeded() {
         return Ok(Some(finished));
     }

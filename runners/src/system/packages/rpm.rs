@@ -1,9 +1,10 @@
 //! What rpm has installed. The list is noted, and rpm is asked again only when its database changes.
 
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
+use bootpack_bundle::locked;
 use bootpack_bundle::task::system::InputFile;
 
 use super::Presence;
@@ -89,7 +90,7 @@ pub fn keep_list(step: &StepContext) -> Result<()> {
 
 fn last_listing() -> MutexGuard<'static, Option<String>> {
     static LAST: Mutex<Option<String>> = Mutex::new(None);
-    LAST.lock().unwrap_or_else(PoisonError::into_inner)
+    locked(&LAST)
 }
 
 /// A line with the database's folder, one with its [`stamp`], and one for each package.
