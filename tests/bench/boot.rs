@@ -1,8 +1,11 @@
 //! Whole boots of trivial runners.
 
+use bootpack_tests::cloud::{Effect, Fault};
 use serde_json::{Value, json};
 
-use crate::lab::{CURL, Contender, FORGET_BOOTPACK, Lab, STORE, header, in_turns, row};
+use crate::lab::{
+    CURL, Contender, DELAY, FORGET_BOOTPACK, Lab, RATE, STORE, header, in_turns, row,
+};
 
 pub fn scripts(count: usize) -> Vec<(String, String)> {
     (1..=count).map(|n| (format!("{n:04}.sh"), format!("#!/bin/bash\necho runner {n}\n"))).collect()
@@ -35,12 +38,18 @@ pub fn run() {
     let cold = lab.bootpack(&spec(&scripts), FORGET_BOOTPACK);
     let warm = lab.bootpack(&spec(&scripts), "rm -rf /run/bootpack");
     warm.sample(proof);
-    lab.limit_the_network();
-    let [first, second, floor] =
-        in_turns(31, [&|| cold.sample(proof), &|| warm.sample(proof), &|| floor.sample(proof)]);
-    header(&["Boot of 10 scripts", "bootpack", "Floor", "Ratio (spread)", "Storage requests"]);
-    for (name, ours, contender) in [("Cold", first, &cold), ("Second", second, &warm)] {
-        let (requests, _) = lab.traffic(contender);
-        row(&[name, &ours.time(), &floor.time(), &ours.over(&floor), &requests.to_string()]);
+    header(&["Boot of 10 scripts", "The bucket", "bootpack", "Floor", "Ratio (spread)"]);
+    let limits = [
+        ("answers at once", None),
+        ("adds 20 ms", Some(Effect::Latency(DELAY))),
+        ("also sends 50 MB/s", Some(Effect::Throttle(RATE))),
+    ];
+    for (network, limit) in limits {
+        limit.into_iter().for_each(|effect| lab.cloud.inject(Fault::new(effect)));
+        let [first, second, floor] =
+            in_turns(31, [&|| cold.sample(proof), &|| warm.sample(proof), &|| floor.sample(proof)]);
+        for (name, ours) in [("Cold", first), ("Second", second)] {
+            row(&[name, network, &ours.time(), &floor.time(), &ours.over(&floor)]);
+        }
     }
 }
