@@ -37,6 +37,6 @@ pub fn keep(draft: &Draft, run: &RunName, stage: BundleStage) -> Result<()> {
         )?;
         draft.remove()?;
     }
-    console::say("the recording is complete; `bootpack-vm recording -o FILE` writes it");
+    console::say("the recording is complete; on a VM, `bootpack-vm recording -o FILE` writes it");
     Ok(())
 }
