@@ -4,13 +4,29 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::findings::Kind;
 use super::inspect::Inspection;
+use super::large_trees::MOST_TEXT_BYTES;
 use super::nested::WithNested;
 use crate::text::count;
 
 /// How many findings of each kind, downloads, packages and URLs are shown of large trees.
 const EXAMPLES: usize = 10;
-/// Of the files with those findings, the page shows this much text.
-const SHOWN_BYTES: usize = 1 << 20;
+/// A longer download, package or URL is only counted.
+const LONGEST_EXAMPLE: usize = 500;
+
+#[derive(Default)]
+struct Examples {
+    shown: usize,
+    left_out: usize,
+}
+
+impl Examples {
+    fn takes(&mut self, line: &str) -> bool {
+        let is_shown = self.shown < EXAMPLES && line.len() <= LONGEST_EXAMPLE;
+        self.shown += usize::from(is_shown);
+        self.left_out += usize::from(!is_shown);
+        is_shown
+    }
+}
 
 impl WithNested {
     pub fn abridge(&mut self) {
@@ -25,18 +41,17 @@ impl Inspection {
         self.abridge_findings();
         self.abridge_files();
         let large = &self.large_trees;
-        let mut downloads = 0;
+        let [mut downloads, mut packages, mut urls] = <[Examples; 3]>::default();
         self.unpinned.retain(|download| {
-            let is_in_tree = large.has(&download.step, &download.file);
-            downloads += usize::from(is_in_tree);
-            !is_in_tree || downloads <= EXAMPLES
+            !large.has(&download.step, &download.file) || downloads.takes(&download.line())
         });
-        large.urls.iter().skip(EXAMPLES).for_each(|url| _ = self.urls.remove(url));
-        large.packages.iter().skip(EXAMPLES).for_each(|package| _ = self.packages.remove(package));
-        let totals =
-            [(downloads, "download"), (large.packages.len(), "package"), (large.urls.len(), "URL")];
-        for (total, noun) in totals.into_iter().filter(|(total, _)| *total > EXAMPLES) {
-            self.left_out.push(format!("{} that their files name", count(total - EXAMPLES, noun)));
+        self.packages.retain(|name| !large.packages.contains(name) || packages.takes(name));
+        self.urls.retain(|url| !large.urls.contains(url) || urls.takes(url));
+        for (examples, noun) in [(downloads, "download"), (packages, "package"), (urls, "URL")] {
+            if examples.left_out > 0 {
+                let left_out = count(examples.left_out, noun);
+                self.left_out.push(format!("{left_out} that their files name"));
+            }
         }
     }
 
@@ -75,7 +90,7 @@ impl Inspection {
                 *dropped.entry(step).or_default() += 1;
                 return false;
             }
-            file.text.take_if(|text| shown_bytes + text.len() > SHOWN_BYTES);
+            file.text.take_if(|text| shown_bytes + text.len() > MOST_TEXT_BYTES);
             shown_bytes += file.text.as_ref().map_or(0, String::len);
             true
         });

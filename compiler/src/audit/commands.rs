@@ -4,6 +4,9 @@
 //! a unit file or a playbook is found too.
 
 use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 /// Programs that fetch, each with the words of which one must follow. No words means any use.
 const DOWNLOADERS: [(&[&str], &[&str]); 11] = [
@@ -61,6 +64,19 @@ const LOCAL_HOSTS: [&str; 5] = [
     "127.0.0.1",
 ];
 
+/// Few lines of a large tree name one of the programs, and only those are split into words.
+static ANY_PROGRAM: LazyLock<Regex> = LazyLock::new(|| {
+    let programs = DOWNLOADERS.iter().chain(&INSTALLERS).flat_map(|(programs, _)| *programs);
+    with_ascii_words(&format!(r"\b({})\b", Vec::from_iter(programs.copied()).join("|")))
+});
+
+/// With Unicode's word boundaries, one letter outside ASCII makes the search of a whole text many
+/// times slower.
+pub fn with_ascii_words(pattern: &str) -> Regex {
+    let pattern = pattern.replace(r"\b", r"(?-u:\b)").replace(r"\w", "[[:word:]]");
+    Regex::new(&pattern).expect("a fixed pattern")
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Effect<'a> {
     Download,
@@ -71,7 +87,8 @@ pub enum Effect<'a> {
 /// Each command of every pipeline and list that has an effect, with its offset in the text.
 pub fn effects(text: &str) -> impl Iterator<Item = (usize, Effect<'_>)> {
     let offset = move |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
-    let commands = logical_lines(text).flat_map(|line| line.split([';', '|', '&', '(', ')', '`']));
+    let lines = logical_lines(text).filter(|line| ANY_PROGRAM.is_match(line));
+    let commands = lines.flat_map(|line| line.split([';', '|', '&', '(', ')', '`']));
     commands.filter_map(move |command| {
         let words = command.split(|c: char| c.is_whitespace() || "\"'\\".contains(c));
         let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();

@@ -6,7 +6,7 @@ use bootpack_bundle::Step;
 use regex::Regex;
 use serde::Serialize;
 
-use super::commands::{self, Effect};
+use super::commands::{self, Effect, with_ascii_words};
 use super::step_kinds::GivenMode;
 use crate::text::is_deceptive;
 
@@ -306,7 +306,7 @@ static PATTERNS: LazyLock<Vec<(Kind, Regex)>> = LazyLock::new(|| {
         (Kind::PackageInstall, format!(r"{ansible_task}(apt|dnf|yum|package|pip):")),
         (Kind::NestedBundle, r"(?m)^[ \t]*# bootpack startup script".to_owned()),
     ];
-    patterns.map(|(kind, pattern)| (kind, Regex::new(&pattern).expect("a fixed pattern"))).into()
+    patterns.map(|(kind, pattern)| (kind, with_ascii_words(&pattern))).into()
 });
 
 /// What one text holds.
@@ -382,8 +382,9 @@ pub fn command_at(text: &str, line: usize) -> String {
 /// The URLs in the text, without their credentials.
 pub fn urls(text: &str) -> impl Iterator<Item = String> {
     static URL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"\b((?:https?|ftp|gs|s3|git|ssh|docker)://)(?:[^\s/]*@)?([^\s"'`<>|;)\\]+)"#)
-            .expect("a fixed pattern")
+        with_ascii_words(
+            r#"\b((?:https?|ftp|gs|s3|git|ssh|docker)://)(?:[^\s/]*@)?([^\s"'`<>|;)\\]+)"#,
+        )
     });
     URL.captures_iter(text).map(|url| format!("{}{}", &url[1], url[2].trim_end_matches(['.', ','])))
 }

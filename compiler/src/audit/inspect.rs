@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::describe::{self, Description};
 use super::downloads::{PinnedDownload, ScriptDownload};
 use super::findings::{self, Finding, Kind};
-use super::large_trees::{LargeTrees, MOST_LISTED_FILES};
+use super::large_trees::LargeTrees;
 use super::notes::{self, Note};
 use super::recorded::coverage::{self, Coverage, Overview};
 use super::search::{self, CarriedStub, Searched};
@@ -24,8 +24,6 @@ use crate::parallel;
 use crate::text::{count, printable};
 
 const THREADS: usize = 8;
-/// Larger text is searched, but left out of the page.
-const SHOWN_BYTES: usize = 256 << 10;
 
 #[derive(Serialize)]
 pub struct Inspection {
@@ -111,12 +109,9 @@ pub fn inspect(bundle: &Bundle, main: Option<&Manifest>) -> Result<Inspection> {
         Ok((file, searched))
     })?;
     let mut searched = Searched::default();
-    let mut files = Vec::new();
-    let mut large_trees = LargeTrees::default();
-    let is_large = |step: &&&Step| {
-        step.action.packed_tree().is_some_and(|tree| tree.files > MOST_LISTED_FILES as u64)
-    };
-    large_trees.steps.extend(steps.iter().filter(is_large).map(|step| step.id.clone()));
+    let mut files = Vec::with_capacity(read.len());
+    let found = read.iter().map(|(file, found)| (file.step.as_str(), file.text.as_deref(), found));
+    let mut large_trees = LargeTrees::among(&steps, found);
     for (file, mut found) in read {
         large_trees.take_from(&file.step, &mut found);
         files.push(file);
@@ -203,7 +198,6 @@ fn read_file(
         searched = Searched { findings: searched.findings, ..Searched::default() };
     }
     let (sha256, size) = content.measure().unzip();
-    let text = text.filter(|text| text.len() <= SHOWN_BYTES);
     let text = text.map(|text| bundle.without_passwords(&text));
     let (step, path, summary) = (step.id.clone(), path.to_owned(), step_kinds::content(content));
     Ok((FileInfo { step, path, script, size, sha256, secret, text, summary }, searched))

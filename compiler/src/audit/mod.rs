@@ -28,6 +28,7 @@ mod step_kinds;
 pub mod subject;
 pub mod verify;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -284,9 +285,9 @@ impl<'a> Bundle<'a> {
         without_proxy_passwords(&self.without_own_password(text))
     }
 
-    fn without_own_password(&self, text: &str) -> String {
+    fn without_own_password<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let Some(password) = self.manifest().proxy.as_ref().and_then(Proxy::password) else {
-            return text.to_owned();
+            return text.into();
         };
         // Configs hold it percent-encoded or quoted in several ways.
         static IN_URL: LazyLock<Regex> =
@@ -301,7 +302,7 @@ impl<'a> Bundle<'a> {
                 false => url[0].to_owned(),
             }
         });
-        masked.replace(&format!(":{password}@"), ":***@")
+        masked.replace(&format!(":{password}@"), ":***@").into()
     }
 }
 

@@ -15,6 +15,8 @@ use super::{Bundle, READABLE_BYTES, as_text};
 const BINARY_TEST_BYTES: usize = 8000;
 /// How far past [`READABLE_BYTES`] a piece may run, to end with a whole command.
 const LONGEST_COMMAND: u64 = 1 << 20;
+/// Larger text is searched, but left out of the page.
+const SHOWN_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub struct Searched {
@@ -41,12 +43,20 @@ impl Searched {
         self.stubs.extend(other.stubs);
     }
 
+    /// Roughly what its lines take in a report.
+    pub fn printed_bytes(&self) -> usize {
+        let findings = self.findings.iter().map(|found| found.place() + found.title + found.why);
+        let lines = findings.chain(self.unpinned.iter().map(ScriptDownload::line));
+        let names = self.urls.iter().chain(&self.packages).map(String::len);
+        lines.map(|line| line.len()).chain(names).sum()
+    }
+
     fn unread(why: Unread, step: &Step, path: &str) -> Self {
         Self { findings: vec![Finding::unread(why, &step.id, Some(path))], ..Self::default() }
     }
 }
 
-/// Also returns the file's text, if it is text and not too large to hold.
+/// Also returns the file's text, if it is text and not too large to show.
 pub fn file(
     bundle: &Bundle,
     step: &Step,
@@ -80,7 +90,7 @@ pub fn file(
     let stub = text.and_then(|text| Stub::parse(text.as_bytes()));
     let carried = |stub| CarriedStub { step: step.id.clone(), path: path.to_owned(), stub };
     searched.stubs.extend(stub.map(carried));
-    Ok((searched, text.map(str::to_owned)))
+    Ok((searched, text.filter(|text| text.len() <= SHOWN_BYTES).map(str::to_owned)))
 }
 
 /// Searches up to the end, or through the first piece with binary data. Says whether there was one.
@@ -98,7 +108,8 @@ fn pieces(
         while rest.read_until(b'\n', &mut piece)? > 0 && piece.ends_with(b"\\\n") {}
         // A stray byte must not hide a script, or text in another encoding, from the search.
         // The proxy's password is one finding, however many configs repeat it.
-        let text = bundle.without_own_password(&String::from_utf8_lossy(&piece));
+        let decoded = String::from_utf8_lossy(&piece);
+        let text = bundle.without_own_password(&decoded);
         searched.extend(search(&text, step, Some(path), lines_before));
         if piece.contains(&0) {
             return Ok((searched, true));

@@ -42,6 +42,7 @@ fn patterns_catch_the_usual_forms_and_spare_their_look_alikes() {
         ("ssh -o StrictHostKeyChecking=no h", Some(Kind::HostKeysUnchecked)),
         ("StrictHostKeyChecking yes", None),
         ("rm -rf /data #\recho fine", Some(Kind::HiddenCharacters)),
+        ("# Größe\nécho; chmod 777 /data", Some(Kind::WorldWritable)),
         ("a\r\n\tb\r\n", None),
     ];
     for (text, expected) in cases {
