@@ -78,9 +78,19 @@ enum LocalSsd {
     Mount,
 }
 
+/// glibc would reserve 64 MiB for each thread, which is more than a `ulimit -v` of 512 MiB allows.
+fn share_one_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call takes only numbers, and no other thread has started.
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1);
+    }
+}
+
 /// Any failure is exit status 1, the only one that `wait-for-startup` takes for a failure.
 pub fn main() -> ExitCode {
     nss::use_built_in_services();
+    share_one_heap();
     panic::note_locations();
     if env::args_os().next().is_some_and(|name| Path::new(&name).ends_with(debs::PROGRAM)) {
         return debs::stand_in();

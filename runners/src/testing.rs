@@ -75,7 +75,7 @@ impl TestMachine {
             is_bake: false,
             only_looks: false,
         };
-        let claims = Claims::open(&machine, rules.clone(), Vec::new()).unwrap().into();
+        let claims = Claims::open(&machine, rules.clone(), Vec::new(), None).unwrap().into();
         Self {
             machine,
             id: "runner:test",
@@ -113,6 +113,7 @@ impl TestMachine {
             &self.machine,
             Rules { only_looks, ..self.rules.clone() },
             members,
+            None,
         )?);
         undo::take_back(&self.step(), true, &mut |_, _| Ok(()))
     }

@@ -1,6 +1,6 @@
 //! What all steps of a run share, and the tools that each of them is given.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::Read;
 use std::path::PathBuf;
@@ -11,6 +11,7 @@ use anyhow::Result;
 use bootpack_bundle::recording::{DownloadMode, Recording};
 use bootpack_bundle::{Blob, BundleStage, Manifest, Proxy};
 use bootpack_proxy::tools::APT_LISTS_VARIABLE;
+use bootpack_runners::claims::StoredClaims;
 use bootpack_runners::{
     Downloads, Finished, Machine, Program, RunName, Supervisor, TakeBlob, Workspace, disk,
 };
@@ -46,6 +47,8 @@ pub struct Services {
     pub secrets: Secrets,
     /// The proxy of `script_downloads`, while the steps are being taken.
     pub downloads: RefCell<Option<Session>>,
+    /// What one walk has read and left unchanged, so that the next need not read it again.
+    pub stored_claims: Cell<Option<StoredClaims>>,
     recordings: Vec<Recording>,
     site_proxy: Option<Proxy>,
 }
@@ -103,6 +106,7 @@ impl Services {
         }
         Self {
             downloads: RefCell::default(),
+            stored_claims: Cell::default(),
             recordings: pinned.map(|pinned| pinned.recordings.clone()).unwrap_or_default(),
             site_proxy: manifest.proxy.clone(),
             secrets: Secrets::new(connections.platform.clone(), manifest.proxy.clone()),

@@ -4,25 +4,55 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use bootpack_bundle::TreeEntry;
+use foldhash::HashSet;
 
 use super::layer::{Layer, Original, Subject, Turn};
 use super::record::Claims;
 use crate::disk::{self, Found, Held, Rights};
 use crate::effects::{How, Named, Reach, Write};
 
+/// What a part has just seen to be as [`Claims::as_made`] says, and so need not look at again.
+pub(crate) type Untouched = HashSet<Rc<Subject>>;
+
 impl Claims {
+    /// What the part has left at a path, if this very version of it made the path, and no other
+    /// step has a layer there. That is so for nearly all entries of a tree.
+    pub(crate) fn as_made(&mut self, turn: Turn, path: &Path) -> Option<(Rc<Subject>, Found)> {
+        let (subject, layers) = self.log.claims.get_key_value(&self.places.subject(path)?)?;
+        let [own] = &layers[..] else { return None };
+        let is_plain = own.writer == self.roster.writer(turn)
+            && self.turn_of(own) == Some(turn)
+            && own.how == How::Whole
+            && own.before.is_none()
+            && own.heir.is_none()
+            && own.unnamed == Named::default()
+            && !self.spared.contains(subject);
+        is_plain.then(|| (subject.clone(), own.after.clone()))
+    }
+
+    /// Stands for [`Self::confirm`], for a step that an earlier look has found in place.
+    pub fn confirm_unseen(&mut self, position: usize) {
+        for number in 0..self.roster.members[position].effects.parts.len() {
+            let subjects = self.subjects_of((position, number));
+            self.verified.extend(subjects.into_iter().map(|subject| (subject, position)));
+        }
+    }
+
     /// Call this once the part is done. Returns the paths that should have other rights, because
     /// someone has changed those that we gave them, or because the step no longer names them.
-    pub(crate) fn confirm(&mut self, turn: Turn) -> Vec<(PathBuf, Rights)> {
+    pub(crate) fn confirm(&mut self, turn: Turn, untouched: Untouched) -> Vec<(PathBuf, Rights)> {
         self.places.forget_folders();
         for write in self.roster.part(turn).writes.clone() {
             self.hold(turn, &write);
         }
         let mut wrong = Vec::new();
-        for subject in self.subjects_of(turn) {
+        let mut subjects = self.subjects_of(turn);
+        subjects.retain(|subject| !untouched.contains(subject));
+        for subject in subjects {
             self.take_over(turn, &subject);
             wrong.extend(self.check_rights(turn, &subject));
         }
+        self.verified.extend(untouched.into_iter().map(|subject| (subject, turn.0)));
         wrong
     }
 

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Not;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use bootpack_bundle::{Digest, Step};
+use nix::unistd::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
 
 use crate::RunName;
@@ -200,8 +202,9 @@ pub fn remove_layer(layers: &mut Vec<Layer>, at: usize) -> Layer {
 
 /// Those of something new.
 pub(super) fn default_rights(is_folder: bool) -> Rights {
+    static OWN_IDS: LazyLock<(u32, u32)> = LazyLock::new(|| (geteuid().into(), getegid().into()));
     let mode = if is_folder { 0o755 } else { 0o644 };
-    Rights(mode, nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw())
+    Rights(mode, OWN_IDS.0, OWN_IDS.1)
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -4,7 +4,6 @@
 //! others have added.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -14,6 +13,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::{Digest, ensure_with};
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::layer::{Layer, Snapshot, Subject, Writer, WriterId};
@@ -53,9 +53,13 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn open(folder: PathBuf) -> Result<Self> {
-        let mut log = Self { folder, ..Self::default() };
-        log.catch_up().map(|()| log)
+    /// It has read nothing yet.
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, ..Self::default() }
+    }
+
+    pub fn has_unsaved(&self) -> bool {
+        !self.unsaved.is_empty()
     }
 
     pub fn add_writer(&mut self, writer: Writer) -> WriterId {
@@ -166,7 +170,7 @@ impl Log {
             }
             status => status?,
         };
-        let mut replaced = HashMap::new();
+        let mut replaced = HashMap::default();
         if (status.dev(), status.ino()) != self.identity || status.len() < self.offset {
             self.start_over();
             replaced.extend(self.claims.extract_if(|subject, _| !self.unsaved.contains(subject)));
@@ -238,7 +242,7 @@ impl Log {
         if self.offset == 0 {
             add(Line::Format(FORMAT))?;
         }
-        let mut stored_writers = HashSet::new();
+        let mut stored_writers = HashSet::default();
         for subject in subjects {
             let layers = self.layers(subject);
             let snapshots = self.snapshots(subject);
@@ -256,7 +260,7 @@ impl Log {
         self.offset = status.len();
         self.lines += count;
         self.stored_writers.extend(stored_writers);
-        self.unsaved = HashSet::new();
+        self.unsaved = HashSet::default();
         Ok(())
     }
 }

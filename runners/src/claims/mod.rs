@@ -18,12 +18,13 @@ mod roster;
 mod settle;
 mod wishes;
 
+pub(crate) use confirming::Untouched;
 pub use entering::Edit;
 pub use import::Imported;
 pub(crate) use layer::remove_layer;
 pub use layer::{Layer, Original, Subject, Writer};
 pub use log::FOLDER;
-pub use record::{Claims, Rules};
+pub use record::{Claims, Rules, StoredClaims};
 pub use release::Released;
 pub(crate) use rollback::Loss;
 pub use roster::{Member, Turn};

@@ -9,8 +9,9 @@ use crate::disk::mounts;
 pub struct Places {
     /// The longest comes first.
     mount_points: Option<Vec<String>>,
-    /// The folder that was asked about last, and its real path. A tree's entries come folder by folder.
-    last_folder: Option<(PathBuf, PathBuf)>,
+    /// The folders on the way to the last one, with their real paths. A tree's entries come folder
+    /// by folder.
+    way: Vec<(PathBuf, PathBuf)>,
 }
 
 impl Places {
@@ -26,9 +27,7 @@ impl Places {
         let Some((folder, name)) = path.parent().zip(path.file_name()) else {
             return path.to_owned();
         };
-        self.last_folder.take_if(|(last, _)| last.as_os_str() != folder.as_os_str());
-        let resolve = || (folder.to_owned(), real_folder(folder));
-        self.last_folder.get_or_insert_with(resolve).1.join(name)
+        self.go_to(folder).join(name)
     }
 
     /// Whether its path leads to the filesystem that the subject is on.
@@ -41,7 +40,23 @@ impl Places {
 
     /// Call this after a link may have changed.
     pub fn forget_folders(&mut self) {
-        self.last_folder = None;
+        self.way.clear();
+    }
+
+    /// Returns the folder's real path. The part that does not exist yet is taken as it is written.
+    fn go_to(&mut self, folder: &Path) -> &Path {
+        let resolved = |path: PathBuf| path.canonicalize().unwrap_or(path);
+        let known = self.way.iter().rposition(|(known, _)| known.as_os_str() == folder.as_os_str());
+        if let Some(at) = known {
+            self.way.truncate(at + 1);
+        } else if let Some((parent, name)) = folder.parent().zip(folder.file_name()) {
+            let path = self.go_to(parent).join(name);
+            let real = if path.is_symlink() { resolved(path) } else { path };
+            self.way.push((folder.to_owned(), real));
+        } else {
+            self.way = vec![(folder.to_owned(), resolved(folder.to_owned()))];
+        }
+        &self.way[self.way.len() - 1].1
     }
 
     /// That of the path's folder, so that a mount point belongs to the filesystem below it.
@@ -58,10 +73,30 @@ impl Places {
     }
 }
 
-/// The part of it that does not exist yet is taken as it is written.
-fn real_folder(folder: &Path) -> PathBuf {
-    folder.canonicalize().unwrap_or_else(|_| match folder.parent().zip(folder.file_name()) {
-        Some((parent, name)) => real_folder(parent).join(name),
-        None => folder.to_owned(),
-    })
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn links_among_the_folders_are_followed_in_any_order_of_asking() {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = scratch.path().canonicalize().unwrap();
+        fs::create_dir_all(top.join("a/b")).unwrap();
+        symlink("a/b", top.join("link")).unwrap();
+        symlink("nowhere", top.join("a/dangling")).unwrap();
+        let cases = [
+            ("link/new/file", "a/b/new/file"),
+            ("link/file", "a/b/file"),
+            ("link", "link"),
+            ("link/../file", "a/file"),
+            ("a/dangling/file", "a/dangling/file"),
+        ];
+        let mut places = Places::default();
+        for (path, real) in cases.iter().chain(cases.iter().rev()) {
+            assert_eq!(places.real(&top.join(path)), top.join(real), "{path}");
+        }
+    }
 }

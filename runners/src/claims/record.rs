@@ -1,18 +1,18 @@
 //! The record as one run sees it, from the run's start to its end.
 
-use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Result;
 use bootpack_bundle::Digest;
+use foldhash::{HashMap, HashSet};
 
 use super::layer::{Layer, Subject, Turn, Writer};
 use super::log::{FOLDER, Log};
 use super::places::Places;
 use super::roster::{Member, Roster};
 use crate::disk::{Found, Held};
-use crate::effects::{How, Reach, Setting, Target};
+use crate::effects::{How, Part, Reach, Setting, Target};
 use crate::{Machine, RunName};
 
 /// What kind of run it is.
@@ -22,7 +22,7 @@ pub struct Rules {
     /// For a nested bundle, the run and the step that started it.
     pub inside: Option<(RunName, String)>,
     /// For a nested bundle, the ids of the enclosing bundle's steps that come after it.
-    pub later_outer_steps: HashSet<String>,
+    pub later_outer_steps: std::collections::HashSet<String>,
     /// The bundle's digest.
     pub version: Digest,
     pub prunes: bool,
@@ -59,26 +59,63 @@ pub struct Claims {
     pub(super) spared: HashSet<Rc<Subject>>,
 }
 
+/// What has been read of the record. It has a line for each file of a tree.
+pub struct StoredClaims(Log);
+
 impl Claims {
-    pub fn open(machine: &Machine, rules: Rules, members: Vec<Member>) -> Result<Self> {
-        let mut log = Log::open(machine.path(FOLDER))?;
-        let mut claims = Self {
+    pub fn open(
+        machine: &Machine,
+        rules: Rules,
+        members: Vec<Member>,
+        read_before: Option<StoredClaims>,
+    ) -> Result<Self> {
+        let mut log = read_before.map_or_else(|| Log::new(machine.path(FOLDER)), |stored| stored.0);
+        log.catch_up()?;
+        let claims = Self {
             roster: Roster::new(members, &rules.run, &rules.inside, &mut log),
             rules,
             log,
             places: Places::default(),
-            subjects: HashMap::new(),
-            verified: HashMap::new(),
-            covered: HashSet::new(),
-            uncovered: HashMap::new(),
+            subjects: HashMap::default(),
+            verified: HashMap::default(),
+            covered: HashSet::default(),
+            uncovered: HashMap::default(),
             out_of_reach: Vec::new(),
-            restored: HashMap::new(),
-            spared: HashSet::new(),
+            restored: HashMap::default(),
+            spared: HashSet::default(),
         };
-        Vec::from_iter(claims.log.claims.keys().cloned())
-            .iter()
-            .for_each(|subject| claims.index(subject));
-        Ok(claims)
+        let mut subjects = HashMap::<_, HashSet<_>>::default();
+        for (subject, layers) in &claims.log.claims {
+            for turn in claims.claimants(layers) {
+                subjects.entry(turn).or_default().insert(subject.clone());
+            }
+        }
+        Ok(Self { subjects, ..claims })
+    }
+
+    /// For a walk that only looks: whether it has found no claim to change, and no write to leave out.
+    pub fn is_at_rest(&self) -> bool {
+        !self.log.has_unsaved() && self.covered.is_empty()
+    }
+
+    /// Ends a walk that only looks. `None` if it has changed the record in memory.
+    pub fn into_stored(mut self) -> Option<StoredClaims> {
+        self.log.claims.values_mut().flatten().for_each(|layer| layer.heir = None);
+        (!self.log.has_unsaved()).then_some(StoredClaims(self.log))
+    }
+
+    /// Whether the step can change only regular files on which no other step has a layer.
+    pub fn keeps_to_own_files(&mut self, position: usize) -> bool {
+        let effects = &self.roster.members[position].effects;
+        let writes = Vec::from_iter(effects.writes().cloned());
+        let is_listed = |part: &Part| part.packed.is_none() && !part.writes.is_empty();
+        effects.reach == Reach::Paths
+            && effects.parts.iter().all(is_listed)
+            && writes.iter().all(|write| {
+                let Some(subject) = self.subject(&write.target) else { return false };
+                let is_own = |layer| self.turn_of(layer).is_some_and(|turn| turn.0 == position);
+                matches!(write.held, Held::File(_)) && self.log.layers(&subject).iter().all(is_own)
+            })
     }
 
     /// Call this after a program has run, which may have been a nested bundle or a mount.
@@ -223,10 +260,14 @@ impl Claims {
     }
 
     pub(super) fn index(&mut self, subject: &Rc<Subject>) {
-        let claimed = self.log.layers(subject).iter().filter(|layer| layer.how != How::Unclaimed);
-        for turn in Vec::from_iter(claimed.filter_map(|layer| self.turn_of(layer))) {
+        for turn in Vec::from_iter(self.claimants(self.log.layers(subject))) {
             self.subjects.entry(turn).or_default().insert(subject.clone());
         }
+    }
+
+    fn claimants(&self, layers: &[Layer]) -> impl Iterator<Item = Turn> {
+        let claimed = layers.iter().filter(|layer| layer.how != How::Unclaimed);
+        claimed.filter_map(|layer| self.turn_of(layer))
     }
 
     /// What the part has a layer on, and can reach now.

@@ -1,9 +1,9 @@
 //! The steps of the bundle that is running, as far as claims are concerned.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 
 use bootpack_bundle::Digest;
+use foldhash::HashMap;
 
 pub use super::layer::Turn;
 use super::layer::{Layer, Subject, Writer, WriterId};

@@ -3,7 +3,6 @@
 //! The kernel gives a file a new time of change at every write, and no call can set that time. So a
 //! file still holds what it was found to hold while its inode and that time are the same.
 
-use std::collections::HashMap;
 use std::fs;
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -13,6 +12,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bootpack_bundle::{Blob, Hasher};
+use foldhash::HashMap;
 use nix::sys::stat::FileStat;
 use nix::sys::statfs::{self, FsType, fstatfs};
 use nix::sys::time::TimeSpec;

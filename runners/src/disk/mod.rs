@@ -34,7 +34,7 @@ pub(crate) use folder::{Folder, MODE as FOLDER_MODE};
 pub use look::{Found, Held, glance, look, other_names};
 pub(crate) use metadata::Metadata;
 pub use metadata::Rights;
-pub(crate) use place::{Batch, Source, file_difference, has_link, place_link};
+pub(crate) use place::{Batch, Source, file_difference, has_link, is_known_in_place, place_link};
 pub use read::{Opened, entries, is_at, read_if_present, read_text};
 pub use remove::remove_tree;
 pub(crate) use staging::Staging;

@@ -211,7 +211,7 @@ pub fn file_difference(
 }
 
 /// Takes one call, and does not open the file.
-fn is_known_in_place(folder: &Folder, name: &OsStr, blob: &Blob, meta: &Metadata) -> bool {
+pub fn is_known_in_place(folder: &Folder, name: &OsStr, blob: &Blob, meta: &Metadata) -> bool {
     fstatat(folder, name, AtFlags::AT_SYMLINK_NOFOLLOW).is_ok_and(|status| {
         let rights = Rights(status.st_mode & 0o7777, status.st_uid, status.st_gid);
         meta.over(rights) == rights

@@ -19,8 +19,8 @@ impl StepKind for PackedTree {
         if self.destination.is_temporary() {
             pass.always_needs(file::TEMPORARY)?;
         }
-        trees::merge_packed(self, &trees::read_index(self, pass.step)?, pass)?;
-        pass.confirm_claims()
+        let untouched = trees::merge_packed(self, &trees::read_index(self, pass.step)?, pass)?;
+        pass.confirm_claims_of_tree(untouched)
     }
 }
 

@@ -23,7 +23,7 @@ impl StepKind for Tree {
         let merge = Merge::new(self, None, pass)?;
         let differing = merge.prepare()?;
         merge.write(&differing, pass.step)?;
-        pass.confirm_claims()
+        pass.confirm_claims_of_tree(differing.untouched)
     }
 }
 

@@ -10,7 +10,7 @@ use anyhow::Result;
 use bootpack_bundle::Blob;
 
 use super::context::StepContext;
-use crate::claims::Edit;
+use crate::claims::{Edit, Untouched};
 use crate::effects::Setting;
 use crate::{Change, disk};
 
@@ -209,7 +209,11 @@ impl<'a> Pass<'a> {
 
     /// Comes after the work on claimed paths and settings.
     pub fn confirm_claims(&self) -> Result<()> {
-        let wrong = self.step.claims.borrow_mut().confirm(self.step.turn);
+        self.confirm_claims_of_tree(Untouched::default())
+    }
+
+    pub(crate) fn confirm_claims_of_tree(&self, untouched: Untouched) -> Result<()> {
+        let wrong = self.step.claims.borrow_mut().confirm(self.step.turn, untouched);
         for (path, rights) in &wrong {
             self.needs(format_args!("{} has another mode or owner", path.display()))?;
             disk::set_metadata(path, &(*rights).into())?;

@@ -5,15 +5,16 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
 use bootpack_bundle::errors::WithCode;
-use bootpack_bundle::{Mode, Tree, TreeEntry, TreeNode};
+use bootpack_bundle::{Content, Mode, Tree, TreeEntry, TreeNode};
 use nix::unistd::geteuid;
 
 use super::descent::Descent;
-use crate::claims::Edit;
+use crate::claims::{Edit, Subject, Untouched};
 use crate::codes::FILE_NOT_WRITTEN;
 use crate::disk::{self, Batch, Folder, Held, Metadata};
 use crate::effects::{How, Named, Write};
@@ -41,6 +42,8 @@ pub struct Differing {
     pub entries: Vec<bool>,
     /// For each entry, whether it is a later step's.
     pub is_covered: Vec<bool>,
+    /// Empty if anything differs, since a write could reach one of these through a link.
+    pub untouched: Untouched,
     /// The first difference.
     first: Option<String>,
     is_news: bool,
@@ -76,6 +79,7 @@ impl<'a> Merge<'a> {
             top: top.is_some(),
             entries: vec![false; count],
             is_covered: vec![false; count],
+            untouched: Untouched::default(),
             first,
             is_news: top.is_some(),
         };
@@ -85,6 +89,12 @@ impl<'a> Merge<'a> {
             for at in positions {
                 let entry = &self.tree.entries[at];
                 let path = self.top.join(&entry.path);
+                if let Some(subject) =
+                    folder.and_then(|folder| self.untouched(folder, entry, &path))
+                {
+                    found.untouched.insert(subject);
+                    continue;
+                }
                 let Some(how) = self.difference(folder, entry, &path)? else {
                     self.hold(entry);
                     continue;
@@ -100,7 +110,34 @@ impl<'a> Merge<'a> {
                 }
             }
         }
+        if found.is_any() {
+            found.untouched = Untouched::default();
+        }
         Ok(found)
+    }
+
+    /// The entry's subject, if one look shows both that it is in place and that its claim holds.
+    fn untouched(&self, folder: &Folder, entry: &TreeEntry, path: &Path) -> Option<Rc<Subject>> {
+        let step = self.pass.step;
+        let (subject, made) = step.claims.borrow_mut().as_made(step.turn, path)?;
+        let rights = made.rights?;
+        let is_wanted = |mode: &Mode| self.metadata.with_mode(*mode).over(rights) == rights;
+        let is_untouched = match (&entry.node, &made.held) {
+            (TreeNode::Folder { mode }, Held::Folder) => {
+                is_wanted(mode) && disk::glance(path) == made
+            }
+            (TreeNode::File { mode, content: Content::Blob(blob) }, Held::File(_)) => {
+                is_wanted(mode)
+                    && disk::is_known_in_place(
+                        folder,
+                        split(entry).1.as_ref(),
+                        blob,
+                        &rights.into(),
+                    )
+            }
+            _ => false,
+        };
+        is_untouched.then_some(subject)
     }
 
     /// Tells the pass of the differences, and enters them in the record of claims.

@@ -10,6 +10,7 @@ use super::from_packs::FromPacks;
 use super::merge::Merge;
 use super::new_entries::place_new_entries;
 use super::times::set_times;
+use crate::claims::Untouched;
 use crate::codes::{FILE_NOT_WRITTEN, NOT_SIGNED_BYTES};
 use crate::{Pass, StepContext};
 
@@ -20,14 +21,14 @@ pub fn read_index(packed: &PackedTree, step: &StepContext) -> Result<TreeIndex> 
 }
 
 /// The caller has read the index, and may have given its entries other modes.
-pub fn merge_packed(packed: &PackedTree, index: &TreeIndex, pass: &Pass) -> Result<()> {
+pub fn merge_packed(packed: &PackedTree, index: &TreeIndex, pass: &Pass) -> Result<Untouched> {
     let step = pass.step;
     let merge = Merge::new(&index.tree, packed.top_mode, pass)?;
     let mut differing = merge.compare()?;
     pass.list(|found| found.blobs.extend(blobs_for(packed, index, &differing.entries)));
     merge.announce(&differing)?;
     if !differing.is_any() {
-        return Ok(());
+        return Ok(differing.untouched);
     }
     let placed = place_new_entries(
         packed,
@@ -37,15 +38,16 @@ pub fn merge_packed(packed: &PackedTree, index: &TreeIndex, pass: &Pass) -> Resu
         &merge.top_metadata(),
         step,
     )?;
-    differing
-        .entries
-        .iter_mut()
-        .zip(placed)
-        .for_each(|(differs, is_placed)| *differs &= !is_placed);
+    let mut is_finished = differing.is_covered.clone();
+    for at in (0..placed.len()).filter(|&at| placed[at]) {
+        differing.entries[at] = false;
+        is_finished[at] = true;
+    }
     let from_packs = FromPacks::new(packed, index, step.downloads);
     merge.write(&differing, &StepContext { downloads: &from_packs, ..*step })?;
-    set_times(index, &merge.top, &differing.is_covered)
-        .with_code(FILE_NOT_WRITTEN, || format!("cannot finish {}", packed.destination))
+    set_times(index, &merge.top, &is_finished)
+        .with_code(FILE_NOT_WRITTEN, || format!("cannot finish {}", packed.destination))?;
+    Ok(differing.untouched)
 }
 
 /// The blobs that hold the entries which differ.

@@ -26,8 +26,10 @@ impl<'a> PackReader<'a> {
     }
 
     pub fn next_file(&mut self, listed: &Blob) -> Result<&[u8]> {
-        self.bytes.resize(listed.size as usize, 0);
-        let is_whole = self.unpacked.read_exact(&mut self.bytes).is_ok();
+        self.bytes.clear();
+        self.bytes.reserve(listed.size as usize);
+        let read = self.unpacked.by_ref().take(listed.size).read_to_end(&mut self.bytes);
+        let is_whole = read.is_ok_and(|count| count as u64 == listed.size);
         ensure_with!(
             is_whole && Digest::of(&self.bytes) == listed.sha256,
             NOT_SIGNED_BYTES,

@@ -95,6 +95,43 @@ fn only_drift_reads_the_files_again_and_a_disguised_change_is_still_found() {
 }
 
 #[test]
+fn an_update_looks_at_a_tree_again_after_a_step_that_may_have_changed_it() {
+    let site = site_with(101, 10);
+    let machine = site.machine();
+    let tree = &runners()[0];
+    machine.boot(&site.publish(runners())).success();
+    machine.sh("ln -s tree /opt/link").success();
+    let update = |runners: Value| {
+        machine.write("/opt/new", site.publish(runners));
+        machine.sh("bootpack-vm update --stub /opt/new").success();
+        machine.sh("bootpack-vm drift").success();
+    };
+
+    let through_link = json!({"type": "data", "destination": "/opt/link/7/7", "content": "other"});
+    for earlier in [shell("spoil.sh", "rm /opt/t*/8/8; chmod 600 /opt/t*/9/9"), through_link] {
+        update(json!([earlier, tree]));
+        assert_eq!(machine.sh(&listing("/opt/tree")).success().stdout, site.sh(&listing("tree")));
+    }
+
+    // What a later script does to the tree is its own work, and no drift.
+    update(runners());
+    update(json!([tree, shell("edit.sh", "echo edited >/opt/tree/7/57")]));
+    assert_eq!(machine.read("/opt/tree/7/57"), "edited\n");
+}
+
+#[test]
+fn a_report_on_a_few_files_is_short_however_much_they_name() {
+    let site = Site::new();
+    let urls = String::from_iter((0..5000).map(|number| format!("https://a.test/{number}\n")));
+    site.author.write("tree/many", urls);
+    site.author.write("tree/long", format!("https://a.test/-{}", "x".repeat(200_000)));
+    site.publish(runners());
+
+    let summary = site.author.run(&["inspect", "stub.sh"]).success().says("4991 URLs");
+    assert!(summary.stdout.len() < 5000, "{}", summary.stdout);
+}
+
+#[test]
 fn a_report_on_a_large_tree_counts_what_it_leaves_out_and_a_diff_shows_only_changes() {
     let site = site_with(120, 0);
     for number in 0..30 {

@@ -202,7 +202,7 @@ impl Walker for Acting<'_> {
         }
         let stays = if is_first { walk.what_stays() } else { Vec::new() };
         let undone = self.walk.outside_steps(self.output, |context| {
-            let undone = walk.take_back(context, &mut |_| {})?;
+            let undone = walk.take_back(context, &mut |_| drop(walk.trees_at_rest.take()))?;
             report(&stays, &undone, walk.purpose(), context.supervisor);
             if is_first {
                 // An option's repositories outlast the option, and so can clash with others on any boot.
@@ -211,6 +211,9 @@ impl Walker for Acting<'_> {
                     .err()
                     .into_iter()
                     .for_each(|error| context.supervisor.warn(&format!("{error:#}")));
+            }
+            if !undone.is_empty() || !walk.state.restarts().is_empty() {
+                walk.trees_at_rest.take();
             }
             if is_first || !undone.is_empty() {
                 let units = walk.restarts_after_undo();
@@ -250,7 +253,14 @@ impl Walker for Acting<'_> {
         let mut goes_on = true;
         match decision {
             Decision::Skip(reason) => self.skip(at, reason, &heading),
-            _ => goes_on = self.run(at, owner, decision, &heading),
+            _ => {
+                if !walk.trees_at_rest.borrow().is_empty()
+                    && !walk.claims.borrow_mut().keeps_to_own_files(at)
+                {
+                    walk.trees_at_rest.take();
+                }
+                goes_on = self.run(at, owner, decision, &heading);
+            }
         }
         if decision.has_work() && RebootRequest::under_way().is_some() {
             self.reboot = Some(Reboot::During(step.id.clone()));

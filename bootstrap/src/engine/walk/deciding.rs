@@ -91,6 +91,10 @@ impl Walk<'_> {
     fn decide_by_machine(&self, at: usize) -> Result<Verdict> {
         let id = &self.plan[at].step.id;
         let is_repair = self.purpose() == Purpose::Repair;
+        if self.trees_at_rest.borrow().contains(&at) {
+            self.claims.borrow_mut().confirm_unseen(at);
+            return Ok(Verdict { decision: UNCHANGED, look: None });
+        }
         let mut look = self.look_at(at)?;
         let is_overruled = Self::difference(&look)
             .is_some_and(|how| self.state.applied().overruled(id) == Some(how))

@@ -29,6 +29,7 @@ struct Looking<'a> {
     touched: HashSet<PathBuf>,
     /// For each step that has looked into a packed tree and trusts the result, the blobs that it needs.
     tree_blobs: Vec<Option<Vec<Blob>>>,
+    trees_at_rest: HashSet<usize>,
 }
 
 /// `copy_of_state` gives a state that changes only in memory.
@@ -50,10 +51,11 @@ pub fn look(
             undone: Vec::new(),
             touched: HashSet::new(),
             tree_blobs: Vec::new(),
+            trees_at_rest: HashSet::new(),
         };
         let filled_in = walk.claims.borrow().changed_by_scripts();
         walk.take_all(&mut looking)?;
-        let Looking { steps, undone, tree_blobs, .. } = looking;
+        let Looking { steps, undone, tree_blobs, trees_at_rest, .. } = looking;
         let rebooting = walk
             .plan
             .iter()
@@ -70,6 +72,7 @@ pub fn look(
             undone,
             nested: Nested::new(),
             unmet: None,
+            trees_at_rest,
             _fetched: None,
         };
         // A script that turns out to run may need a path that was left to a later step.
@@ -92,6 +95,7 @@ pub fn look(
                 survey._fetched = Some(fetch_ahead::fetch(&walk, &survey.steps, &tree_blobs)?)
             }
         }
+        outset.services.stored_claims.set(walk.claims.into_inner().into_stored());
         return Ok(Survey { nested, ..survey });
     }
 }
@@ -143,6 +147,10 @@ impl Walker for Looking<'_> {
         let will_run = decision.has_work() && (is_overtaken || !is_in_place);
         if will_run && self.goal != Goal::Compare {
             self.predict(at, matches!(check, Some(Ok(Check::AlwaysActs(_)))), &entries)?;
+        }
+        let is_tree = walk.effects(at).parts.iter().all(|part| part.packed.is_some());
+        if is_tree && is_in_place && !decision.has_work() && walk.claims.borrow().is_at_rest() {
+            self.trees_at_rest.insert(at);
         }
         if step.is_compiled {
             walk.state.pay(&Debt::Commands(step.id.clone()))?;

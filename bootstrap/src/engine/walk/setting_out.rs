@@ -49,6 +49,9 @@ pub struct Walk<'a> {
     pub(super) nested_in_place: HashSet<String>,
     /// The steps whose nested bundles have checks to run.
     pub(super) nested_with_checks: HashSet<String>,
+    /// The positions of the trees that the look before this walk has found in place. The walk
+    /// forgets them once it has done anything that could change one.
+    pub(super) trees_at_rest: RefCell<HashSet<usize>>,
 }
 
 impl<'a> Walk<'a> {
@@ -84,12 +87,15 @@ impl<'a> Walk<'a> {
             .map(|planned| member(planned, outset, nested.get(&planned.step.id)))
             .collect();
         let members = with_policy_of_playbooks(members);
-        let claims = Claims::open(machine, rules(outset, state, only_looks), members)?;
+        let rules = rules(outset, state, only_looks);
+        let claims = Claims::open(machine, rules, members, services.stored_claims.take())?;
         let those = |holds: fn(&Survey) -> bool| {
             nested.iter().filter(move |(_, survey)| holds(survey)).map(|(id, _)| id.clone())
         };
         let failed =
             if request.purpose.is_live() { failed_nested_runs(services)? } else { Vec::new() };
+        let trees_at_rest =
+            looked.filter(|_| !only_looks).map(|survey| survey.trees_at_rest.clone());
         let walk = Self {
             outset,
             state,
@@ -98,6 +104,7 @@ impl<'a> Walk<'a> {
             nested_with_work: those(Survey::has_changes).chain(failed).collect(),
             nested_in_place: those(|survey| !survey.has_changes()).collect(),
             nested_with_checks: those(Survey::has_checks).collect(),
+            trees_at_rest: RefCell::new(trees_at_rest.unwrap_or_default()),
         };
         walk.migrate()?;
         for at in 0..walk.plan.len() {

@@ -1,6 +1,6 @@
 //! What a walk that only looks has found.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use bootpack_bundle::Digest;
@@ -36,6 +36,8 @@ pub struct Survey {
     pub unmet: Option<String>,
     /// The paths that the steps write, as far as the manifest tells.
     pub paths: Vec<PathBuf>,
+    /// The positions of the packed trees that are in place, and whose claims need no change.
+    pub(super) trees_at_rest: HashSet<usize>,
     pub(super) _fetched: Option<FetchedAhead>,
 }
 
