@@ -1,9 +1,11 @@
 //! One large `data` runner.
 
+use std::env;
 use std::fs::File;
 use std::io::Write;
 
 use bootpack_tests::cloud::{Effect, Fault};
+use nix::sys::statvfs::statvfs;
 use serde_json::{Value, json};
 
 use crate::lab::{CURL, Contender, FORGET_BOOTPACK, Lab, RATE, STORE, header, in_turns, row};
@@ -45,6 +47,11 @@ pub fn run() {
 
     header(&["Data runner", "Peak memory", "Written to disk"]);
     footprint("1 GiB", &bootpack);
+    // The author, the bucket and the machine each hold a copy.
+    let disk = statvfs(&env::temp_dir()).unwrap();
+    if disk.blocks_available() * disk.fragment_size() < 32 << 30 {
+        return row(&["10 GiB", "skipped: it needs 32 GiB of disk", ""]);
+    }
     let larger = ours(&lab, 10 << 10);
     std::fs::remove_file(lab.author.path("data")).unwrap();
     footprint("10 GiB", &larger);

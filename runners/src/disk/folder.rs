@@ -12,7 +12,7 @@ use bootpack_bundle::Mode;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat, readlinkat, renameat};
 use nix::sys::stat::{self, mkdirat};
-use nix::unistd::{UnlinkatFlags, geteuid, unlinkat};
+use nix::unistd::geteuid;
 
 use super::metadata::Metadata;
 use super::selinux::{self, FileType};
@@ -158,10 +158,6 @@ impl Folder {
 
     pub fn rename(&self, from: &OsStr, to: &OsStr) -> io::Result<()> {
         Ok(renameat(self, from, self, to)?)
-    }
-
-    pub fn remove(&self, name: &OsStr) -> Result<()> {
-        Ok(unlinkat(self, name, UnlinkatFlags::NoRemoveDir).map_err(io::Error::from)?)
     }
 
     /// Makes new and renamed entries outlast a power cut, where the filesystem has a way to.

@@ -12,6 +12,7 @@ mod metadata;
 pub mod mounts;
 mod place;
 mod read;
+mod removals;
 mod remove;
 pub mod selinux;
 mod staging;
@@ -28,7 +29,7 @@ use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::libc::{SYNC_FILE_RANGE_WRITE, sync_file_range};
 use nix::sys::stat::{UtimensatFlags, utimensat};
 use nix::sys::time::TimeSpec;
-use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
+use nix::unistd::linkat;
 
 pub(crate) use folder::{Folder, MODE as FOLDER_MODE};
 pub use look::{Found, Held, glance, look, other_names};
@@ -36,6 +37,7 @@ pub(crate) use metadata::Metadata;
 pub use metadata::Rights;
 pub(crate) use place::{Batch, Source, file_difference, has_link, is_known_in_place, place_link};
 pub use read::{Opened, entries, is_at, read_if_present, read_text};
+pub(crate) use removals::Removals;
 pub use remove::remove_tree;
 pub(crate) use staging::Staging;
 
@@ -85,10 +87,8 @@ pub fn remove_abandoned_drafts(folder: &Path) {
 
 /// Returns whether it was removed. One that holds anything, or is a mount point, stays.
 pub fn remove_empty_folder(path: &Path) -> bool {
-    let remove = |folder: &Folder, name: &OsStr| {
-        Ok(unlinkat(folder, name, UnlinkatFlags::RemoveDir).map(|()| Change::Changed)?)
-    };
-    in_parent(path, &Metadata::UNSET, remove).is_ok()
+    let mut removals = Removals::default();
+    removals.remove_empty_folder(path) && removals.sync().is_ok()
 }
 
 /// Makes `path` another name of `file`, replacing any file or link there.
@@ -126,10 +126,9 @@ pub(crate) fn set_modified(path: &Path, (seconds, nanos): (i64, u32)) -> Result<
 
 /// Removes a file or link if it is there.
 pub fn remove_file(path: &Path) -> Result<Change> {
-    if path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) {
-        return Ok(Change::Unchanged);
-    }
-    in_parent(path, &Metadata::UNSET, |folder, name| folder.remove(name).map(|()| Change::Changed))
+    let mut removals = Removals::default();
+    let change = removals.remove_file(path)?;
+    removals.sync().map(|()| change)
 }
 
 /// Lets the disk work while the rest of a large file arrives, so that little is left for its sync.

@@ -58,6 +58,7 @@ pub fn restore_snapshot(
     layers.retain(|layer| layer.how != How::Unclaimed);
     let mut stack = Stack::new(subject, layers, Vec::new(), undoing)?;
     if stack.replace_with(0, Some(&snapshot.original), undoing)? {
+        undoing.removals.sync()?;
         claims.borrow_mut().note_restored(subject, snapshot);
     }
     Ok(())
@@ -237,7 +238,9 @@ impl<'a> Stack<'a> {
             if undoing.will_lose(Some(self.path), &self.layers[at..])? {
                 let loss = if found.held == self.now.held { Loss::Rights } else { Loss::Undo };
                 self.take_snapshot(loss, undoing)?;
-                if is_folder && found.held != Held::Folder && !disk::remove_empty_folder(self.path)
+                if is_folder
+                    && found.held != Held::Folder
+                    && !undoing.removals.remove_empty_folder(self.path)
                 {
                     return Ok(false);
                 }
@@ -273,7 +276,7 @@ impl<'a> Stack<'a> {
         undoing.step.claims.borrow_mut().take_snapshot(self.subject, &now, file.as_ref(), loss)
     }
 
-    fn write(&self, original: Option<&Original>, undoing: &Undoing) -> Result<()> {
+    fn write(&self, original: Option<&Original>, undoing: &mut Undoing) -> Result<()> {
         let step = undoing.step;
         if self.path.starts_with(step.machine.path(systemd::OWN_UNIT_FOLDER)) {
             step.owed.add(&[Debt::Reload])?;
@@ -283,7 +286,7 @@ impl<'a> Stack<'a> {
         }
         let needs_room = original.is_none_or(|original| original.found.held == Held::Folder);
         if needs_room && self.now.held != Held::Folder {
-            disk::remove_file(self.path)?;
+            undoing.removals.remove_file(self.path)?;
         }
         original.map_or(Ok(()), |original| step.claims.borrow().put_back(original, self.path))
     }

@@ -9,11 +9,12 @@ use bootpack_bundle::errors::WithCode;
 
 use super::undoing::{BeforeUndo, Undoing, Undone};
 use super::{paths, settings};
-use crate::claims::{Released, Subject, Wishes};
+use crate::claims::{Layer, Released, Subject, Wishes};
 use crate::codes::UNDO_FAILED;
+use crate::disk::Removals;
 use crate::effects::Setting;
 use crate::owed::Debt;
-use crate::{StepContext, trees};
+use crate::{Pass, StepContext, trees};
 
 /// Call this before the first step, and again once a step may have mounted a filesystem.
 /// `has_news` says whether the bundle has a step that has not run here in this version.
@@ -25,8 +26,14 @@ pub fn take_back(
     let acts = !step.claims.borrow().rules.only_looks;
     let before_undo =
         &mut |path: Option<&std::path::Path>, writers: &[_]| before_undo(path, writers);
-    let mut undoing =
-        Undoing { step, before_undo, acts, results: Vec::new(), removed: HashSet::new() };
+    let mut undoing = Undoing {
+        step,
+        before_undo,
+        acts,
+        results: Vec::new(),
+        removed: HashSet::new(),
+        removals: Removals::default(),
+    };
     let claims = step.claims;
     let mut touched = Vec::new();
     if claims.borrow().rules.is_rollback {
@@ -86,18 +93,40 @@ fn undo_all(mut released: Vec<Released>, undoing: &mut Undoing) -> Result<()> {
     released.sort_by_key(|claim| {
         matches!(*claim.subject, Subject::Setting(Setting::PackageVersion, _))
     });
+    // A claim must outlast its file, or a power cut could bring back a file that nothing claims.
+    let mut vacated = Vec::new();
     for claim in released {
         let subject = claim.subject.clone();
-        let layers = undoing.step.claims.borrow().layers(&subject).to_vec();
-        let left = match &*subject {
-            Subject::Path(..) => paths::undo(claim, layers, undoing),
-            Subject::Setting(setting, name) => {
-                settings::undo((*setting, name), layers, &claim.goes, undoing)
-            }
-        };
-        let left =
-            left.with_code(UNDO_FAILED, || format!("cannot undo the change to {subject}"))?;
-        undoing.step.claims.borrow_mut().replace(&subject, left);
+        let left = undo(claim, undoing)
+            .with_code(UNDO_FAILED, || format!("cannot undo the change to {subject}"))?;
+        if left.is_empty() && subject.path().is_some() && undoing.acts {
+            vacated.push(subject);
+        } else {
+            undoing.removals.sync()?;
+            undoing.step.claims.borrow_mut().replace(&subject, left);
+        }
+        if vacated.len() == Pass::BATCH {
+            drop_claims(&mut vacated, undoing)?;
+        }
     }
+    drop_claims(&mut vacated, undoing)
+}
+
+/// Returns the layers that remain.
+fn undo(claim: Released, undoing: &mut Undoing) -> Result<Vec<Layer>> {
+    let subject = claim.subject.clone();
+    let layers = undoing.step.claims.borrow().layers(&subject).to_vec();
+    match &*subject {
+        Subject::Path(..) => paths::undo(claim, layers, undoing),
+        Subject::Setting(setting, name) => {
+            settings::undo((*setting, name), layers, &claim.goes, undoing)
+        }
+    }
+}
+
+fn drop_claims(subjects: &mut Vec<Rc<Subject>>, undoing: &mut Undoing) -> Result<()> {
+    undoing.removals.sync()?;
+    let mut claims = undoing.step.claims.borrow_mut();
+    subjects.drain(..).for_each(|subject| claims.replace(&subject, Vec::new()));
     Ok(())
 }

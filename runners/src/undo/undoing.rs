@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use crate::StepContext;
 use crate::claims::{Layer, Writer};
+use crate::disk::Removals;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Undone {
@@ -27,6 +28,7 @@ pub struct Undoing<'a> {
     pub results: Vec<Undone>,
     /// The paths that a dry run would have removed by now.
     pub removed: HashSet<PathBuf>,
+    pub removals: Removals,
 }
 
 impl Undoing<'_> {
