@@ -137,6 +137,8 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    share_one_heap_under_a_cap();
     let matches = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let json_flag = matches.subcommand().and_then(|(_, flags)| flags.try_get_one("json").ok()?);
@@ -144,4 +146,15 @@ pub fn main() -> ExitCode {
         failure::report(&error, json_flag == Some(&true));
         ExitCode::FAILURE
     })
+}
+
+/// glibc reserves 64 MiB for each thread's own heap, which counts against a `ulimit -v`.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn share_one_heap_under_a_cap() {
+    use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+
+    if getrlimit(Resource::RLIMIT_AS).is_ok_and(|(cap, _)| cap != RLIM_INFINITY) {
+        // SAFETY: the call takes only numbers, and no other thread has started.
+        unsafe { nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1) };
+    }
 }
