@@ -1,6 +1,6 @@
 //! Serves a packed tree's files as if each were a blob of the store.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Write};
@@ -18,30 +18,25 @@ pub struct FromPacks<'a> {
     index: &'a TreeIndex,
     others: &'a dyn Downloads,
     compressed: HashMap<Digest, &'a CompressedFile>,
-    /// The numbers of the packs that hold each content, in order.
-    places: OnceCell<HashMap<Digest, Vec<usize>>>,
     held: RefCell<(usize, HashMap<Digest, Vec<u8>>)>,
 }
 
 impl<'a> FromPacks<'a> {
     pub fn new(packed: &'a PackedTree, index: &'a TreeIndex, others: &'a dyn Downloads) -> Self {
         let compressed = packed.compressed_files_by_digest();
-        Self {
-            packed,
-            index,
-            others,
-            compressed,
-            places: OnceCell::new(),
-            held: RefCell::default(),
-        }
+        Self { packed, index, others, compressed, held: RefCell::default() }
     }
 
     /// `None` for a blob that is in no pack.
     fn find(&self, blob: &Blob) -> Result<Option<Vec<u8>>> {
         let (number, files) = &mut *self.held.borrow_mut();
         if !files.contains_key(&blob.sha256) {
-            let Some(packs) = self.places().get(&blob.sha256) else { return Ok(None) };
-            *number = *packs.iter().find(|pack| **pack >= *number).unwrap_or(&packs[0]);
+            let holds_it = |pack: &usize| {
+                self.index.files_in(*pack).any(|(_, listed)| listed.sha256 == blob.sha256)
+            };
+            let mut packs = (*number..self.packed.packs.len()).chain(0..*number);
+            let Some(pack) = packs.find(holds_it) else { return Ok(None) };
+            *number = pack;
             files.clear();
             let stored = self.others.small_blob(&self.packed.packs[*number])?;
             let mut reader = PackReader::new(self.packed.compression, &stored[..])?;
@@ -57,18 +52,6 @@ impl<'a> FromPacks<'a> {
         let (chunks, parts): (Vec<_>, Vec<_>) = stored.chunks().unzip();
         self.others.each_blob(&parts, &|number, part| {
             unpack_part(compression, part, &chunks[number], file)
-        })
-    }
-
-    fn places(&self) -> &HashMap<Digest, Vec<usize>> {
-        self.places.get_or_init(|| {
-            let mut places = HashMap::<_, Vec<_>>::new();
-            for number in 0..self.packed.packs.len() {
-                for (_, listed) in self.index.files_in(number) {
-                    places.entry(listed.sha256).or_default().push(number);
-                }
-            }
-            places
         })
     }
 }
