@@ -1,6 +1,6 @@
 //! Telling a process from a later one with the same number.
 
-use std::{fmt, fs, path::PathBuf, str::FromStr};
+use std::{fmt, fs, str::FromStr};
 
 use nix::errno::Errno;
 use nix::sys::signal::kill;
@@ -8,8 +8,6 @@ use nix::unistd::Pid;
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
 use serde::{Deserialize, Serialize};
-
-use crate::disk;
 
 /// A process number and when it started. Written as `PID-TICKS`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,8 +26,13 @@ impl ProcessId {
 
     /// The same of every process.
     pub fn all_stats() -> impl Iterator<Item = Stat> {
-        let number = |path: PathBuf| path.file_name()?.to_str()?.parse().ok();
-        disk::entries("/proc").filter_map(number).filter_map(Self::stat)
+        let number = |entry: fs::DirEntry| entry.file_name().to_str()?.parse().ok();
+        fs::read_dir("/proc")
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(number)
+            .filter_map(Self::stat)
     }
 
     pub fn of(pid: u32) -> Option<Self> {
