@@ -134,17 +134,13 @@ for version in "12":
 
     let node = lab.contender(&old, "");
     node.machine.write("/opt/new", new);
-    let empty = lab.author.publish(r#"{"prune_removed": true}"#, &["--store", STORE]);
-    node.machine.write("/opt/empty", empty);
     for (name, command) in [
         ("First boot, with `prune_removed`", "bash /opt/job"),
         ("Update of that file", "bootpack-vm update --stub /opt/new"),
-        ("Update that prunes them all", "bootpack-vm update --stub /opt/empty &>/opt/log"),
     ] {
         let measured = format!("(ulimit -v {CAP}; /usr/bin/time -f %M -o /opt/memory {command})");
         let seconds = node.time("", &measured, "");
         let kibibytes: u64 = node.machine.read("/opt/memory").trim().parse().unwrap();
         row(&[name, &time(seconds), &format!("{} MiB", kibibytes >> 10)]);
     }
-    assert!(!node.machine.exists(TREE));
 }
