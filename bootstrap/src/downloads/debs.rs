@@ -46,7 +46,8 @@ impl Debs {
     /// The largest come first. Any trouble with one leaves it to the real `dpkg-deb`.
     pub fn start(mut blobs: Vec<Blob>, bodies: &Arc<Bodies>, folder: PathBuf) -> Result<Self> {
         disk::create_folder(&folder, &Attributes::default())?;
-        std::os::unix::fs::symlink(env::current_exe()?, folder.join(PROGRAM))?;
+        // A nested stub may put another release in the place that this one was started from.
+        fs::copy("/proc/self/exe", folder.join(PROGRAM))?;
         for blob in &blobs {
             files::append_private(&mark(&folder, blob.sha256))?;
         }

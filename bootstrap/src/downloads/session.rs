@@ -116,7 +116,8 @@ impl Session {
             let blobs = steps.filter_map(|id| needs.bodies.get(*id)).flatten();
             bodies.fetch_ahead(blobs.cloned().collect());
             if !needs.debs.is_empty() {
-                debs = Some(Debs::start(needs.debs.clone(), &bodies, work.join("debs"))?);
+                // Without this, dpkg only takes longer.
+                debs = Debs::start(needs.debs.clone(), &bodies, work.join("debs")).ok();
             }
         }
 
