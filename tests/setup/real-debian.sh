@@ -3,7 +3,7 @@
 # Builds, in $BOOTPACK_TEST_CACHE:
 #   packages/real_debian   a part of Debian's archive, with Debian's own signed indexes: all that the
 #                          base guest needs for PACKAGES, with and without the security updates
-#   guest/clients/root     the base guest with git, wget, pip, Ansible, micromamba and libfaketime
+#   guest/clients/root     the base guest with git, wget, pip, Ansible and micromamba
 # shellcheck source=tests/setup/common.bash
 source "$(dirname "$0")/common.bash"
 # shellcheck source=tests/setup/debian-archive.bash
@@ -11,7 +11,7 @@ source "$(dirname "$0")/debian-archive.bash"
 shopt -s inherit_errexit
 
 PACKAGES=(docker.io ansible-core openmpi-bin nfs-common)
-CLIENTS=(git wget python3-venv ansible-core libfaketime)
+CLIENTS=(git wget python3-venv ansible-core)
 
 build_real_debian() {
   local main="deb [trusted=yes] copy:$out/debian bookworm main" path

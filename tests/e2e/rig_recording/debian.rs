@@ -1,11 +1,10 @@
 //! Real packages under Debian's own signatures, on a guest with no network.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use bootpack_tests::rig::{Container, Guest};
 use bootpack_tests::runner::{data, shell};
-use bootpack_tests::{Finished, tools};
+use bootpack_tests::tools;
 use serde_json::{Value, json};
 
 use crate::Lab;
@@ -16,7 +15,9 @@ const INSTALL: &str = "set -e
 apt-get update
 DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends docker.io ansible-core openmpi-bin
 docker --version; ansible --version; ompi_info --version";
-const MONTH: Duration = Duration::from_secs(30 * 24 * 3600);
+/// However old the mirror's index is, apt takes it for valid with the first, and for expired with the second.
+const WHILE_VALID: &str = "Acquire::Min-ValidTime 1000000000;";
+const ONCE_EXPIRED: &str = "Acquire::Max-ValidTime 1;";
 
 fn spec(sources: &str) -> Value {
     let mut install = shell("install.sh", INSTALL);
@@ -37,55 +38,44 @@ fn assert_same(found: &BTreeSet<String>, expected: &BTreeSet<String>) {
 
 #[test]
 fn real_packages_are_installed_patched_and_rolled_back_after_the_index_has_expired() {
-    let (Some(mut lab), Some(clients)) = (Lab::new(), tools::cached("guest/clients/root")) else {
-        return;
-    };
-    let mirror = tools::cache().join("packages/real_debian");
+    let Some(mut lab) = Lab::new() else { return };
+    let Some(mirror) = tools::cached("packages/real_debian") else { return };
     lab.servers.sh(&format!("ln -s {}/debian* .", mirror.display()));
-    let mirrored_ago =
-        mirror.join("stamp").metadata().unwrap().modified().unwrap().elapsed().unwrap();
-    let library = format!("usr/lib/{}-linux-gnu/faketime/libfaketime.so.1", std::env::consts::ARCH);
-    let guest = |lab: &Lab| {
+    let guest = |lab: &Lab, validity: &str| {
         let mut guest = lab.guest("base");
-        guest.write("/usr/lib/libfaketime.so", std::fs::read(clients.join(&library)).unwrap());
+        guest.write("/etc/apt/apt.conf.d/validity", validity);
         // Docker cannot start in this kind of guest.
         guest.sh("printf '#!/bin/sh\\nexit 101\\n' | install /dev/stdin /usr/sbin/policy-rc.d");
         guest
     };
-    let run = |guest: &mut Container, since_mirroring: Duration, command: &str| -> Finished {
-        let offset = since_mirroring.as_secs_f64() - mirrored_ago.as_secs_f64();
-        guest.run(&format!("export LD_PRELOAD=/usr/lib/libfaketime.so NO_FAKE_STAT=1 FAKETIME={offset:+.0}; {command}"))
-    };
-    let boot = |guest: &mut Container, since_mirroring, stub: &str| {
+    let boot = |guest: &mut Container, stub: &str| {
         guest.write("/srv/stub", stub);
-        run(guest, since_mirroring, "bash /srv/stub").success();
+        guest.run("bash /srv/stub").success();
         packages(guest)
     };
     let [(released, released_packages), (patched, patched_packages)] =
         [spec(RELEASED), spec(&format!("{RELEASED}{SECURITY}"))].map(|spec| {
-            let mut recorder = guest(&lab);
-            let packages = boot(&mut recorder, Duration::ZERO, &lab.publish("record", &spec));
+            let mut recorder = guest(&lab, WHILE_VALID);
+            let packages = boot(&mut recorder, &lab.publish("record", &spec));
             (lab.pin(&mut recorder, &spec), packages)
         });
     assert_ne!(released_packages, patched_packages);
 
-    let mut late = guest(&lab);
+    let mut late = guest(&lab, ONCE_EXPIRED);
     late.write("/etc/apt/sources.list", SECURITY);
-    run(&mut late, MONTH, "apt-get update").exits(100).says("is expired");
+    late.run("apt-get update").exits(100).says("is expired");
     lab.servers.stop();
-    assert_same(&boot(&mut late, MONTH, &patched), &patched_packages);
+    assert_same(&boot(&mut late, &patched), &patched_packages);
     drop(late);
 
-    let mut node = guest(&lab);
-    assert_same(&boot(&mut node, MONTH, &released), &released_packages);
+    let mut node = guest(&lab, ONCE_EXPIRED);
+    assert_same(&boot(&mut node, &released), &released_packages);
     node.write("/srv/stub", &patched);
-    run(&mut node, MONTH, "bootpack-vm update --stub /srv/stub --dry-run").says("was recorded as");
-    run(&mut node, MONTH, "bootpack-vm update --stub /srv/stub")
-        .success()
-        .never_says("Docker version");
+    node.run("bootpack-vm update --stub /srv/stub --dry-run").says("was recorded as");
+    node.run("bootpack-vm update --stub /srv/stub").success().never_says("Docker version");
     assert_same(&packages(&mut node), &patched_packages);
-    run(&mut node, MONTH, "bootpack-vm drift").success();
-    println!("{}", run(&mut node, MONTH, "bootpack-vm rollback").success());
+    node.run("bootpack-vm drift").success();
+    println!("{}", node.run("bootpack-vm rollback").success());
     assert_same(&packages(&mut node), &released_packages);
 
     node.sh("sed -i '/^Package: docker.io$/,/^$/s/^Version: .*/Version: 99/' /var/lib/dpkg/status");
