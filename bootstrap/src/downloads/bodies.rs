@@ -20,7 +20,7 @@ use crate::net::CONNECTIONS;
 use crate::source::VerifiedSource;
 
 /// Fetching ahead leaves this much of the disk to the steps, besides room to unpack each file.
-const SPARE_BYTES: u64 = 1 << 30;
+pub const SPARE_BYTES: u64 = 1 << 30;
 
 pub struct Bodies {
     source: Arc<VerifiedSource>,

@@ -21,7 +21,7 @@ use bootpack_proxy::Store;
 use bootpack_runners::disk;
 use liblzma::read::XzDecoder;
 
-use super::bodies::{Bodies, free_bytes};
+use super::bodies::{Bodies, SPARE_BYTES, free_bytes};
 use super::queue::Queue;
 use crate::{console, files};
 
@@ -53,7 +53,7 @@ impl Debs {
         }
         blobs.sort_by_key(|blob| std::cmp::Reverse(blob.size));
         let queue = Queue::of(blobs);
-        let spare = free_bytes(&folder) / 2;
+        let spare = SPARE_BYTES.max(free_bytes(&folder) / 2);
         let cores = thread::available_parallelism().map_or(1, usize::from);
         for _ in 0..cores.min(MOST_THREADS) {
             let queue = queue.clone();
@@ -140,11 +140,19 @@ fn hand_over(arguments: &[OsString]) -> Result<Infallible> {
 fn take_prepared(arguments: &[OsString]) -> Option<File> {
     let [action, deb] = arguments else { return None };
     (action == "--fsys-tarfile" && Path::new(deb).is_file()).then_some(())?;
-    let folder = env::split_paths(&env::var_os("PATH")?).next()?;
+    let folder = env::current_exe().ok()?.parent()?.to_owned();
     let mut hasher = Hasher::default();
     let mut deb = BufReader::with_capacity(BUFFER_BYTES, File::open(deb).ok()?);
-    io::copy(&mut deb, &mut hasher).ok()?;
+    let size = io::copy(&mut deb, &mut hasher).ok()?;
     let mark = mark(&folder, hasher.finish());
+    let tar_size = mark.with_extension("tar").metadata().map_or(size * GROWTH, |tar| tar.len());
+    if free_bytes(&folder) < tar_size + SPARE_BYTES {
+        // dpkg may need the room, so all that has been prepared goes.
+        let is_of_a_deb = |path: &PathBuf| {
+            path.file_stem().is_some_and(|stem| stem.to_string_lossy().parse::<Digest>().is_ok())
+        };
+        files::remove_all(disk::entries(&folder).filter(is_of_a_deb));
+    }
     File::open(&mark).ok()?.lock().ok()?;
     let tar = File::open(mark.with_extension("tar"));
     files::remove_all([mark.with_extension("tar"), mark]);

@@ -1,7 +1,7 @@
 //! Copies of what steps have replaced or removed, in a folder that only root can enter.
 
 use std::collections::HashSet;
-use std::fs::File;
+use std::fs::{self, File, Metadata};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -60,6 +60,41 @@ impl Claims {
             _ => {}
         }
         disk::set_metadata(path, &rights.into())
+    }
+
+    /// For a folder that was removed and has been made again: renames each entry of the copy whose
+    /// name someone has taken since, so that both survive. Returns their old and new paths.
+    pub(crate) fn rename_clashes(
+        &mut self,
+        original: &Original,
+        folder: &Path,
+    ) -> Result<Vec<(PathBuf, PathBuf)>> {
+        let Some(name) = &original.copy else { return Ok(Vec::new()) };
+        let mut renamed = Vec::new();
+        let mut to_compare = vec![(self.log.folder.join(name), folder.to_owned())];
+        while let Some((copy, path)) = to_compare.pop() {
+            let (Ok(kept), Ok(present)) = (copy.symlink_metadata(), path.symlink_metadata()) else {
+                continue;
+            };
+            let outline = |file: &Metadata| (file.file_type(), file.len(), file.modified().ok());
+            if kept.is_dir() && present.is_dir() {
+                let pair = |entry: PathBuf| Some((copy.join(entry.file_name()?), entry));
+                to_compare.extend(disk::entries(&path).filter_map(pair));
+            } else if outline(&kept) != outline(&present) && !self.is_as_written(&path) {
+                let ending = format!("removed-{:08x}", fastrand::u32(..));
+                if !self.rules.only_looks {
+                    fs::rename(&copy, copy.with_added_extension(&ending))?;
+                }
+                renamed.push((path.clone(), path.with_added_extension(ending)));
+            }
+        }
+        Ok(renamed)
+    }
+
+    fn is_as_written(&mut self, path: &Path) -> bool {
+        let Some(subject) = self.subject_at(path) else { return false };
+        let top = self.log.layers(&subject).last().filter(|top| self.is_ours(top));
+        top.is_some_and(|top| self.look(&subject).is_ok_and(|now| top.has_left(&now.held)))
     }
 
     /// Whether [`Self::put_back`] has all that it needs, for a path that holds `now`.

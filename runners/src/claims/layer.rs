@@ -62,6 +62,10 @@ pub struct Layer {
     /// Whether the writer first found the subject just as it wanted it.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub was_in_place: bool,
+    /// The subject changed while the writer was at work, but the writer does not name it. The change
+    /// may be another program's, or a person's.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_side_effect: bool,
     /// The bundle dropped the step without `prune_removed`, so this is now part of the machine.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub is_left: bool,
@@ -148,6 +152,7 @@ impl Layer {
             after,
             follows: false,
             was_in_place: false,
+            is_side_effect: false,
             is_left: false,
             earlier: None,
             left_by: None,

@@ -4,6 +4,7 @@
 //! rest, such as edits, users' data and inherited owners, it takes a snapshot first.
 
 use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -73,7 +74,7 @@ impl Claims {
             snapshots.push(Snapshot {
                 run: self.rules.run.clone(),
                 returns_to,
-                is_drift: is_changed && is_replaced && recurring.is_some(),
+                is_drift: is_changed && (is_replaced && recurring.is_some() || is_repeated),
                 original: Original { found: now.clone(), copy: None, kept_for: None },
                 layers: layers.to_vec(),
             });
@@ -83,6 +84,39 @@ impl Claims {
         }
         self.log.set_snapshots(subject, snapshots);
         self.save(needs_copy)
+    }
+
+    /// Call this before a link that no step has made is removed.
+    pub(crate) fn snapshot_before_removal(&mut self, link: &Path) -> Result<()> {
+        let Some(subject) = self.subject_at(link) else { return Ok(()) };
+        self.take_snapshot(&subject, &disk::look(link)?.0, None, Loss::Undo)
+    }
+
+    /// A path of this bundle's can lead to another file by now, as below a mount that the later bundle
+    /// made. What the later bundle replaced there cannot come back, so its copy is kept for good.
+    pub(crate) fn keep_displaced(
+        &mut self,
+        subjects: &[Rc<Subject>],
+    ) -> Vec<(Rc<Subject>, PathBuf)> {
+        let later = self.rules.last_version.filter(|_| self.rules.is_rollback);
+        let displaced_copy = |layer: &Layer| {
+            let is_taken_over = layer.heir.is_some() && layer.mode_of_replaced_file().is_some();
+            let before = layer.before.as_ref().filter(|_| is_taken_over && later.is_some())?;
+            before.copy.clone().filter(|_| before.kept_for == later)
+        };
+        let mut copies = Vec::new();
+        for subject in subjects {
+            let Some(copy) = self.log.layers(subject).iter().find_map(displaced_copy) else {
+                continue;
+            };
+            copies.push((subject.clone(), self.log.folder.join(copy)));
+            self.edit_layers(subject, |_, layer| {
+                if displaced_copy(layer).is_some() {
+                    layer.before.iter_mut().for_each(|before| before.kept_for = None);
+                }
+            });
+        }
+        copies
     }
 
     pub(super) fn discard_snapshots(&mut self) {
@@ -143,8 +177,12 @@ impl Claims {
             Vec::from_iter(others.map(|layer| (layer.writer, layer.after.held.clone())))
         };
         let now = self.look(subject)?.held;
+        let is_new_side_effect =
+            |layer: &Layer| layer.is_side_effect && !snapshot.layers.contains(layer);
+        let is_only_ours = layers.iter().any(|layer| layer.how == How::Whole)
+            || !layers.iter().any(is_new_side_effect);
         let is_intact = [&Held::Absent, &snapshot.original.found.held].contains(&&now)
-            || layers.last().is_some_and(|top| top.has_left(&now))
+            || is_only_ours && layers.last().is_some_and(|top| top.has_left(&now))
             || snapshot.layers.iter().any(|layer| *layer.held_before() == now);
         let Original { found, copy, .. } = &snapshot.original;
         let has_content =

@@ -74,12 +74,14 @@ impl Claims {
                 _ => disk::look(path).map(|(now, _)| now),
             };
             let Some(now) = found.ok().filter(|now| *now != top.after) else { continue };
-            for position in self.suspects(path, changed_at, later) {
+            let (suspects, is_named) = self.suspects(path, changed_at, later);
+            for position in suspects {
                 let writer = self.roster.writer((position, 0));
                 let mut layer = Layer::new(writer, How::Unclaimed, Named::default(), now.clone());
                 layer.before =
                     layers.last().and_then(|top| Original::without_copy(top.after.clone()));
                 layer.follows = true;
+                layer.is_side_effect = !is_named;
                 layers.push(layer);
                 let is_earlier_run =
                     |old: &Layer| old.writer == writer && old.how == How::Unclaimed;
@@ -98,8 +100,8 @@ impl Claims {
         subjects.iter().filter_map(|subject| subject.path()).map(Path::to_owned).collect()
     }
 
-    /// The positions of the steps that may have changed the path.
-    fn suspects(&self, path: &Path, changed_at: TimeSpec, spans: &[Span]) -> Vec<usize> {
+    /// The positions of the steps that may have changed the path, and whether they name it.
+    fn suspects(&self, path: &Path, changed_at: TimeSpec, spans: &[Span]) -> (Vec<usize>, bool) {
         let those = |fits: &dyn Fn(&Span) -> bool| {
             Some(Vec::from_iter(spans.iter().filter(|span| fits(span)).map(|span| span.position)))
                 .filter(|found| !found.is_empty())
@@ -113,11 +115,11 @@ impl Claims {
                 && effects(span).reach == Reach::Code
                 && effects(span).names(path)
         };
-        let mut found = (those(&|span| holds_it(span) || names_it(span)))
-            .or_else(|| those(&was_at_work))
-            .or_else(|| those(&|_| true))
-            .unwrap_or_default();
-        found.split_off(found.len().saturating_sub(MOST_SUSPECTS))
+        let naming = those(&|span| holds_it(span) || names_it(span));
+        let is_named = naming.is_some();
+        let mut found =
+            naming.or_else(|| those(&was_at_work)).or_else(|| those(&|_| true)).unwrap_or_default();
+        (found.split_off(found.len().saturating_sub(MOST_SUSPECTS)), is_named)
     }
 }
 

@@ -15,6 +15,7 @@ use crate::owed::Debt;
 use crate::system::systemd;
 
 const CHANGED_SINCE: &str = "something else has changed it since it was written";
+const REMOVED_SINCE: &str = "something else has removed it, so its original is not put back";
 
 struct Stack<'a> {
     subject: &'a Rc<Subject>,
@@ -167,11 +168,19 @@ impl<'a> Stack<'a> {
         let has_rights =
             layer.before.as_ref().is_none_or(|before| before.found.rights == self.now.rights);
         let has_done_nothing = *layer.held_before() == layer.after.held && has_rights;
-        // The second holds for a write that was cut off.
-        if has_done_nothing || *layer.held_before() == self.now.held && has_rights {
-            if has_done_nothing
-                && at == 0
-                && self.layers.len() == 1
+        // The folder that was removed has been made again, or its removal was cut off.
+        let is_to_merge = self.now.held == Held::Folder
+            && *layer.held_before() == Held::Folder
+            && layer.before.as_ref().is_some_and(|before| before.copy.is_some());
+        let was_cut_off = *layer.held_before() == self.now.held && has_rights && !is_to_merge;
+        if has_done_nothing || was_cut_off {
+            if !has_done_nothing {
+                undoing.sweep_beside(self.path);
+            } else if at + 1 == self.layers.len()
+                && self.layers[..at]
+                    .iter()
+                    .zip(&self.goes)
+                    .all(|(below, goes)| below.is_left && !goes)
                 && matches!(layer.after.held, Held::File(_))
                 && layer.how == How::Whole
             {
@@ -189,9 +198,12 @@ impl<'a> Stack<'a> {
                 .as_ref()
                 .is_none_or(|before| claims.can_put_back(before, &self.now.held))
         };
-        let is_intact = self.layers.last().is_some_and(|top| top.has_left(&self.now.held))
+        let is_intact = (is_to_merge
+            || self.layers.last().is_some_and(|top| top.has_left(&self.now.held)))
             && (at + 1..self.layers.len())
-                .all(|above| self.layers[above].follows && is_lost_with_it(above));
+                .all(|above| self.layers[above].follows && is_lost_with_it(above))
+            && (layer.how == How::Whole
+                || !self.layers[at..].iter().any(|above| above.is_side_effect));
         while at > 0 && self.layers[at].follows {
             let below = &self.layers[at - 1];
             let is_pruned = claims.rules.prunes
@@ -212,7 +224,9 @@ impl<'a> Stack<'a> {
             && disk::entries(self.path).any(|entry| !undoing.removed.contains(&entry));
         let is_same_folder =
             self.now.held == Held::Folder && *self.layers[at].held_before() == Held::Folder;
-        if self.now.held == Held::Absent && !is_intact || holds_things && !is_same_folder {
+        if self.now.held == Held::Absent && !is_intact {
+            self.leave(at, original.and(Some(REMOVED_SINCE)), undoing);
+        } else if holds_things && !is_same_folder {
             self.leave(at, None, undoing);
         } else if !is_intact {
             self.leave(at, Some(CHANGED_SINCE), undoing);
@@ -234,6 +248,13 @@ impl<'a> Stack<'a> {
         let found = original.map_or(Held::Absent.into(), |original| original.found.clone());
         let is_folder = self.now.held == Held::Folder;
         let has_entries = is_folder && original.is_some_and(|original| original.copy.is_some());
+        if let Some(original) = original.filter(|_| has_entries) {
+            let clashes = undoing.step.claims.borrow_mut().rename_clashes(original, self.path)?;
+            undoing.results.extend(clashes.iter().map(|(path, beside)| {
+                let (path, beside) = (path.display(), beside.display());
+                Undone::Kept(format!("{path} stays: it was made again, so the old one is {beside}"))
+            }));
+        }
         if found != self.now || has_entries {
             if undoing.will_lose(Some(self.path), &self.layers[at..])? {
                 let loss = if found.held == self.now.held { Loss::Rights } else { Loss::Undo };
@@ -281,7 +302,8 @@ impl<'a> Stack<'a> {
         if self.path.starts_with(step.machine.path(systemd::OWN_UNIT_FOLDER)) {
             step.owed.add(&[Debt::Reload])?;
             if original.is_none() {
-                systemd::disable_before_removal(step, self.path)?;
+                let keep = |link: &Path| step.claims.borrow_mut().snapshot_before_removal(link);
+                systemd::disable_before_removal(step, self.path, keep)?;
             }
         }
         let needs_room = original.is_none_or(|original| original.found.held == Held::Folder);

@@ -33,6 +33,7 @@ pub fn take_back(
         results: Vec::new(),
         removed: HashSet::new(),
         removals: Removals::default(),
+        swept: HashSet::new(),
     };
     let claims = step.claims;
     let mut touched = Vec::new();
@@ -60,6 +61,13 @@ pub fn take_back(
     // A snapshot can have layers of a bundle that failed.
     let rest = Vec::from_iter(with_snapshots.into_iter().rev());
     undo_outdated(&rest, &mut wishes, &wishes_now, &mut undoing)?;
+
+    for (subject, copy) in claims.borrow_mut().keep_displaced(&subjects) {
+        let copy = copy.display();
+        undoing.results.push(Undone::Kept(format!(
+            "{subject} becomes this bundle's file, so the one that was there first stays in {copy}"
+        )));
+    }
 
     // If such a step comes back, its files have to be written again.
     let dispossessed = claims.borrow().dispossessed(&subjects);

@@ -195,3 +195,120 @@ fn a_write_through_a_link_that_the_later_bundle_switched_is_foreseen_and_taken_b
         assert!(said.contains("a.yml#conf"), "{said}");
     }
 }
+
+fn absent(path: &str) -> Value {
+    json!({"file": {"path": path, "state": "absent"}})
+}
+
+/// A machine on which `before` has run, that has booted `earlier` and been updated to `later`.
+fn updated(before: &str, earlier: Value, later: Value) -> (Site, String) {
+    let site = Site::new();
+    site.machine.sh(&format!("set -e; cd /srv; {before}")).success();
+    site.machine.boot(&publish_tasks(&site, earlier, false)).success();
+    let stub = publish_tasks(&site, later, false);
+    site.update(&stub, "").success();
+    (site, stub)
+}
+
+#[test]
+fn a_removed_folder_comes_back_although_it_was_made_again_and_no_file_of_either_is_lost() {
+    let old = "mkdir -p d/sub; echo old | tee d/db d/sub/log d/only-old";
+    let remake = json!({"file": {"path": "/srv/d", "state": "directory"}});
+    for later in [json!([absent("/srv/d")]), json!([absent("/srv/d"), remake])] {
+        let (site, _) = updated(old, json!([]), later);
+        site.machine.sh("cd /srv; mkdir -p d; echo new | tee d/db d/sub d/only-new").success();
+        site.vm("rollback --dry-run").success().says("/srv/d/db stays: it was made again");
+        site.vm("rollback").success().says("the old one is /srv/d/db.removed-");
+        let all =
+            site.machine.sh("cd /srv/d; grep -r . | sed 's/-[0-9a-f]\\{8\\}//' | LC_ALL=C sort");
+        let expected =
+            "db.removed:old\ndb:new\nonly-new:new\nonly-old:old\nsub.removed/log:old\nsub:new\n";
+        assert_eq!(all.stdout, expected);
+    }
+}
+
+#[test]
+fn a_file_that_every_boot_removes_comes_back_as_it_was_first() {
+    let (site, later) = updated("echo first >db", json!([]), json!([absent("/srv/db")]));
+    site.machine.write("/srv/db", "made again");
+    site.machine.boot(&later).success();
+    site.vm("rollback").success().never_says("stays");
+    assert_eq!(site.machine.read("/srv/db"), "first\n");
+}
+
+#[test]
+fn an_edit_stays_and_is_named_if_taking_it_back_would_lose_an_accounts_group() {
+    let edit = json!({"lineinfile": {"path": "/etc/group", "line": "edited:x:4444:"}});
+    let (site, _) = updated(":", json!([]), json!([edit, {"user": {"name": "lab"}}]));
+    site.vm("rollback").success().says("/etc/group stays");
+    site.machine.sh("getent group lab").success();
+}
+
+#[test]
+fn what_a_changed_task_did_to_an_account_is_named() {
+    let earlier = json!([{"user": {"name": "lab"}}]);
+    let later = json!([{"user": {"name": "lab", "groups": "adm", "append": true}}]);
+    updated(":", earlier, later).0.vm("rollback").success().says("the user lab stays");
+}
+
+#[test]
+fn a_file_that_was_deleted_since_or_had_been_left_before_is_named() {
+    let copy = json!([{"copy": {"dest": "/srv/conf", "content": "later"}}]);
+    let (site, _) = updated("echo theirs >conf", json!([]), copy.clone());
+    site.machine.sh("rm /srv/conf").success();
+    site.vm("rollback").success().says("/srv/conf stays: something else has removed it");
+
+    let (site, later) = updated(":", json!([]), copy);
+    site.machine.boot(&publish_tasks(&site, json!([]), false)).success();
+    site.update(&later, "").success();
+    site.vm("rollback").success().says("/srv/conf stays: it was there already");
+}
+
+#[test]
+fn a_file_on_a_disk_that_the_later_bundle_mounted_is_not_lost() {
+    let site = Site::new();
+    site.machine.write("/srv/disk/file", DATA);
+    site.boot(&[data("/srv/data/file", "earlier")]).success();
+    let mount = shell("mount.sh", "mount --bind /srv/disk /srv/data");
+    site.update(&site.publish(&[mount, data("/srv/data/file", "later")]), "").success();
+    let said = site.vm("rollback").success().stdout;
+    assert_eq!(site.machine.read("/srv/data/file"), "earlier");
+    site.boot(&[data("/srv/data/file", "earlier")]).success();
+    let copy = said.split_whitespace().find(|word| word.contains("/claims/copy.")).expect(&said);
+    assert_eq!(site.machine.read(copy), DATA);
+}
+
+const UNIT: &str = "[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n";
+
+#[test]
+fn a_unit_stays_enabled_when_its_override_goes_and_is_enabled_again_when_it_returns() {
+    let site = Site::new();
+    site.machine.write("/usr/lib/systemd/system/vendor.service", UNIT);
+    site.machine.sh("systemctl enable vendor").success();
+    site.boot(&[tracer("a")]).success();
+    let unit = |name| data(&format!("/etc/systemd/system/{name}.service"), UNIT);
+    let enable = once(shell("enable.sh", "systemctl enable own"));
+    site.update(&site.publish(&[unit("vendor"), unit("own"), enable]), "").success();
+    for expected in ["vendor.service\n", "own.service\nvendor.service\n"] {
+        site.vm("rollback").success();
+        let wanted = "ls /etc/systemd/system/multi-user.target.wants | grep -x 'own.*\\|vendor.*'";
+        assert_eq!(site.machine.sh(wanted).stdout, expected);
+    }
+}
+
+#[test]
+fn a_rollback_removes_what_a_killed_update_was_still_writing() {
+    let site = Site::new();
+    site.boot(&[tracer("a")]).success();
+    for number in 0..20 {
+        site.author.write(&format!("tree/{number}"), number.to_string());
+    }
+    let tree = json!({"type": "data", "destination": "/srv", "source": "tree"});
+    site.machine.write("/run/stub", site.publish(&[tracer("a"), tree]));
+    let kill = "strace -f -o /dev/null -P /srv -e inject=renameat,renameat2:signal=KILL";
+    site.machine.sh(&format!("{kill} bootpack-vm update --stub /run/stub"));
+    let drafts = || site.machine.sh("find /srv -name '.bootpack*'").stdout;
+    assert_ne!(drafts(), "");
+    site.vm("rollback").success();
+    assert_eq!(drafts(), "");
+}

@@ -75,3 +75,19 @@ fn a_task_finds_wildcards_and_provided_names_in_the_recordings_lists() {
     assert_eq!(lab.sh("cd /opt; cat lab-xz lab-gzip lab-other"), "first\nsecond\nthird");
     lab.site.vm("drift").success();
 }
+
+#[test]
+fn what_was_decompressed_ahead_gives_way_when_the_disk_fills() {
+    let mut lab = lab_with_repository();
+    let install = r#"set -e; apt-get update
+        if mountpoint -q /var/lib/bootpack/downloads; then
+          for _ in $(seq 600); do [[ $(ls /var/lib/bootpack/downloads/*/work/debs/*.tar | wc -l) == 2 ]] || sleep 0.1; done
+          mount -o remount,size=100m /var/lib/bootpack/downloads
+        fi
+        apt-get install -y lab-xz lab-other"#;
+    let stub = lab.record(&with_source(once(shell("install.sh", install))));
+    lab.sh(WATCH_DPKG_DEB);
+    lab.sh("mount --mkdir -t tmpfs -o size=4g room /var/lib/bootpack/downloads");
+    lab.site.machine.boot(&stub).success();
+    assert_eq!(lab.sh("sort /srv/decompressed"), "lab-other\nlab-xz");
+}

@@ -7,7 +7,7 @@ use anyhow::Result;
 use bootpack_bundle::Step;
 use bootpack_runners::claims::Writer;
 use bootpack_runners::disk::Held;
-use bootpack_runners::effects::{Setting, Target};
+use bootpack_runners::effects::{Reach, Setting, Target};
 use bootpack_runners::owed::{Debt, Owed};
 use bootpack_runners::system::systemd;
 use bootpack_runners::undo::{self, Undone};
@@ -16,7 +16,7 @@ use bootpack_runners::{RunName, StepContext, kinds};
 use super::setting_out::Walk;
 use crate::applied::Update;
 use crate::engine::recovery;
-use crate::planner::Selection;
+use crate::planner::{Decision, RunReason, Selection};
 use crate::purpose::Purpose;
 
 impl Walk<'_> {
@@ -98,6 +98,30 @@ impl Walk<'_> {
                 effects.stays.iter().cloned().chain(path.map(|path| path.display().to_string()));
             results
                 .extend(things.map(|what| Undone::Kept(format!("{what} stays, although {why}"))));
+        }
+        results.extend(self.what_stays_of_changed_steps());
+        results
+    }
+
+    /// An earlier version of a task does not take away the group or the package that a later one added.
+    fn what_stays_of_changed_steps(&self) -> Vec<Undone> {
+        let is_changed = |step: &&Step| {
+            let position = self.claims.borrow().roster.position(&step.id);
+            position.is_some_and(|at| self.plan[at].decision == Decision::Run(RunReason::Changed))
+        };
+        let later = self.outset.earlier.filter(|_| self.purpose() == Purpose::Rollback);
+        let mut results = Vec::new();
+        for step in later.iter().flat_map(|manifest| &manifest.steps).filter(is_changed) {
+            let effects = kinds::effects(step, &self.outset.services.machine);
+            // Claims are taken back, and the result names scripts by itself.
+            if effects.writes().next().is_none() && effects.reach != Reach::Code {
+                results.extend(effects.stays.iter().map(|what| {
+                    Undone::Kept(format!(
+                        "{what} stays, unless this version of {} sets it too",
+                        step.id
+                    ))
+                }));
+            }
         }
         results
     }

@@ -96,14 +96,24 @@ pub fn is_enabled(machine: &Machine, name: &str) -> bool {
 
 /// Takes away the links to a unit's file that is about to be removed. The unit is left running,
 /// since stopping it could take a filesystem or a service from under a job.
-pub fn disable_before_removal(step: &StepContext, file: &Path) -> Result<()> {
+/// `before_removal` gets each link.
+pub fn disable_before_removal(
+    step: &StepContext,
+    file: &Path,
+    mut before_removal: impl FnMut(&Path) -> Result<()>,
+) -> Result<()> {
     let own_folder = step.machine.path(OWN_UNIT_FOLDER);
     let Some(name) = file.file_name().and_then(|name| name.to_str()) else { return Ok(()) };
-    let is_linked = || disk::entries(&own_folder).any(|wants| wants.join(name).is_symlink());
-    if file.parent() == Some(&own_folder)
-        && step.machine.find_program("systemctl").is_some()
-        && is_linked()
-    {
+    // The links then belong to the unit that the file only overrides.
+    let mut others = UNIT_FOLDERS.iter().filter(|folder| **folder != OWN_UNIT_FOLDER);
+    let is_override = others.any(|folder| step.machine.path(folder).join(name).exists());
+    if is_override || file.parent() != Some(&own_folder) {
+        return Ok(());
+    }
+    let links = disk::entries(&own_folder).map(|wants| wants.join(name));
+    let links = Vec::from_iter(links.filter(|link| link.is_symlink()));
+    if !links.is_empty() && step.machine.find_program("systemctl").is_some() {
+        links.iter().try_for_each(|link| before_removal(link))?;
         systemctl(step, &["disable", "--no-reload"], &[name])?;
     }
     Ok(())
