@@ -67,6 +67,7 @@ impl TestMachine {
             inside: None,
             later_outer_steps: Default::default(),
             version: Digest::of(""),
+            has_succeeded: false,
             prunes: false,
             is_rollback: false,
             last_version: None,

@@ -73,6 +73,10 @@ pub struct Layer {
     /// and one to that version leaves it again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub left_by: Option<Box<Digest>>,
+    /// The version that left it was an earlier one, as when a reboot runs the old stub. So it is
+    /// the writer's own again as soon as that returns.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub awaits_writer: bool,
     /// For a path that the writer's effects do not name: the version that did not come to it. A
     /// rollback to that version takes the layer back, even if it has the same writer.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -156,6 +160,7 @@ impl Layer {
             is_left: false,
             earlier: None,
             left_by: None,
+            awaits_writer: false,
             added_since: None,
             settings: BTreeSet::new(),
             heir: None,

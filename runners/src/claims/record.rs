@@ -25,6 +25,8 @@ pub struct Rules {
     pub later_outer_steps: std::collections::HashSet<String>,
     /// The bundle's digest.
     pub version: Digest,
+    /// Whether this version has succeeded on the machine before.
+    pub has_succeeded: bool,
     pub prunes: bool,
     pub is_rollback: bool,
     /// The other version that the machine ran last.

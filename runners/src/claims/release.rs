@@ -118,6 +118,23 @@ impl Claims {
                 if claims.is_outdated(layer, &gone) {
                     layer.is_left = true;
                     layer.left_by = Some(claims.rules.version.into());
+                    layer.awaits_writer = claims.rules.has_succeeded && !claims.rules.is_rollback;
+                }
+            });
+        }
+    }
+
+    /// Gives the steps that have returned their layers back.
+    pub(crate) fn resume_left(&mut self) {
+        for subject in self.subjects_with(|layer| layer.awaits_writer) {
+            self.edit_layers(&subject, |claims, layer| {
+                let writer = claims.writer(layer);
+                let has_returned = writer.run == claims.rules.run
+                    && claims.roster.turn_of(layer, writer).is_some();
+                if layer.awaits_writer && has_returned {
+                    layer.awaits_writer = false;
+                    layer.is_left = false;
+                    layer.left_by = None;
                 }
             });
         }

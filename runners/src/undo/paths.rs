@@ -108,6 +108,7 @@ impl<'a> Stack<'a> {
     fn leave(&mut self, at: usize, why: Option<&str>, undoing: &mut Undoing) {
         for (layer, goes) in self.layers.iter_mut().zip(&mut self.goes) {
             layer.is_left |= std::mem::take(goes);
+            layer.awaits_writer = false;
         }
         self.layers[at].is_left = true;
         self.layers[at].left_by = None;

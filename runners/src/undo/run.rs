@@ -40,6 +40,8 @@ pub fn take_back(
     if claims.borrow().rules.is_rollback {
         claims.borrow_mut().reclaim_left();
         touched = claims.borrow().touched_by_others();
+    } else {
+        claims.borrow_mut().resume_left();
     }
     let mut subjects = claims.borrow_mut().outdated(has_news);
     if subjects.is_empty() && touched.is_empty() {

@@ -258,10 +258,22 @@ fn a_file_that_was_deleted_since_or_had_been_left_before_is_named() {
     site.machine.sh("rm /srv/conf").success();
     site.vm("rollback").success().says("/srv/conf stays: something else has removed it");
 
-    let (site, later) = updated(":", json!([]), copy);
-    site.machine.boot(&publish_tasks(&site, json!([]), false)).success();
-    site.update(&later, "").success();
+    let (site, _) = updated(":", copy.clone(), json!([]));
+    site.update(&publish_tasks(&site, copy, false), "").success();
     site.vm("rollback").success().says("/srv/conf stays: it was there already");
+}
+
+#[test]
+fn a_reboot_with_the_old_stub_between_two_updates_does_not_weaken_the_rollback() {
+    let copy = |path: &str| json!({"copy": {"dest": path, "content": "later"}});
+    let later = json!([copy("/srv/conf"), copy("/srv/new/file")]);
+    let (site, later) = updated("echo theirs >conf", json!([]), later);
+    for _ in 0..2 {
+        site.machine.boot(&publish_tasks(&site, json!([]), false)).success();
+    }
+    site.update(&later, "").success();
+    site.vm("rollback").success().never_says("stays");
+    assert_eq!(site.machine.sh("cd /srv; ls; cat conf").stdout, "conf\ntheirs\n");
 }
 
 #[test]

@@ -296,13 +296,14 @@ fn rules(outset: Outset, state: &RunState, only_looks: bool) -> Rules {
     let Outset { manifest, request, services, .. } = outset;
     let version = request.pins.manifest;
     let mut others = state.applied().history().versions().to_vec();
-    others.retain(|other| other.manifest != version);
+    let own = others.extract_if(.., |known| known.manifest == version).last();
     let succeeded = others.iter().rfind(|other| other.has_succeeded);
     Rules {
         run: services.name.clone(),
         inside: request.lineage.parent.clone().map(|parent| (parent.run, parent.step)),
         later_outer_steps: request.lineage.later_outer_steps(),
         version,
+        has_succeeded: own.is_some_and(|own| own.has_succeeded),
         prunes: manifest.prune_removed,
         is_rollback: request.purpose == Purpose::Rollback,
         is_live: request.purpose.is_live(),
