@@ -134,9 +134,12 @@ for version in "12":
 
     let node = lab.contender(&old, "");
     node.machine.write("/opt/new", new);
+    let without_tree = json!({"prune_removed": true, "runners": []}).to_string();
+    node.machine.write("/opt/empty", lab.author.publish(&without_tree, &["--store", STORE]));
     for (name, command) in [
         ("First boot, with `prune_removed`", "bash /opt/job"),
         ("Update of that file", "bootpack-vm update --stub /opt/new"),
+        ("Update that prunes them all", "bootpack-vm update --stub /opt/empty"),
     ] {
         let measured = format!("(ulimit -v {CAP}; /usr/bin/time -f %M -o /opt/memory {command})");
         let seconds = node.time("", &measured, "");

@@ -31,6 +31,7 @@ pub fn take_back(
         before_undo,
         acts,
         results: Vec::new(),
+        unnamed: 0,
         removed: HashSet::new(),
         removals: Removals::default(),
         swept: HashSet::new(),
@@ -76,7 +77,7 @@ pub fn take_back(
     step.owed.add(&Vec::from_iter(dispossessed.into_iter().map(Debt::Step)))?;
     claims.borrow_mut().spare(&touched, &wishes)?;
     claims.borrow_mut().save(true)?;
-    Ok(undoing.results)
+    Ok(undoing.into_results())
 }
 
 fn undo_outdated(

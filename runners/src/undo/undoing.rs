@@ -9,6 +9,9 @@ use crate::StepContext;
 use crate::claims::{Layer, Writer};
 use crate::disk::{self, Removals};
 
+/// Nobody reads more, and a line for each file of a huge tree takes much of a small VM's memory.
+const MOST_NAMED: usize = 100_000;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Undone {
     /// Says what was put back.
@@ -26,6 +29,8 @@ pub struct Undoing<'a> {
     /// False in a dry run.
     pub acts: bool,
     pub results: Vec<Undone>,
+    /// How many changes were undone past [`MOST_NAMED`].
+    pub unnamed: usize,
     /// The paths that a dry run would have removed by now.
     pub removed: HashSet<PathBuf>,
     pub removals: Removals,
@@ -53,7 +58,19 @@ impl Undoing<'_> {
 
     /// A dry run uses the first of the two verbs.
     pub fn report(&mut self, [planned, done]: [&str; 2], what: impl std::fmt::Display) {
+        if self.results.len() >= MOST_NAMED {
+            self.unnamed += 1;
+            return;
+        }
         let verb = if self.acts { done } else { planned };
         self.results.push(Undone::Reverted(format!("{verb} {what}")));
+    }
+
+    pub fn into_results(mut self) -> Vec<Undone> {
+        if self.unnamed > 0 {
+            let verb = if self.acts { "undid" } else { "undo" };
+            self.results.push(Undone::Reverted(format!("{verb} {} more changes", self.unnamed)));
+        }
+        self.results
     }
 }
