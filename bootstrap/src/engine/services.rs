@@ -93,8 +93,8 @@ impl Services {
             environment.set(lineage::UPDATING, "1");
             environment.set(lineage::PURPOSE, serde_json::json!(request.purpose).to_string());
         }
-        // `drift` and its repair read every byte.
-        if request.purpose != Purpose::Repair {
+        // `drift`, its repair and `update --all` read every byte.
+        if request.purpose != Purpose::Repair && !request.runs_all {
             disk::known::recall(&paths::known_files(&name));
         }
         let reboot_file = workspace.reboot_file();

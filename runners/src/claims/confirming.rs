@@ -80,7 +80,7 @@ impl Claims {
         let Some(subject) = self.subject(&write.target) else { return };
         let layers = self.log.layers(&subject);
         if layers.iter().any(|layer| self.turn_of(layer) == Some(turn))
-            || subject.path().is_some_and(|path| self.covered.contains(path))
+            || subject.path().is_some_and(|path| self.covered.contains_key(path))
             || self.is_replaced_later(turn, &subject)
         {
             return;
@@ -155,7 +155,7 @@ impl Claims {
         let now = disk::glance(path).rights?;
         let mut wanted = now;
         let is_whole_file = own.how == How::Whole && matches!(top.after.held, Held::File(_));
-        let is_checked = is_whole_file && !own.is_guessed && !self.covered.contains(path);
+        let is_checked = is_whole_file && !own.is_guessed && !self.covered.contains_key(path);
         if let Some(given) =
             top.after.rights.filter(|_| is_checked && self.reach(turn) != Reach::Code)
         {

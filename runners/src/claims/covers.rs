@@ -26,7 +26,8 @@ impl Claims {
                 && !self.hands_down_rights(turn, &subject, edit)
                 && !self.uncover(turn, &[&subject]);
         if is_covered {
-            self.covered.extend([path, subject.path().unwrap_or(path)].map(Path::to_owned));
+            let paths = [path, subject.path().unwrap_or(path)];
+            self.covered.extend(paths.map(|path| (path.to_owned(), turn)));
         }
         is_covered
     }
@@ -37,7 +38,7 @@ impl Claims {
         let is_spared = self.spared.contains(&subject)
             || self.has_finished_layer(turn, &subject)
                 && self.is_overruled(turn, &subject, |_| false);
-        self.covered.extend(is_spared.then(|| path.to_owned()));
+        self.covered.extend(is_spared.then(|| (path.to_owned(), turn)));
         is_spared
     }
 
@@ -67,15 +68,24 @@ impl Claims {
         }
         let is_protected = below.iter().any(|subject| self.has_finished_layer(turn, subject));
         if self.rules.is_live || is_protected {
-            self.covered
-                .extend(below.iter().filter_map(|subject| subject.path()).map(Path::to_owned));
+            let paths = below.iter().filter_map(|subject| subject.path());
+            self.covered.extend(paths.map(|path| (path.to_owned(), turn)));
         }
         self.rules.is_live || is_protected
     }
 
     /// Whether this run has left out a write to the path, or to a folder that holds it.
     pub fn is_covered(&self, path: &Path) -> bool {
-        path.ancestors().any(|above| self.covered.contains(above))
+        path.ancestors().any(|above| self.covered.contains_key(above))
+    }
+
+    /// Whether the part itself has left out the path, or the folder that would have held it.
+    pub(crate) fn has_left_out(&self, turn: Turn, path: &Path) -> bool {
+        let is_own = |path: &Path| self.covered.get(path) == Some(&turn);
+        let is_gone = |folder: &Path| {
+            disk::glance(folder).held != Held::Folder || path.symlink_metadata().is_err()
+        };
+        is_own(path) || path.ancestors().any(|folder| is_own(folder) && is_gone(folder))
     }
 
     pub fn has_covered(&self) -> bool {

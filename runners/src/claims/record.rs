@@ -12,7 +12,7 @@ use super::log::{FOLDER, Log};
 use super::places::Places;
 use super::roster::{Member, Roster};
 use crate::disk::{Found, Held};
-use crate::effects::{How, Part, Reach, Setting, Target};
+use crate::effects::{How, Reach, Setting, Target};
 use crate::{Machine, RunName};
 
 /// What kind of run it is.
@@ -49,8 +49,9 @@ pub struct Claims {
     pub(super) subjects: HashMap<Turn, HashSet<Rc<Subject>>>,
     /// What this run has seen to be as its claim says, with the position of the step that saw it.
     pub(super) verified: HashMap<Rc<Subject>, usize>,
-    /// The paths whose writing this run has left out, because a later step overrules it.
-    pub(super) covered: HashSet<PathBuf>,
+    /// The paths whose writing this run has left out, because a later step overrules it, each with
+    /// the last part that has done so.
+    pub(super) covered: HashMap<PathBuf, Turn>,
     /// What is written again only for code that needs it, with the layers that it had.
     pub(super) uncovered: HashMap<Rc<Subject>, Vec<(Option<Turn>, Held)>>,
     /// The outdated claims whose filesystem was not mounted at the last look.
@@ -80,7 +81,7 @@ impl Claims {
             places: Places::default(),
             subjects: HashMap::default(),
             verified: HashMap::default(),
-            covered: HashSet::default(),
+            covered: HashMap::default(),
             uncovered: HashMap::default(),
             out_of_reach: Vec::new(),
             restored: HashMap::default(),
@@ -104,20 +105,6 @@ impl Claims {
     pub fn into_stored(mut self) -> Option<StoredClaims> {
         self.log.claims.values_mut().flatten().for_each(|layer| layer.heir = None);
         (!self.log.has_unsaved()).then_some(StoredClaims(self.log))
-    }
-
-    /// Whether the step can change only regular files on which no other step has a layer.
-    pub fn keeps_to_own_files(&mut self, position: usize) -> bool {
-        let effects = &self.roster.members[position].effects;
-        let writes = Vec::from_iter(effects.writes().cloned());
-        let is_listed = |part: &Part| part.packed.is_none() && !part.writes.is_empty();
-        effects.reach == Reach::Paths
-            && effects.parts.iter().all(is_listed)
-            && writes.iter().all(|write| {
-                let Some(subject) = self.subject(&write.target) else { return false };
-                let is_own = |layer| self.turn_of(layer).is_some_and(|turn| turn.0 == position);
-                matches!(write.held, Held::File(_)) && self.log.layers(&subject).iter().all(is_own)
-            })
     }
 
     /// Call this after a program has run, which may have been a nested bundle or a mount.

@@ -97,21 +97,25 @@ impl Claims {
     pub(crate) fn keep_displaced(
         &mut self,
         subjects: &[Rc<Subject>],
+        wishes: &Wishes,
     ) -> Vec<(Rc<Subject>, PathBuf)> {
         let later = self.rules.last_version.filter(|_| self.rules.is_rollback);
-        let displaced_copy = |layer: &Layer| {
+        let displaced_copy = |subject: &Subject, layer: &Layer| {
+            let is_wished = wishes.at(subject).iter().any(|wish| wish.held == *layer.held_before());
             let is_taken_over = layer.heir.is_some() && layer.mode_of_replaced_file().is_some();
-            let before = layer.before.as_ref().filter(|_| is_taken_over && later.is_some())?;
-            before.copy.clone().filter(|_| before.kept_for == later)
+            let before = layer.before.as_ref().filter(|_| is_taken_over && !is_wished)?;
+            before.copy.clone().filter(|_| later.is_some() && before.kept_for == later)
         };
         let mut copies = Vec::new();
         for subject in subjects {
-            let Some(copy) = self.log.layers(subject).iter().find_map(displaced_copy) else {
+            let Some(copy) =
+                self.log.layers(subject).iter().find_map(|layer| displaced_copy(subject, layer))
+            else {
                 continue;
             };
             copies.push((subject.clone(), self.log.folder.join(copy)));
             self.edit_layers(subject, |_, layer| {
-                if displaced_copy(layer).is_some() {
+                if displaced_copy(subject, layer).is_some() {
                     layer.before.iter_mut().for_each(|before| before.kept_for = None);
                 }
             });

@@ -65,7 +65,7 @@ pub fn take_back(
     let rest = Vec::from_iter(with_snapshots.into_iter().rev());
     undo_outdated(&rest, &mut wishes, &wishes_now, &mut undoing)?;
 
-    for (subject, copy) in claims.borrow_mut().keep_displaced(&subjects) {
+    for (subject, copy) in claims.borrow_mut().keep_displaced(&subjects, &wishes) {
         let copy = copy.display();
         undoing.results.push(Undone::Kept(format!(
             "{subject} becomes this bundle's file, so the one that was there first stays in {copy}"

@@ -1,5 +1,6 @@
 //! `bootpack-vm drift`, and the watchers of what is put back.
 
+use bootpack_tests::Finished;
 use serde_json::{Value, json};
 
 use crate::site::*;
@@ -114,4 +115,32 @@ fn a_repair_does_not_finish_a_failed_boot_or_hide_it() {
         (true, false)
     );
     site.vm("status").failure().says("runner:mount");
+}
+
+#[test]
+fn a_repair_of_an_unpacked_archive_ends_as_its_first_boot_did() {
+    let folder = json!({"file": {"path": "/srv/app", "state": "directory"}});
+    let later = json!({"file": {"path": "/srv/app", "state": "directory", "mode": "0750"}});
+    for owner in [None, Some("nobody")] {
+        let site = Site::new();
+        let pack =
+            "mkdir -p app/bin; cd app; echo a >bin/tool; echo b >bin/data; ln bin/data bin/same
+            chmod 4755 bin/tool; tar --owner=1234 --group=1234 -cf ../app.tar .";
+        Finished::of(site.author.program("sh").args(["-ec", pack])).success();
+        let mut unpack = json!({"unarchive": {"src": "/var/app.tar", "dest": "/srv/app"}});
+        owner.inspect(|owner| unpack["unarchive"]["owner"] = json!(owner));
+        let content = json!([{"hosts": "all", "tasks": [folder, unpack, later]}]).to_string();
+        let runners = json!([
+            {"type": "data", "destination": "/var/app.tar", "source": "app.tar"},
+            {"type": "ansible-local", "destination": "a.yml", "content": content},
+        ]);
+        let spec = json!({"compile_playbooks": true, "runners": runners});
+        site.machine.boot(&site.publish_spec(&spec, &[])).success();
+        site.vm("drift").success();
+        let tree = || site.machine.sh("find /srv/app -printf '%p %m %U:%G %n\\n' | sort").stdout;
+        let first = tree();
+        site.machine.sh("rm /srv/app/bin/data").success();
+        site.vm("drift --repair").success();
+        assert_eq!(tree(), first);
+    }
 }

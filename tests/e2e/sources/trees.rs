@@ -104,18 +104,25 @@ fn an_update_looks_at_a_tree_again_after_a_step_that_may_have_changed_it() {
     let update = |runners: Value| {
         machine.write("/opt/new", site.publish(runners));
         machine.sh("bootpack-vm update --stub /opt/new").success();
-        machine.sh("bootpack-vm drift").success();
     };
 
     let through_link = json!({"type": "data", "destination": "/opt/link/7/7", "content": "other"});
-    for earlier in [shell("spoil.sh", "rm /opt/t*/8/8; chmod 600 /opt/t*/9/9"), through_link] {
+    machine.sh("mount --mkdir --bind /opt/tree/6 /opt/bound").success();
+    let through_mount = json!({"type": "data", "destination": "/opt/bound/6", "content": "other"});
+    let script = shell("spoil.sh", "rm /opt/t*/8/8; chmod 600 /opt/t*/9/9");
+    for earlier in [script, through_link, through_mount] {
         update(json!([earlier, tree]));
+        // Nothing shows that a path below a bind mount is one of the tree's.
+        if earlier["destination"] != "/opt/bound/6" {
+            machine.sh("bootpack-vm drift").success();
+        }
         assert_eq!(machine.sh(&listing("/opt/tree")).success().stdout, site.sh(&listing("tree")));
     }
 
     // What a later script does to the tree is its own work, and no drift.
     update(runners());
     update(json!([tree, shell("edit.sh", "echo edited >/opt/tree/7/57")]));
+    machine.sh("bootpack-vm drift").success();
     assert_eq!(machine.read("/opt/tree/7/57"), "edited\n");
 }
 

@@ -254,11 +254,7 @@ impl Walker for Acting<'_> {
         match decision {
             Decision::Skip(reason) => self.skip(at, reason, &heading),
             _ => {
-                if !walk.trees_at_rest.borrow().is_empty()
-                    && !walk.claims.borrow_mut().keeps_to_own_files(at)
-                {
-                    walk.trees_at_rest.take();
-                }
+                walk.trees_at_rest.take();
                 goes_on = self.run(at, owner, decision, &heading);
             }
         }

@@ -49,7 +49,7 @@ pub fn place(unpacked: &Unpacked, pass: &Pass) -> Result<()> {
 }
 
 fn is_left_out(path: &Path, pass: &Pass) -> bool {
-    pass.step.claims.borrow().is_covered(path)
+    pass.step.claims.borrow().has_left_out(pass.step.turn, path)
 }
 
 impl<'a> Unpacking<'a> {
@@ -113,15 +113,16 @@ impl<'a> Unpacking<'a> {
             (TreeNode::File { mode, content }, member) => {
                 let has_details = |member: &Member| {
                     let wanted = self.metadata(member, Some(*mode), false)?;
+                    // A new owner takes the set-id bits away.
                     anyhow::Ok(
-                        (self.access.owner.is_some() || wanted.owner == Some(found.uid()))
+                        (has_mode(&found, *mode) || wanted.mode == Some(Mode::new(found.mode())))
+                            && (self.access.owner.is_some() || wanted.owner == Some(found.uid()))
                             && (self.access.group.is_some() || wanted.group == Some(found.gid()))
                             && found.mtime() == member.modified.0,
                     )
                 };
                 found.is_file()
-                    && has_mode(&found, *mode)
-                    && member.map_or(Ok(true), has_details)?
+                    && member.map_or(Ok(has_mode(&found, *mode)), has_details)?
                     && pass.step.with_source(content, |it| Ok(content::holds(path, it)))?
             }
         };
