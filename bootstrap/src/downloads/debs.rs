@@ -120,7 +120,7 @@ pub fn stand_in() -> ExitCode {
     let arguments = Vec::from_iter(env::args_os().skip(1));
     let done = match take_prepared(&arguments) {
         Some(mut tar) => io::copy(&mut tar, &mut io::stdout()).map(drop).map_err(Into::into),
-        None => hand_over(&arguments).map(drop),
+        None => start_real_program(&arguments).map(drop),
     };
     match done.and_then(|()| Ok(io::stdout().flush()?)) {
         Ok(()) => ExitCode::SUCCESS,
@@ -131,7 +131,7 @@ pub fn stand_in() -> ExitCode {
     }
 }
 
-fn hand_over(arguments: &[OsString]) -> Result<Infallible> {
+fn start_real_program(arguments: &[OsString]) -> Result<Infallible> {
     let error = Command::new(REAL_PROGRAM).arg0(PROGRAM).args(arguments).exec();
     Err(error).with_context(|| format!("cannot start {REAL_PROGRAM}"))
 }
