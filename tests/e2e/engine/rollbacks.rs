@@ -266,7 +266,8 @@ fn a_file_that_was_deleted_since_or_had_been_left_before_is_named() {
 #[test]
 fn a_reboot_with_the_old_stub_between_two_updates_does_not_weaken_the_rollback() {
     let copy = |path: &str| json!({"copy": {"dest": path, "content": "later"}});
-    let later = json!([copy("/srv/conf"), copy("/srv/new/file")]);
+    let folder = json!({"file": {"path": "/srv/new", "state": "directory"}});
+    let later = json!([copy("/srv/conf"), folder, copy("/srv/new/file")]);
     let (site, later) = updated("echo theirs >conf", json!([]), later);
     for _ in 0..2 {
         site.machine.boot(&publish_tasks(&site, json!([]), false)).success();
