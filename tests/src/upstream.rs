@@ -68,7 +68,10 @@ impl Upstream {
 
     /// The paths that were asked for since the last call, each with its range and cookie if any.
     pub fn take_requests(&self) -> Vec<String> {
-        std::mem::take(&mut self.state().requests)
+        let mut requests = std::mem::take(&mut self.state().requests);
+        // Several downloads run at once.
+        requests.sort();
+        requests
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

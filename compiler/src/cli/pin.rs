@@ -11,10 +11,13 @@ use serde::Serialize;
 
 use crate::codes::{self, or_code};
 use crate::console::{note, print, print_json, warning};
-use crate::lower;
 use crate::lower::sources::{Cache, download_unpinned};
 use crate::spec::{PinsFile, Remote, Spec, SpecArgs};
 use crate::text::count;
+use crate::{lower, parallel};
+
+/// Some servers refuse a client that opens many more.
+const CONNECTIONS: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -64,18 +67,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
             path.display()
         );
     }
+    let only_updated = args.update.as_ref();
+    // One server that is down must not keep the others from being pinned.
+    let results = parallel::try_map(&wanted, CONNECTIONS, |(spec, remote)| {
+        let update = only_updated.is_some_and(|only| only.iter().all(|it| *it == remote.url));
+        Ok(pin(spec, remote, update))
+    })?;
     let (mut outcomes, mut errors) = (Vec::new(), Vec::new());
-    for (spec, remote) in &wanted {
-        let update =
-            args.update.as_ref().is_some_and(|only| only.iter().all(|it| *it == remote.url));
-        match pin(spec, remote, update) {
+    for result in results {
+        match result {
             Ok(outcome) => {
                 if !args.json {
                     print(outcome.line())?;
                 }
                 outcomes.push(outcome);
             }
-            // One server that is down must not keep the others from being pinned.
             Err(error) => errors.push(error),
         }
     }

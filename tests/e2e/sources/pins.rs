@@ -1,6 +1,9 @@
 //! From a URL in a spec to verified bytes on a VM.
 
+use std::process::Stdio;
+
 use bootpack_bundle::Digest;
+use bootpack_tests::cloud::{Effect, Fault, Gate};
 use bootpack_tests::runner::shell;
 use bootpack_tests::{Finished, Upstream, author};
 use serde_json::{Value, json};
@@ -32,6 +35,29 @@ fn without_a_pin_check_warns_plan_works_and_publish_refuses() {
     site.run("publish").failure().says("not-pinned").says("`bootpack pin spec.yaml`");
 
     assert_eq!((upstream.take_requests(), site.cloud.list("gs://site")), (vec![], vec![]));
+}
+
+#[test]
+fn pin_downloads_several_files_at_once_and_lists_them_in_the_specs_order() {
+    let site = Site::new();
+    let urls = Vec::from_iter((0..9).map(|number| format!("gs://site/vendor/{number}")));
+    urls.iter().for_each(|url| _ = site.cloud.put(url, "the same bytes"));
+    let runner = |url: &String| json!({"type": "data", "destination": url[9..], "source": url});
+    site.write_spec(urls.iter().map(runner).collect());
+    let gate = Gate::default();
+    site.cloud.inject(Fault::new(Effect::Wait(gate.clone())).on("vendor"));
+
+    let mut pin = site.author.command(&["pin", "spec.yaml"]);
+    let pin = pin.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    gate.await_arrivals(4);
+    gate.open();
+
+    let listed = Finished::from(pin.wait_with_output().unwrap()).success().stdout;
+    let listed = listed.lines().filter_map(|line| line.split_whitespace().nth(1));
+    assert_eq!(Vec::from_iter(listed), urls);
+    site.cloud.clear_requests();
+    site.run("publish").success();
+    assert!(!site.cloud.requests().iter().any(|request| request.mentions("vendor")));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 use std::{env, io};
 
@@ -123,6 +123,9 @@ impl Cache {
     }
 
     pub fn add_url(&self, sha256: &Digest, key: &str) {
+        // Two downloads at once can give the same bytes.
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock();
         let mut urls = self.urls_of(sha256);
         urls.insert(key.to_owned());
         self.remember(&("urls", sha256), &urls);

@@ -3,13 +3,14 @@
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::MetadataExt;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bootpack_bundle::errors::WithCode;
 use bootpack_bundle::{Digest, Proxy};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::cache::Cache;
 use super::content;
@@ -187,10 +188,11 @@ fn read_object(bucket: &str, name: &str, offset: u64, known: &Version) -> Result
 
 /// It shows only on a terminal.
 pub fn progress_bar(size: Option<u64>) -> ProgressBar {
+    static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
     let (bar, template) = match size {
         Some(size) => (ProgressBar::new(size), "{bar:30} {bytes}/{total_bytes} {bytes_per_sec}"),
         None => (ProgressBar::no_length(), "{bytes} {bytes_per_sec}"),
     };
     let style = ProgressStyle::with_template(template).expect("the templates are fixed");
-    bar.with_style(style).with_finish(ProgressFinish::AndClear)
+    BARS.add(bar.with_style(style).with_finish(ProgressFinish::AndClear))
 }
