@@ -1,6 +1,7 @@
 //! The benchmark. Start it with `tests/bench/run`, which gives it a network with no way out.
 
 mod boot;
+mod commands;
 mod drift;
 mod host;
 mod lab;
@@ -12,7 +13,7 @@ mod trees;
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     let only = Vec::from_iter(asked.iter().filter_map(|arg| arg.strip_prefix("way=")));
-    let parts: [(&str, &(dyn Fn() + Sync)); 8] = [
+    let parts: [(&str, &(dyn Fn() + Sync)); 9] = [
         ("node", &|| node::run(&only)),
         ("trees", &trees::run),
         ("many-files", &trees::many_files),
@@ -21,6 +22,7 @@ fn main() {
         ("drift", &drift::run),
         ("large", &large::run),
         ("host", &host::run),
+        ("commands", &commands::run),
     ];
     for (name, part) in parts {
         if asked.is_empty() || asked.iter().any(|wanted| wanted == name) {
