@@ -41,7 +41,7 @@ fn without_a_pin_check_warns_plan_works_and_publish_refuses() {
 fn pin_downloads_several_files_at_once_and_lists_them_in_the_specs_order() {
     let site = Site::new();
     let urls = Vec::from_iter((0..9).map(|number| format!("gs://site/vendor/{number}")));
-    urls.iter().for_each(|url| _ = site.cloud.put(url, "the same bytes"));
+    urls.iter().for_each(|url| site.cloud.put(url, "the same bytes"));
     let runner = |url: &String| json!({"type": "data", "destination": url[9..], "source": url});
     site.write_spec(urls.iter().map(runner).collect());
     let gate = Gate::default();
