@@ -50,7 +50,7 @@ pub fn run(only: &[&str]) {
             for (start, seconds, state) in site.measure(way) {
                 let expected = first_state.get_or_insert(state.clone());
                 let channels = if start == Start::Update { "channels=32" } else { "channels=16" };
-                assert_eq!(state, expected.replace("channels=16", channels), "{}", way.name);
+                assert_same_work(way, &state, &expected.replace("channels=16", channels));
                 samples.entry((start, number)).or_default().0.push(seconds);
             }
         }
@@ -141,6 +141,15 @@ impl Site {
         }
         seconds
     }
+}
+
+fn assert_same_work(way: &Way, state: &str, expected: &str) {
+    // The way that installs Ansible needs Python's packages for that.
+    let is_compared = |line: &&str| !(way.is_only_for_stock && line.starts_with("python3"));
+    let [state, expected] =
+        [state, expected].map(|text| Vec::from_iter(text.lines().filter(is_compared)));
+    let difference = state.iter().zip(&expected).find(|(found, wanted)| found != wanted);
+    assert!(state == expected, "{} left another state: {difference:?}", way.name);
 }
 
 fn report(ways: &[Way], samples: &BTreeMap<(Start, usize), Samples>) {
