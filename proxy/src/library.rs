@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use anyhow::Result;
 use bootpack_bundle::recording::Reply;
@@ -14,6 +15,8 @@ use crate::upstream::{self, Upstream};
 
 /// Of one step. A client that retries could otherwise fill the memory.
 const MOST_PROBLEMS: usize = 100;
+/// A daemon that stalls in a handshake must not hold up every step for long.
+const WAIT_FOR_HANDSHAKES: Duration = Duration::from_secs(2);
 
 /// What the program around the proxy provides.
 pub trait Store: Send + Sync {
@@ -45,6 +48,7 @@ pub struct Library {
     /// Unset in a run that only replays.
     pub(crate) recorder: Option<Recorder>,
     state: Mutex<State>,
+    handshake_ended: Condvar,
 }
 
 pub(crate) struct Recorder {
@@ -60,6 +64,8 @@ pub(crate) struct State {
     /// The keys that the present step has asked for.
     asked: Vec<String>,
     problems: Vec<Problem>,
+    /// How many are under way.
+    handshakes: usize,
     /// Each is held while its reply is fetched or unpacked.
     turns: HashMap<String, Arc<Mutex<()>>>,
     trust: Option<Arc<ClientConfig>>,
@@ -76,7 +82,7 @@ impl Library {
         work_folder: PathBuf,
     ) -> Self {
         let state = Mutex::new(State { known, ..State::default() });
-        Self { store, work_folder, recorder: None, state }
+        Self { store, work_folder, recorder: None, state, handshake_ended: Condvar::new() }
     }
 
     /// Fetches what it does not know, and keeps the bodies in `folder`.
@@ -107,8 +113,25 @@ impl Library {
         asked.into_iter().filter_map(reply).collect()
     }
 
+    /// A client that refuses the certificate can end before its refusal is read, so this waits for that.
     pub fn take_problems(&self) -> Vec<Problem> {
-        std::mem::take(&mut self.state().problems)
+        let is_under_way = |state: &mut State| state.handshakes > 0;
+        let waited = self.handshake_ended.wait_timeout_while(
+            self.state(),
+            WAIT_FOR_HANDSHAKES,
+            is_under_way,
+        );
+        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        std::mem::take(&mut state.problems)
+    }
+
+    /// Does a TLS handshake, whose problem [`Self::take_problems`] waits for.
+    pub(crate) fn in_handshake<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.state().handshakes += 1;
+        let result = work();
+        self.state().handshakes -= 1;
+        self.handshake_ended.notify_all();
+        result
     }
 
     pub(crate) fn note(&self, problem: Problem) {
@@ -161,5 +184,41 @@ impl State {
         };
         let found = self.known.iter().find(is_same_file).map(|(_, reply)| reply);
         found.filter(|_| tools::follows(key, Rule::OnAnyMirror) && has_list())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+    use std::thread;
+
+    use super::*;
+
+    struct EmptyStore;
+
+    impl Store for EmptyStore {
+        fn body(&self, _: &Blob) -> Result<PathBuf> {
+            anyhow::bail!("the store is empty")
+        }
+
+        fn mask(&self, text: &str) -> String {
+            text.to_owned()
+        }
+    }
+
+    #[test]
+    fn a_refusal_that_is_read_after_its_client_has_ended_counts_for_that_step() {
+        let library = Library::replaying(BTreeMap::new(), Arc::new(EmptyStore), PathBuf::new());
+        let begun = Barrier::new(2);
+        let slow_handshake = || {
+            begun.wait();
+            thread::sleep(Duration::from_millis(50));
+            library.note(Problem::Distrusted("https://files.test".to_owned()));
+        };
+        thread::scope(|scope| {
+            scope.spawn(|| library.in_handshake(slow_handshake));
+            begun.wait();
+            assert!(matches!(library.take_problems()[..], [Problem::Distrusted(_)]));
+        });
     }
 }

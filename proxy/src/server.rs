@@ -151,14 +151,15 @@ impl Shared {
             session.read_tls(&mut early)?;
         }
         let mut secured = StreamOwned::new(session, socket);
-        let handshake = secured.conn.process_new_packets().map_err(io::Error::other);
-        if let Err(error) = handshake.and_then(|_| secured.read(&mut [])) {
-            // A client that only hangs up has asked for nothing.
-            if error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>()) {
-                answering.library.note(Problem::Distrusted(origin.to_string()));
-            }
-            return Ok(());
-        }
+        answering.library.in_handshake(|| {
+            let begun = secured.conn.process_new_packets().map_err(io::Error::other);
+            begun.and_then(|_| secured.read(&mut [])).inspect_err(|error| {
+                // A client that only hangs up has asked for nothing.
+                if error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>()) {
+                    answering.library.note(Problem::Distrusted(origin.to_string()));
+                }
+            })
+        })?;
         let mut client = BufReader::new(secured);
         // An error must leave the connection without its orderly end, or it could pass for a whole reply.
         self.serve_inside(&mut client, &origin, answering)?;
