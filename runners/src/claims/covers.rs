@@ -168,7 +168,8 @@ impl Claims {
             && above.last().is_some_and(|top| is_there(own, top, subject))
     }
 
-    /// Whether a new version of the part changes a mode or owner that the later steps only inherit.
+    /// Whether the part changes a mode or owner that the later steps only inherit, because it is new
+    /// or takes the path over from a step that is gone.
     fn hands_down_rights(&self, turn: Turn, subject: &Subject, edit: &Edit) -> bool {
         let layers = self.log.layers(subject);
         let Some(now) = layers.last().and_then(|top| top.after.rights) else { return false };
@@ -180,7 +181,8 @@ impl Claims {
             Named { mode: wanted.0 != now.0, owner: wanted.1 != now.1, group: wanted.2 != now.2 };
         let later = self.later_layers(turn, subject);
         let inherited = later.fold(changed, |rest, (_, layer)| rest.without(layer.named));
-        self.roster.members[turn.0].is_news
+        let takes_over = own.is_some_and(|own| own.heir == Some(turn));
+        (self.roster.members[turn.0].is_news || takes_over)
             && inherited != Named::default()
             && !self.has_finished_layer(turn, subject)
     }

@@ -129,3 +129,23 @@ fn a_mode_that_a_later_step_only_inherits_follows_the_earlier_step() {
         assert_eq!(site.machine.sh("stat -c %a /srv/a; cat /srv/a").stdout, expected);
     }
 }
+
+#[test]
+fn an_inherited_mode_goes_with_its_step_although_a_tree_takes_the_path_over() {
+    let site = Site::new();
+    site.author.write("tree/a", "tree");
+    let tree = json!({"type": "data", "destination": "/srv/app", "source": "tree"});
+    let file = with(data("/srv/app/a", "file"), json!({"mode": "0600"}));
+    let task = playbook(&["copy: {dest: /srv/app/a, content: task}"]);
+    let plain = publish(&site, &[tree.clone(), task.clone()]);
+    let private = publish(&site, &[tree, file, task]);
+    let found = || site.machine.sh("stat -c %a /srv/app/a; cat /srv/app/a").stdout;
+    site.machine.boot(&plain).success();
+    site.update(&private, "").success();
+    assert_eq!(found(), "600\ntask");
+    site.vm("rollback").success();
+    assert_eq!(found(), "644\ntask");
+    site.update(&private, "").success();
+    site.update(&plain, "").success();
+    assert_eq!(found(), "644\ntask");
+}
