@@ -198,6 +198,11 @@ impl Effects {
         self.writes().filter_map(Write::as_path)
     }
 
+    /// Whether an update runs it again after a change to a path that it names.
+    pub fn follows_changes(&self) -> bool {
+        self.reach != Reach::Paths && self.awaits.is_none()
+    }
+
     /// Whether it reads the path, or its code may come to it.
     pub fn names(&self, path: &Path) -> bool {
         let is_around = |folder: &PathBuf| folder.parent().is_some() && path.starts_with(folder);

@@ -219,9 +219,12 @@ impl Claims {
                 later.iter().any(|(its, layer)| its.0 == position && layer.how == How::Unclaimed);
             let may_use_it =
                 || top.after.held == Held::Absent || has_changed_it || member.effects.names(name);
-            member.will_run
-                && (member.effects.names(path)
-                    || member.effects.reach == Reach::Code && may_use_it())
+            // A new version of the path is itself the reason to run a script that names it.
+            let would_be_called_for = self.roster.members[turn.0].is_news
+                && !member.is_finished
+                && member.effects.follows_changes();
+            (member.will_run || would_be_called_for) && member.effects.names(path)
+                || member.will_run && member.effects.reach == Reach::Code && may_use_it()
         };
         !self.has_finished_layer(turn, subject) && (turn.0 + 1..=last.0).any(needs_it)
     }

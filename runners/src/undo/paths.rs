@@ -10,7 +10,7 @@ use super::undoing::{Undoing, Undone};
 use crate::claims::{Layer, Loss, Original, Released, Subject, Wishes, remove_layer};
 use crate::disk::marked_block::Block;
 use crate::disk::{self, Folder, Found, Held};
-use crate::effects::How;
+use crate::effects::{How, Named};
 use crate::owed::Debt;
 use crate::system::systemd;
 
@@ -88,10 +88,10 @@ impl<'a> Stack<'a> {
         let has_a_second_holder =
             self.layers.iter().filter(|other| other.how == layer.how).count() > 1;
         match layer.how.clone() {
-            _ if is_replaced => self.remove(at),
+            _ if is_replaced => self.reset_rights(at, self.handed_down(at, undoing), undoing)?,
             How::Block(_) if has_a_second_holder => self.remove(at),
             How::Block(scope) => self.remove_block(at, &scope, undoing)?,
-            How::Attributes => self.reset_rights(at, undoing)?,
+            How::Attributes => self.reset_rights(at, layer.named, undoing)?,
             _ => self.restore(at, undoing)?,
         }
         Ok(())
@@ -117,11 +117,25 @@ impl<'a> Stack<'a> {
             .extend(why.map(|why| Undone::Kept(format!("{} stays: {why}", self.path.display()))));
     }
 
-    fn reset_rights(&mut self, at: usize, undoing: &mut Undoing) -> Result<()> {
+    /// The attributes of a file that the layers above have only inherited from this one. The file
+    /// of a `once` step is its user's, and keeps them.
+    fn handed_down(&self, at: usize, undoing: &Undoing) -> Named {
+        let claims = undoing.step.claims.borrow();
+        let (layer, above) = (&self.layers[at], &self.layers[at + 1..]);
+        let is_file = |layer: &Layer| matches!(layer.after.held, Held::File(_));
+        let inherits = |above: &Layer| is_file(above) && !claims.writer(above).runs_once;
+        if !is_file(layer) || *layer.held_before() == Held::Folder || !above.iter().all(inherits) {
+            return Named::default();
+        }
+        above.iter().fold(layer.named, |rest, above| rest.without(above.named))
+    }
+
+    /// Takes the layer out, and gives the `chosen` attributes the values that they had before it.
+    fn reset_rights(&mut self, at: usize, chosen: Named, undoing: &mut Undoing) -> Result<()> {
         let layer = &self.layers[at];
         let is_as_left = self.layers.last().is_some_and(|top| top.after.rights == self.now.rights);
         if let Some(now) = self.now.rights.filter(|_| is_as_left)
-            && let wanted = layer.reset(layer.named, now)
+            && let wanted = layer.reset(chosen, now)
             && wanted != now
         {
             if undoing.will_lose(Some(self.path), &self.layers[at..=at])? {

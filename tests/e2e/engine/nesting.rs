@@ -128,3 +128,16 @@ fn a_dry_run_names_the_later_step_whose_path_a_nested_bundle_writes() {
     let stub = site.publish(&[shell("inner.sh", &inner), absent]);
     site.update(&stub, "--dry-run").success().says("runner:/srv/a (affected)");
 }
+
+#[test]
+fn a_rollback_takes_back_a_mode_that_a_nested_bundle_s_file_has_inherited() {
+    let site = Site::new();
+    let inner = shell("inner.sh", &named(&site, "inner", &[data("/srv/a", "inner")]));
+    let open = with(data("/srv/a", "outer"), json!({"mode": "0666"}));
+    let found = || site.machine.sh("stat -c %a /srv/a; cat /srv/a").stdout;
+    site.machine.boot(&named(&site, "outer", std::slice::from_ref(&inner))).success();
+    site.update(&named(&site, "outer", &[open, inner]), "").success();
+    assert_eq!(found(), "666\ninner");
+    site.vm("rollback").success();
+    assert_eq!(found(), "644\ninner");
+}

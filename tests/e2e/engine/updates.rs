@@ -316,3 +316,18 @@ fn a_task_that_a_later_runner_overruled_takes_effect_once_that_runner_is_gone() 
     site.update(&publish(&[playbook]), "").success();
     assert!(!site.machine.exists("/srv/x"));
 }
+
+#[test]
+fn a_script_gets_the_new_version_of_a_file_that_a_later_step_replaces() {
+    let site = Site::new();
+    site.author.write("tree/conf", "tree");
+    let version = |text| {
+        let tree = json!({"type": "data", "destination": "/srv/app", "source": "tree"});
+        let reader = shell("read.sh", "cp /srv/app/conf /srv/seen");
+        site.publish(&[data("/srv/app/conf", text), reader, tree])
+    };
+    site.machine.boot(&version("1")).success();
+    site.update(&version("2"), "").success();
+    assert_eq!(site.machine.read("/srv/seen"), "2");
+    assert_eq!(site.machine.read("/srv/app/conf"), "tree");
+}

@@ -59,8 +59,7 @@ impl Walk<'_> {
         let uses = |at: &usize| {
             let effects = self.effects(*at);
             self.plan[*at].decision == Decision::Run(RunReason::Repeats)
-                && effects.reach != Reach::Paths
-                && effects.awaits.is_none()
+                && effects.follows_changes()
                 && paths.iter().any(|path| effects.names(path.as_ref()))
         };
         (first..self.plan.len()).filter(|_| self.purpose().moves()).filter(uses).collect()
