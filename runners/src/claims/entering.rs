@@ -215,17 +215,20 @@ impl Claims {
             && let Some(at) =
                 below.iter().position(|old| self.turn_of(old) == Some(turn) && old.how == top.how)
         {
-            // What the top layer replaced has the part's own earlier text in it, so an undo has to
-            // go further down, and have the edits made again.
+            // The edits in between were made to the part's own earlier text, so an undo has to go
+            // below them all, and have them made again.
             let between = &below[at + 1..];
             let is_edit_of_own =
                 |edit: &Layer| edit.how == How::Edit && edit.follows && self.would_redo(edit);
             let is_tainted =
                 top.how == How::Whole && !between.is_empty() && between.iter().all(is_edit_of_own);
             let settings = remove_layer(layers, at).settings;
+            if is_tainted {
+                let originals = layers[at + 1..].iter_mut().flat_map(|layer| &mut layer.before);
+                originals.for_each(|original| original.copy = None);
+            }
             let Some(top) = layers.last_mut() else { return };
             top.settings.extend(&settings);
-            top.before.iter_mut().filter(|_| is_tainted).for_each(|before| before.copy = None);
         }
     }
 }

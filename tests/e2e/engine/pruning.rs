@@ -149,3 +149,17 @@ fn an_inherited_mode_goes_with_its_step_although_a_tree_takes_the_path_over() {
     site.update(&plain, "").success();
     assert_eq!(found(), "644\ntask");
 }
+
+#[test]
+fn the_text_of_a_pruned_task_does_not_come_back_from_below_an_edit() {
+    let mut site = Site::new();
+    let first = "lineinfile: {path: /srv/a, line: first, create: true}";
+    let second = "lineinfile: {path: /srv/a, line: second}";
+    let full = publish(&site, &[playbook(&[first, second, "copy: {dest: /srv/a, content: copy}"])]);
+    for _ in 0..2 {
+        site.machine.boot(&full).success();
+        site.machine.reboot();
+    }
+    site.machine.boot(&publish(&site, &[playbook(&[first])])).success();
+    assert_eq!(site.machine.read("/srv/a"), "first\n");
+}
