@@ -119,9 +119,7 @@ impl Claims {
     /// A nested bundle writes at its step's turn, and the enclosing one's later steps after all of ours.
     fn place_in_order(&self, layer: &Layer) -> Option<Turn> {
         let writer = self.writer(layer);
-        let is_outer = self.rules.inside.as_ref().is_some_and(|(run, _)| *run == writer.run);
-        let is_later =
-            is_outer && !layer.is_left && self.rules.later_outer_steps.contains(&writer.step);
+        let is_later = self.is_outer(layer) && self.rules.later_outer_steps.contains(&writer.step);
         let nested = self.position_of_nesting(layer).map(|position| (position, 0));
         self.turn_of(layer).or(nested).or(is_later.then_some((self.roster.members.len(), 0)))
     }
@@ -204,6 +202,10 @@ impl Claims {
         let later = Vec::from_iter(self.later_layers(turn, subject));
         let (Some(&(last, top)), Some(path)) = (later.last(), subject.path()) else { return false };
         let name = Path::new(path.file_name().unwrap_or_default());
+        // A nested bundle's rollback brings the file back with the part's edit in it.
+        let layers = self.log.layers(subject);
+        let is_edit = self.own_position(turn, layers).is_some_and(|at| layers[at].how == How::Edit);
+        let comes_back = self.rules.is_rollback && is_edit;
         let needs_it = |position: usize| {
             // At a boot, the enclosing bundle's scripts are about to change the path again.
             let Some(member) = self.roster.members.get(position) else {
@@ -213,7 +215,7 @@ impl Claims {
             if member.is_news
                 && later.iter().any(|(_, layer)| self.position_of_nesting(layer) == Some(position))
             {
-                return true;
+                return !comes_back;
             }
             let has_changed_it =
                 later.iter().any(|(its, layer)| its.0 == position && layer.how == How::Unclaimed);

@@ -218,17 +218,26 @@ impl Claims {
             // The edits in between were made to the part's own earlier text, so an undo has to go
             // below them all, and have them made again.
             let between = &below[at + 1..];
+            let is_redone = |edit: &Layer| {
+                self.would_redo(edit) || self.is_outer(edit) && !self.writer(edit).runs_once
+            };
             let is_edit_of_own =
-                |edit: &Layer| edit.how == How::Edit && edit.follows && self.would_redo(edit);
+                |edit: &Layer| edit.how == How::Edit && edit.follows && is_redone(edit);
             let is_tainted =
                 top.how == How::Whole && !between.is_empty() && between.iter().all(is_edit_of_own);
-            let settings = remove_layer(layers, at).settings;
+            let unnamed = self.unnamed_by(turn, &below[at], top.named);
+            if let [old, .., top] = &mut layers[at..] {
+                // A mode or owner that only the old layer named goes with it.
+                let inherited = top.before.as_mut().and_then(|before| before.found.rights.as_mut());
+                inherited.into_iter().for_each(|rights| *rights = old.reset(unnamed, *rights));
+                top.unnamed = top.unnamed.or(unnamed);
+                top.settings.extend(&old.settings);
+            }
+            remove_layer(layers, at);
             if is_tainted {
                 let originals = layers[at + 1..].iter_mut().flat_map(|layer| &mut layer.before);
                 originals.for_each(|original| original.copy = None);
             }
-            let Some(top) = layers.last_mut() else { return };
-            top.settings.extend(&settings);
         }
     }
 }

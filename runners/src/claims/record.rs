@@ -216,6 +216,12 @@ impl Claims {
         !layer.is_left && self.writer(layer).run == self.rules.run
     }
 
+    /// Whether the enclosing bundle has written the layer and not left it.
+    pub(super) fn is_outer(&self, layer: &Layer) -> bool {
+        let is_its_writer = |(run, _): &(RunName, String)| *run == self.writer(layer).run;
+        !layer.is_left && self.rules.inside.as_ref().is_some_and(is_its_writer)
+    }
+
     /// The position of the step whose nested bundle has written the layer.
     pub(super) fn position_of_nesting(&self, layer: &Layer) -> Option<usize> {
         let (run, step) = self.writer(layer).inside.as_ref()?;

@@ -53,9 +53,12 @@ impl Claims {
             let is_in_the_way = layers.last().is_some_and(|top| {
                 self.turn_of(top).is_none() && wishes.conflict_with(subject, top)
             });
+            let mut is_new = false;
             for layer in layers.iter_mut().filter(|_| !is_in_the_way) {
+                is_new = self.is_outdated(layer, &gone)
+                    && (layer.before.is_none() || layer.follows && is_new);
                 if self.is_ours(layer) && self.turn_of(layer).is_none() {
-                    layer.heir = self.heir(subject, layer, wishes);
+                    layer.heir = self.heir(subject, layer, is_new, wishes);
                 }
             }
             let goes = |layer: &Layer| {
@@ -166,7 +169,14 @@ impl Claims {
     }
 
     /// The part that will make the subject what the bundle wants, whatever the layer has left.
-    fn heir(&self, subject: &Subject, layer: &Layer, wishes: &Wishes) -> Option<Turn> {
+    /// `is_new` says that nothing would be there without the outdated layers.
+    fn heir(
+        &self,
+        subject: &Subject,
+        layer: &Layer,
+        is_new: bool,
+        wishes: &Wishes,
+    ) -> Option<Turn> {
         let step = &self.writer(layer).step;
         let is_same_step = |turn: &Turn| self.roster.members[turn.0].id == *step;
         // A file that was removed comes back from its copy, which has the mode, owner and ACL.
@@ -175,12 +185,11 @@ impl Claims {
             return None;
         }
         // A rollback removes a new file at once, so that the folders which were made for it can go too.
-        let is_new =
-            self.rules.is_rollback && layer.before.is_none() && layer.after.held != Held::Absent;
+        let goes_at_once = self.rules.is_rollback && is_new && layer.after.held != Held::Absent;
         let fits = |Wish { turn, how, held, .. }: &&Wish| {
             let replaces = *how == How::Whole || matches!(how, How::Block(_)) && *how == layer.how;
             replaces
-                && !(is_new && *held == Held::Absent)
+                && !(goes_at_once && *held == Held::Absent)
                 && (!self.roster.members[turn.0].is_finished || is_same_step(turn))
         };
         let turns = Vec::from_iter(wishes.at(subject).iter().filter(fits).map(|wish| wish.turn));

@@ -141,3 +141,52 @@ fn a_rollback_takes_back_a_mode_that_a_nested_bundle_s_file_has_inherited() {
     site.vm("rollback").success();
     assert_eq!(found(), "644\ninner");
 }
+
+/// A bundle that prunes, whose first runner adds a line to `/srv/a`.
+fn after_an_edit(site: &Site, runners: &[Value]) -> String {
+    let content =
+        "- hosts: localhost\n  tasks:\n  - lineinfile: {path: /srv/a, line: outer, create: true}\n";
+    let edit = json!({"type": "ansible-local", "destination": "edit.yml", "content": content});
+    let runners = [&[edit], runners].concat();
+    let spec = json!({"prune_removed": true, "compile_playbooks": true, "install_ansible": false});
+    site.publish_spec(&with(spec, json!({ "runners": runners })), &[])
+}
+
+#[test]
+fn a_rollback_brings_back_an_edited_file_that_a_nested_bundle_has_replaced() {
+    let site = Site::new();
+    let [a, b] = ["/srv/other", "/srv/a"].map(|path| {
+        after_an_edit(&site, &[shell("inner.sh", &named(&site, "inner", &[data(path, "inner\n")]))])
+    });
+    site.machine.boot(&a).success();
+    site.update(&b, "").success();
+    assert_eq!(site.machine.read("/srv/a"), "inner\n");
+    site.vm("rollback").success().never_says("stays: something else");
+    assert_eq!(site.machine.read("/srv/a"), "outer\n");
+}
+
+#[test]
+fn the_text_of_a_pruned_nested_bundle_does_not_come_back_from_below_an_edit() {
+    let mut site = Site::new();
+    let runners = [data("/srv/a", "inner\n")];
+    let spec = json!({"bundle_name": "inner", "prune_removed": true, "runners": runners});
+    let inner = site.publish_spec(&spec, &[]);
+    let full = after_an_edit(&site, &[shell("inner.sh", &inner)]);
+    for _ in 0..3 {
+        site.machine.boot(&full).success();
+        site.machine.reboot();
+    }
+    site.machine.boot(&after_an_edit(&site, &[])).success();
+    assert_eq!(site.machine.read("/srv/a"), "outer\n");
+}
+
+#[test]
+fn a_rollback_removes_the_folder_of_a_new_file_that_both_bundles_wrote() {
+    let site = Site::new();
+    let absent = json!({"type": "data", "destination": "/srv/new/a", "state": "absent"});
+    let inner = shell("inner.sh", &named(&site, "inner", &[data("/srv/new/a", "inner")]));
+    site.boot(&[absent]).success();
+    site.update(&site.publish(&[inner, data("/srv/new/a", "outer")]), "").success();
+    site.vm("rollback").success();
+    assert_eq!(site.machine.sh("ls /srv").stdout, "");
+}

@@ -163,3 +163,17 @@ fn the_text_of_a_pruned_task_does_not_come_back_from_below_an_edit() {
     site.machine.boot(&publish(&site, &[playbook(&[first])])).success();
     assert_eq!(site.machine.read("/srv/a"), "first\n");
 }
+
+#[test]
+fn a_boot_takes_away_the_mode_of_a_dropped_runner_although_an_edit_comes_first() {
+    let mut site = Site::new();
+    let tasks = playbook(&[
+        "lineinfile: {path: /srv/a, line: first, create: true}",
+        "copy: {dest: /srv/a, content: task}",
+    ]);
+    let private = with(data("/srv/a", "file"), json!({"mode": "0600"}));
+    site.machine.boot(&publish(&site, &[tasks.clone(), private])).success();
+    site.machine.reboot();
+    site.machine.boot(&publish(&site, &[tasks])).success();
+    assert_eq!(site.machine.sh("stat -c %a /srv/a; cat /srv/a").stdout, "644\ntask");
+}
