@@ -46,6 +46,13 @@ impl Claims {
     /// rest is as it left it. A boot takes each task as Ansible would, unless a finished step is in the way.
     pub(crate) fn covers_part(&mut self, turn: Turn) -> bool {
         let mut subjects = self.subjects_of(turn);
+        // A part that found its work done has no layer below that of a later step.
+        for write in self.roster.part(turn).writes.clone() {
+            let subject = self.subject(&write.target).filter(|subject| {
+                !subjects.contains(subject) && self.later_layers(turn, subject).next().is_some()
+            });
+            subjects.extend(subject);
+        }
         // A folder that was only made on the way to a file says nothing about the part's work.
         subjects.retain(|subject| {
             self.roster.declared(turn, subject).is_some()
@@ -149,11 +156,18 @@ impl Claims {
         let later = Vec::from_iter(self.later_layers(turn, subject));
         let layers = self.log.layers(subject);
         // Such a step checks the path itself, or else it is finished and the path is its user's.
+        let is_missing = || subject.path().is_some_and(|path| path.symlink_metadata().is_err());
         if self.is_replaced_later(turn, subject) {
             let should_exist = layers.last().is_some_and(|top| top.after.held != Held::Absent);
-            let is_lost =
-                should_exist && subject.path().is_some_and(|path| path.symlink_metadata().is_err());
+            let is_lost = should_exist && is_missing();
             return !is_lost || self.has_finished_layer(turn, subject);
+        }
+        // Only a new version of the part has anything to give to the steps before the removal.
+        let is_removed_later = later
+            .last()
+            .is_some_and(|(_, last)| last.how == How::Whole && last.after.held == Held::Absent);
+        if is_removed_later && !self.roster.members[turn.0].is_news && is_missing() {
+            return true;
         }
         let Some((own, above)) =
             self.own_position(turn, layers).and_then(|at| layers[at..].split_first())
@@ -205,7 +219,7 @@ impl Claims {
         // A nested bundle's rollback brings the file back with the part's edit in it.
         let layers = self.log.layers(subject);
         let is_edit = self.own_position(turn, layers).is_some_and(|at| layers[at].how == How::Edit);
-        let comes_back = self.rules.is_rollback && is_edit;
+        let comes_back = self.rules.is_rollback && is_edit && !self.uncovered.contains_key(subject);
         let needs_it = |position: usize| {
             // At a boot, the enclosing bundle's scripts are about to change the path again.
             let Some(member) = self.roster.members.get(position) else {

@@ -50,9 +50,9 @@ impl Claims {
         let mut released = Vec::new();
         for subject in subjects {
             let mut layers = self.log.layers(subject).to_vec();
-            let is_in_the_way = layers.last().is_some_and(|top| {
-                self.turn_of(top).is_none() && wishes.conflict_with(subject, top)
-            });
+            let mut unowned = layers.iter().rev().take_while(|top| self.turn_of(top).is_none());
+            let maker = unowned.find(|layer| layer.how != How::Attributes);
+            let is_in_the_way = maker.is_some_and(|maker| wishes.conflict_with(subject, maker));
             let mut is_new = false;
             for layer in layers.iter_mut().filter(|_| !is_in_the_way) {
                 is_new = self.is_outdated(layer, &gone)

@@ -129,6 +129,6 @@ impl Wishes {
             (_, Some(_)) => false,
             (_, None) => self.folders.contains_key(path),
         };
-        top.how != How::Attributes && (is_in_the_way || is_inside_a_file)
+        is_in_the_way || is_inside_a_file
     }
 }

@@ -10,6 +10,7 @@ mod images;
 mod kills;
 mod nesting;
 mod output;
+mod overlaps;
 mod own_folders;
 mod platform;
 mod policy;

@@ -144,9 +144,7 @@ fn a_rollback_takes_back_a_mode_that_a_nested_bundle_s_file_has_inherited() {
 
 /// A bundle that prunes, whose first runner adds a line to `/srv/a`.
 fn after_an_edit(site: &Site, runners: &[Value]) -> String {
-    let content =
-        "- hosts: localhost\n  tasks:\n  - lineinfile: {path: /srv/a, line: outer, create: true}\n";
-    let edit = json!({"type": "ansible-local", "destination": "edit.yml", "content": content});
+    let edit = playbook(&["lineinfile: {path: /srv/a, line: outer, create: true}"]);
     let runners = [&[edit], runners].concat();
     let spec = json!({"prune_removed": true, "compile_playbooks": true, "install_ansible": false});
     site.publish_spec(&with(spec, json!({ "runners": runners })), &[])

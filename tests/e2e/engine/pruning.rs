@@ -12,11 +12,6 @@ fn publish(site: &Site, runners: &[Value]) -> String {
     site.publish_spec(&with(spec, json!({ "runners": runners })), &[])
 }
 
-fn playbook(tasks: &[&str]) -> Value {
-    let content = format!("- hosts: localhost\n  tasks:\n  - {}\n", tasks.join("\n  - "));
-    json!({"type": "ansible-local", "destination": "site.yml", "content": content})
-}
-
 #[test]
 fn an_update_a_boot_and_a_rollback_each_leave_the_machine_as_it_was_before_the_runners() {
     let site = Site::new();

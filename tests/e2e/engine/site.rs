@@ -140,6 +140,11 @@ pub fn with(mut runner: Value, keys: Value) -> Value {
     runner
 }
 
+pub fn playbook(tasks: &[&str]) -> Value {
+    let content = format!("- hosts: localhost\n  tasks:\n  - {}\n", tasks.join("\n  - "));
+    json!({"type": "ansible-local", "destination": "site.yml", "content": content})
+}
+
 pub fn once(runner: Value) -> Value {
     with(runner, json!({"run": "once"}))
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use bootpack_bundle::Blob;
 use bootpack_runners::disk::Held;
-use bootpack_runners::effects::{How, Reach};
+use bootpack_runners::effects::{Effects, How, Named, Reach};
 use bootpack_runners::owed::{Debt, Owed};
 use bootpack_runners::undo::Undone;
 use bootpack_runners::{Check, Look, Workspace};
@@ -27,6 +27,8 @@ struct Looking<'a> {
     undone: Vec<Undone>,
     /// The paths that the run would have changed by now.
     touched: HashSet<PathBuf>,
+    /// The paths whose mode or owner it would have set by now, which says nothing of what they hold.
+    given_rights: HashSet<PathBuf>,
     /// For each step that has looked into a packed tree and trusts the result, the blobs that it needs.
     tree_blobs: Vec<Option<Vec<Blob>>>,
     trees_at_rest: HashSet<usize>,
@@ -50,6 +52,7 @@ pub fn look(
             steps: Vec::new(),
             undone: Vec::new(),
             touched: HashSet::new(),
+            given_rights: HashSet::new(),
             tree_blobs: Vec::new(),
             trees_at_rest: HashSet::new(),
         };
@@ -184,9 +187,10 @@ impl Looking<'_> {
         let is_touched = |path: &Path| path.ancestors().any(|above| self.touched.contains(above));
         let trees = effects.parts.iter().filter_map(|part| part.packed.as_ref());
         let mut tops = trees.map(|tree| Path::new(tree.destination.as_str()));
-        !self.touched.is_empty()
-            && (effects.written_paths().any(is_touched)
-                || tops.any(|top| self.touched.iter().any(|path| path.starts_with(top))))
+        paths_with_rights(&effects).any(|path| self.given_rights.contains(path))
+            || !self.touched.is_empty()
+                && (effects.written_paths().any(is_touched)
+                    || tops.any(|top| self.touched.iter().any(|path| path.starts_with(top))))
     }
 
     /// Owes, in the copy of the state, what the step's change would.
@@ -204,6 +208,7 @@ impl Looking<'_> {
         let removes = effects.writes().any(|write| write.held == Held::Absent);
         paths.retain(|path| removes || path.is_symlink() || !path.is_dir());
         self.touched.extend(effects.mounts.iter().cloned());
+        self.given_rights.extend(paths_with_rights(&effects).map(Path::to_owned));
         drop(effects);
         for path in paths {
             debts.extend(walk.claims.borrow_mut().steps_to_repeat(at, &path, &How::Whole));
@@ -211,4 +216,10 @@ impl Looking<'_> {
         }
         walk.state.add(&debts)
     }
+}
+
+/// The paths for which the step names a mode or an owner.
+fn paths_with_rights(effects: &Effects) -> impl Iterator<Item = &Path> {
+    let with_rights = effects.writes().filter(|write| write.named != Named::default());
+    with_rights.filter_map(|write| write.as_path())
 }

@@ -1,0 +1,77 @@
+//! Steps of one bundle that write the same path.
+
+use serde_json::{Value, json};
+
+use crate::site::*;
+
+const ADD_LINE: &str = "lineinfile: {path: /srv/a, line: task, create: true}";
+
+fn publish(site: &Site, runners: &[Value]) -> String {
+    let spec = json!({"compile_playbooks": true, "install_ansible": false, "runners": runners});
+    site.publish_spec(&spec, &[])
+}
+
+fn absent(path: &str) -> Value {
+    json!({"type": "data", "destination": path, "state": "absent"})
+}
+
+fn tree(source: &str) -> Value {
+    json!({"type": "data", "destination": "/srv/app", "source": source})
+}
+
+#[test]
+fn drift_is_clean_when_a_later_step_replaces_an_edit_that_was_found_in_place() {
+    let site = Site::new();
+    let file = data("/srv/a", "file\n");
+    site.machine.boot(&publish(&site, std::slice::from_ref(&file))).success();
+    site.update(&publish(&site, &[playbook(&[ADD_LINE, ADD_LINE]), file]), "").success();
+    assert_eq!(site.machine.read("/srv/a"), "file\n");
+    site.vm("drift").success();
+}
+
+#[test]
+fn drift_is_clean_when_a_later_step_removes_a_file_that_it_used_to_replace() {
+    let site = Site::new();
+    site.author.write("one/a", "one");
+    site.author.write("two/a", "two");
+    site.machine.boot(&publish(&site, &[tree("one"), data("/srv/app/a", "file")])).success();
+    site.update(&publish(&site, &[tree("two"), absent("/srv/app/a")]), "").success();
+    assert_eq!(site.machine.sh("ls /srv/app").stdout, "");
+    site.vm("drift").success();
+}
+
+#[test]
+fn a_dry_run_names_the_later_task_that_sets_a_folder_s_mode_again() {
+    let site = Site::new();
+    let private = "{name: private, file: {path: /srv/a, state: directory, mode: '0700'}}";
+    let shared = "{name: shared, file: {path: /srv/a, state: directory, mode: '0750'}}";
+    site.machine.boot(&publish(&site, &[playbook(&[private])])).success();
+    let both = publish(&site, &[playbook(&[shared, private])]);
+    site.update(&both, "--dry-run").success().says("#private (affected)");
+}
+
+#[test]
+fn a_folder_becomes_a_file_in_a_tree_that_was_dropped_and_has_come_back() {
+    let site = Site::new();
+    site.author.write("one/kind/inside", "one");
+    site.author.write("two/kind", "two");
+    site.machine.boot(&publish(&site, &[tree("one")])).success();
+    site.update(&publish(&site, &[tracer("other")]), "").success();
+    site.update(&publish(&site, &[tree("one"), tracer("other")]), "").success();
+    site.update(&publish(&site, &[tree("two")]), "").success();
+    assert_eq!(site.machine.read("/srv/app/kind"), "two");
+}
+
+#[test]
+fn a_rollback_edits_a_file_again_after_writing_it_below_a_nested_bundle_s() {
+    let site = Site::new();
+    let [a, b] = ["/srv/other", "/srv/a"].map(|path| {
+        let inner = json!({"bundle_name": "inner", "runners": [data(path, "inner\n")]});
+        let inner = shell("inner.sh", &site.publish_spec(&inner, &[]));
+        publish(&site, &[data("/srv/a", "file\n"), playbook(&[ADD_LINE]), inner])
+    });
+    site.machine.boot(&a).success();
+    site.update(&b, "").success();
+    site.vm("rollback").success();
+    assert_eq!(site.machine.read("/srv/a"), "file\ntask\n");
+}
