@@ -166,7 +166,9 @@ impl Claims {
         let is_removed_later = later
             .last()
             .is_some_and(|(_, last)| last.how == How::Whole && last.after.held == Held::Absent);
-        if is_removed_later && !self.roster.members[turn.0].is_news && is_missing() {
+        let has_folder = || subject.path().and_then(Path::parent).is_some_and(Path::is_dir);
+        if is_removed_later && !self.roster.members[turn.0].is_news && is_missing() && has_folder()
+        {
             return true;
         }
         let Some((own, above)) =
@@ -174,8 +176,10 @@ impl Claims {
         else {
             return false;
         };
-        later.len() == above.len()
-            && above.iter().all(|layer| layer.follows)
+        // An earlier step's layer lies above if the part found its own work done after that step.
+        let is_in_bundle = |layer: &Layer| self.place_in_order(layer).is_some();
+        above.last().is_some_and(|top| self.place_in_order(top) > Some(turn))
+            && above.iter().all(|layer| layer.follows && is_in_bundle(layer))
             && is_same(own)
             && above.last().is_some_and(|top| is_there(own, top, subject))
     }

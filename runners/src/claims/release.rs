@@ -121,7 +121,7 @@ impl Claims {
                 if claims.is_outdated(layer, &gone) {
                     layer.is_left = true;
                     layer.left_by = Some(claims.rules.version.into());
-                    layer.awaits_writer = claims.rules.has_succeeded && !claims.rules.is_rollback;
+                    layer.awaits_writer = claims.rules.has_succeeded && !claims.rules.is_live;
                 }
             });
         }

@@ -75,3 +75,29 @@ fn a_rollback_edits_a_file_again_after_writing_it_below_a_nested_bundle_s() {
     site.vm("rollback").success();
     assert_eq!(site.machine.read("/srv/a"), "file\ntask\n");
 }
+
+#[test]
+fn drift_is_clean_after_a_reboot_when_three_tasks_set_one_folder_s_mode() {
+    let mut site = Site::new();
+    let tasks = ["0750", "0750", "0700"]
+        .map(|mode| format!("file: {{path: /srv/a, state: directory, mode: '{mode}'}}"));
+    let stub = publish(&site, &[playbook(&tasks.each_ref().map(String::as_str))]);
+    site.machine.boot(&stub).success();
+    site.machine.reboot();
+    site.machine.boot(&stub).success();
+    site.vm("drift").success();
+}
+
+#[test]
+fn a_rollback_keeps_the_files_that_a_repeated_update_had_left() {
+    let site = Site::new();
+    let file = data("/srv/a", "file");
+    let without = publish(&site, &[tracer("other")]);
+    site.machine.boot(&publish(&site, std::slice::from_ref(&file))).success();
+    site.update(&without, "").success();
+    site.vm("rollback").success();
+    site.update(&without, "").success();
+    site.update(&publish(&site, &[tracer("other"), file]), "").success();
+    site.vm("rollback").success();
+    assert_eq!(site.machine.read("/srv/a"), "file");
+}
