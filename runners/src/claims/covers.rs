@@ -176,10 +176,12 @@ impl Claims {
         else {
             return false;
         };
-        // An earlier step's layer lies above if the part found its own work done after that step.
-        let is_in_bundle = |layer: &Layer| self.place_in_order(layer).is_some();
-        above.last().is_some_and(|top| self.place_in_order(top) > Some(turn))
-            && above.iter().all(|layer| layer.follows && is_in_bundle(layer))
+        let is_later = |layer: &Layer| self.place_in_order(layer) > Some(turn);
+        // An earlier step's layer lies above if that step has done the part's work for it.
+        let does_the_same =
+            |layer: &Layer| self.turn_of(layer).is_some() && layer.after == own.after;
+        above.last().is_some_and(is_later)
+            && above.iter().all(|layer| layer.follows && (is_later(layer) || does_the_same(layer)))
             && is_same(own)
             && above.last().is_some_and(|top| is_there(own, top, subject))
     }

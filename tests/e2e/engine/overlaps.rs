@@ -101,3 +101,14 @@ fn a_rollback_keeps_the_files_that_a_repeated_update_had_left() {
     site.vm("rollback").success();
     assert_eq!(site.machine.read("/srv/a"), "file");
 }
+
+#[test]
+fn an_update_follows_a_new_order_of_two_writes_below_an_edit() {
+    let site = Site::new();
+    let file = data("/srv/a", "file\n");
+    let copy = playbook(&[r#"copy: {dest: /srv/a, content: "copy\n"}"#]);
+    let edit = with(playbook(&[ADD_LINE]), json!({"destination": "edit.yml"}));
+    site.machine.boot(&publish(&site, &[copy.clone(), file.clone(), edit.clone()])).success();
+    site.update(&publish(&site, &[file, copy, edit]), "").success();
+    assert_eq!(site.machine.read("/srv/a"), "copy\ntask\n");
+}
