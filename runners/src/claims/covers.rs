@@ -155,8 +155,8 @@ impl Claims {
     ) -> bool {
         let later = Vec::from_iter(self.later_layers(turn, subject));
         let layers = self.log.layers(subject);
-        // Such a step checks the path itself, or else it is finished and the path is its user's.
         let is_missing = || subject.path().is_some_and(|path| path.symlink_metadata().is_err());
+        // Such a step checks the path itself, or else it is finished and the path is its user's.
         if self.is_replaced_later(turn, subject) {
             let should_exist = layers.last().is_some_and(|top| top.after.held != Held::Absent);
             let is_lost = should_exist && is_missing();
@@ -180,10 +180,9 @@ impl Claims {
         // An earlier step's layer lies above if that step has done the part's work for it.
         let does_the_same =
             |layer: &Layer| self.turn_of(layer).is_some() && layer.after == own.after;
-        above.last().is_some_and(is_later)
-            && above.iter().all(|layer| layer.follows && (is_later(layer) || does_the_same(layer)))
+        above.iter().all(|layer| layer.follows && (is_later(layer) || does_the_same(layer)))
             && is_same(own)
-            && above.last().is_some_and(|top| is_there(own, top, subject))
+            && above.last().is_some_and(|top| is_later(top) && is_there(own, top, subject))
     }
 
     /// Whether the part changes a mode or owner that the later steps only inherit, because it is new

@@ -122,7 +122,7 @@ fn inspect_shows_the_nested_bundles_and_says_which_it_could_not() {
 #[test]
 fn a_dry_run_names_the_later_step_whose_path_a_nested_bundle_writes() {
     let site = Site::new();
-    let absent = json!({"type": "data", "destination": "/srv/a", "state": "absent"});
+    let absent = absent("/srv/a");
     site.boot(std::slice::from_ref(&absent)).success();
     let inner = named(&site, "inner", &[data("/srv/a", "inner")]);
     let stub = site.publish(&[shell("inner.sh", &inner), absent]);
@@ -181,7 +181,7 @@ fn the_text_of_a_pruned_nested_bundle_does_not_come_back_from_below_an_edit() {
 #[test]
 fn a_rollback_removes_the_folder_of_a_new_file_that_both_bundles_wrote() {
     let site = Site::new();
-    let absent = json!({"type": "data", "destination": "/srv/new/a", "state": "absent"});
+    let absent = absent("/srv/new/a");
     let inner = shell("inner.sh", &named(&site, "inner", &[data("/srv/new/a", "inner")]));
     site.boot(&[absent]).success();
     site.update(&site.publish(&[inner, data("/srv/new/a", "outer")]), "").success();

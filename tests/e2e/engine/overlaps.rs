@@ -11,10 +11,6 @@ fn publish(site: &Site, runners: &[Value]) -> String {
     site.publish_spec(&spec, &[])
 }
 
-fn absent(path: &str) -> Value {
-    json!({"type": "data", "destination": path, "state": "absent"})
-}
-
 fn tree(source: &str) -> Value {
     json!({"type": "data", "destination": "/srv/app", "source": source})
 }

@@ -30,7 +30,7 @@ fn an_update_a_boot_and_a_rollback_each_leave_the_machine_as_it_was_before_the_r
             data("/srv/link", "ours"),
             json!({"type": "data", "destination": "/srv/app", "source": "tree"}),
             json!({"type": "data", "destination": "/srv/many", "source": "many"}),
-            json!({"type": "data", "destination": "/srv/gone", "state": "absent"}),
+            absent("/srv/gone"),
             shell("/srv/script.sh", "true"),
             playbook(&["lineinfile: {path: /srv/edited, line: ours}"]),
         ],

@@ -87,7 +87,7 @@ fn what_a_failed_bundle_wrote_goes_too_when_a_later_one_has_left_it() {
 
 #[test]
 fn a_file_that_the_later_bundle_removed_comes_back_as_private_as_it_was() {
-    let absent = json!({"type": "data", "destination": "/srv/key", "state": "absent"});
+    let absent = absent("/srv/key");
     let tasks = json!([{"hosts": "localhost", "tasks": [{"file": {"path": "/srv/key", "state": "absent"}}]}]);
     let task =
         json!({"type": "ansible-local", "destination": "a.yml", "content": tasks.to_string()});
@@ -196,7 +196,7 @@ fn a_write_through_a_link_that_the_later_bundle_switched_is_foreseen_and_taken_b
     }
 }
 
-fn absent(path: &str) -> Value {
+fn removing_task(path: &str) -> Value {
     json!({"file": {"path": path, "state": "absent"}})
 }
 
@@ -214,7 +214,7 @@ fn updated(before: &str, earlier: Value, later: Value) -> (Site, String) {
 fn a_removed_folder_comes_back_although_it_was_made_again_and_no_file_of_either_is_lost() {
     let old = "mkdir -p d/sub; echo old | tee d/db d/sub/log d/only-old";
     let remake = json!({"file": {"path": "/srv/d", "state": "directory"}});
-    for later in [json!([absent("/srv/d")]), json!([absent("/srv/d"), remake])] {
+    for later in [json!([removing_task("/srv/d")]), json!([removing_task("/srv/d"), remake])] {
         let (site, _) = updated(old, json!([]), later);
         site.machine.sh("cd /srv; mkdir -p d; echo new | tee d/db d/sub d/only-new").success();
         site.vm("rollback --dry-run").success().says("/srv/d/db stays: it was made again");
@@ -229,7 +229,7 @@ fn a_removed_folder_comes_back_although_it_was_made_again_and_no_file_of_either_
 
 #[test]
 fn a_file_that_every_boot_removes_comes_back_as_it_was_first() {
-    let (site, later) = updated("echo first >db", json!([]), json!([absent("/srv/db")]));
+    let (site, later) = updated("echo first >db", json!([]), json!([removing_task("/srv/db")]));
     site.machine.write("/srv/db", "made again");
     site.machine.boot(&later).success();
     site.vm("rollback").success().never_says("stays");

@@ -145,6 +145,10 @@ pub fn playbook(tasks: &[&str]) -> Value {
     json!({"type": "ansible-local", "destination": "site.yml", "content": content})
 }
 
+pub fn absent(path: &str) -> Value {
+    json!({"type": "data", "destination": path, "state": "absent"})
+}
+
 pub fn once(runner: Value) -> Value {
     with(runner, json!({"run": "once"}))
 }

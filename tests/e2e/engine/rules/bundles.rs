@@ -163,7 +163,7 @@ impl Runner {
                 [file].into_iter().chain(is_read.then_some(reader)).collect()
             }
             Self::Absent(_) => {
-                vec![json!({"type": "data", "destination": destination, "state": "absent"})]
+                vec![absent(&destination)]
             }
             Self::Tree { version, is_archive } => {
                 let source = format!("tree-{version}{}", if *is_archive { ".tar" } else { "" });
