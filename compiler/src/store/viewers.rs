@@ -106,8 +106,15 @@ fn change(deployment: &Location, id: &str, wanted: &[String], ours: &[String]) -
         (changes.listed_elsewhere, changes.removed) = (dropped.iter().cloned())
             .partition(|member| others.iter().any(|other| includes(&other.listed, member)));
         buckets::remove_viewers(bucket, &changes.removed)?;
-        changes.removed.retain(|member| includes(&present, member));
         edit(&store, &name, |record| record.added.retain(|member| !includes(&dropped, member)))?;
+        // Another publisher of the name may have added one again, while the record still had it.
+        let now = buckets::viewers(bucket)?;
+        let again = changes.removed.iter().filter(|member| includes(&now, member));
+        let again = Vec::from_iter(again.cloned());
+        if !again.is_empty() {
+            edit(&store, &name, |record| record.note_added(&again))?;
+        }
+        changes.removed.retain(|member| includes(&present, member));
     }
     changes.added = buckets::add_viewers(bucket, wanted)?;
     if !changes.added.is_empty() {

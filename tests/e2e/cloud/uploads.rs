@@ -211,6 +211,27 @@ fn racing_publishers_leave_every_stub_bootable() {
 }
 
 #[test]
+fn a_viewer_whom_a_racing_publisher_adds_again_stays_in_the_record() {
+    let site = Site::new();
+    let bob = "user:bob@example.com";
+    site.save("", json!({"gcs_bucket_path": null, "bucket_viewers": [bob]}));
+    site.author.run(&["publish", "spec.yaml"]).success();
+    let bucket = &site.cloud.bucket_names()[0];
+    let granted = site.cloud.bindings(bucket)[1].clone();
+    assert_eq!(granted["members"], json!([bob]));
+
+    site.save("", json!({"gcs_bucket_path": null}));
+    let gate = site.gate("DELETE", ".viewers-");
+    let publisher = site.spawn(&["publish", "spec.yaml"]);
+    gate.await_arrivals(1);
+    site.cloud.add_binding(bucket, granted.clone());
+    gate.open();
+    finish(publisher).success();
+    site.author.run(&["publish", "spec.yaml"]).success();
+    assert!(!site.cloud.bindings(bucket).contains(&granted));
+}
+
+#[test]
 fn a_file_larger_than_the_memory_allowed_is_streamed() {
     let site = Site::new();
     fs::File::create(site.author.path("data")).unwrap().set_len(130 << 20).unwrap();
