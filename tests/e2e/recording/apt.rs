@@ -49,7 +49,8 @@ fn dpkg_gets_the_files_that_were_decompressed_ahead_only_for_the_very_same_deb()
         r#"set -e; cd /srv; {BUILD}
         apt-get update
         apt-get download lab-other
-        build lab-other xz 'built here'
+        # apt would take the repository's deb in place of one that has the same version and size.
+        build lab-other none 'built here'
         ahead() {{ ls /var/lib/bootpack/downloads/*/work/debs/*.tar | wc -l; }}
         [[ ! -e /usr/bin/real-dpkg-deb ]] || for _ in $(seq 600); do [[ $(ahead) == 2 ]] || sleep 0.1; done
         apt-get install -y lab-xz lab-gzip
