@@ -4,13 +4,20 @@
 #[path = "../e2e/rig_terraform/deployment.rs"]
 mod deployment;
 
+#[expect(dead_code, reason = "the tests of rollouts use the rest")]
+#[path = "../e2e/rig_slurm/cluster.rs"]
+mod cluster;
+
+use std::thread;
 use std::time::Instant;
 
 use bootpack_bundle::BundleKey;
 use bootpack_bundle::report::{NAMESPACE, attribute_name};
+use bootpack_tests::Servers;
 use bootpack_tests::cloud::{Effect, Fault};
 use serde_json::{Value, json};
 
+use self::cluster::Cluster;
 use self::deployment::Deployment;
 use crate::lab::{DELAY, Lab, STORE, header, row, time};
 
@@ -20,15 +27,19 @@ const DOWNLOADS: usize = 4;
 const DOWNLOAD_BYTES: usize = 16_000_000;
 const EARLIER_BUNDLES: usize = 5;
 const VMS: usize = 200;
+const MODULES: usize = 5;
+const SLURM_NODES: usize = 4;
 
 /// Each command, with its seconds.
 type Times = Vec<(String, f64)>;
 
 pub fn run() {
-    let measure = |scale| [bootpack(scale), terraform(scale)].concat();
-    // Terraform's rig moves its thread into a network of its own.
-    let [usual, large] =
-        [1, 10].map(|scale| std::thread::spawn(move || measure(scale)).join().unwrap());
+    let measure = |scale| {
+        // A rig moves its thread into a network of its own.
+        let in_a_thread = |part: fn(usize) -> Times| thread::spawn(move || part(scale)).join();
+        [migrate, record, bootpack, rollout, terraform].map(|it| in_a_thread(it).unwrap()).concat()
+    };
+    let [usual, large] = [1, 10].map(measure);
     header(&["Command", "Usual size", "Ten times that", "Ratio"]);
     for ((command, usual), (_, large)) in usual.iter().zip(&large) {
         row(&[command, &time(*usual), &time(*large), &format!("{:.1}", large / usual)]);
@@ -48,13 +59,69 @@ fn runners(scale: usize, version: usize) -> Vec<Value> {
     (0..RUNNERS * scale).map(runner).collect()
 }
 
+fn migrate(scale: usize) -> Times {
+    let lab = Lab::new();
+    let mut blueprint = "blueprint_name: bench
+vars:
+  deployment_name: hpc
+deployment_groups:
+- group: primary
+  modules:
+"
+    .to_owned();
+    for number in 0..MODULES * scale {
+        blueprint += &format!("  - id: script-{number}\n");
+        blueprint += "    source: modules/scripts/startup-script\n    settings:\n      runners:\n";
+        blueprint.extend(runners(1, number).iter().map(|runner| format!("      - {runner}\n")));
+    }
+    lab.author.write("blueprint.yaml", blueprint);
+    let seconds = lab.cost(&["migrate", "blueprint.yaml", "--write"]).seconds;
+    vec![("`bootpack migrate --write`".to_owned(), seconds)]
+}
+
+/// One script fetches the downloads, and as many small files as there would be runners.
+fn record(scale: usize) -> Times {
+    let lab = Lab::new();
+    let servers = Servers::start();
+    let sizes = [vec![DOWNLOAD_BYTES; DOWNLOADS * scale], vec![10_000; RUNNERS * scale]].concat();
+    for (number, size) in sizes.iter().enumerate() {
+        servers.put(&number.to_string(), random_bytes(*size));
+    }
+    let fetch =
+        format!("curl -fsS 'http://{}/[0-{}]' >/dev/null", servers.address(), sizes.len() - 1);
+    let runner = json!({"type": "shell", "destination": "fetch.sh", "content": fetch});
+    lab.author.write("spec.yaml", json!({"runners": [runner]}).to_string());
+    let cost = lab.cost(&["record", "spec.yaml", "--json"]);
+    assert_eq!(serde_json::from_str::<Value>(&cost.output).unwrap()["replies"], sizes.len());
+    vec![("`bootpack record`".to_owned(), cost.seconds)]
+}
+
+fn rollout(scale: usize) -> Times {
+    let count = SLURM_NODES * scale;
+    let cluster = Cluster::with_nodes(count).expect("setup.sh unpacks Slurm");
+    let stub = cluster.publish(1, "compute");
+    cluster.controller.boot(&cluster.publish(1, "controller")).success();
+    (1..=count).for_each(|number| drop(cluster.node(number).boot(&stub).success()));
+    cluster.publish(2, "compute");
+    cluster.cloud.inject(Fault::new(Effect::Latency(DELAY)));
+    let started = Instant::now();
+    cluster.rollout("--stub /compute-2.sh").success();
+    let seconds = started.elapsed().as_secs_f64();
+    assert_eq!(cluster.versions(), vec!["compute-2"; count]);
+    vec![("`bootpack-vm rollout`".to_owned(), seconds)]
+}
+
+fn random_bytes(size: usize) -> Vec<u8> {
+    let mut bytes = vec![0; size];
+    fastrand::fill(&mut bytes);
+    bytes
+}
+
 fn bootpack(scale: usize) -> Times {
     let lab = Lab::new();
     let download = |number| {
         let source = format!("{STORE}/vendor/{number}");
-        let mut bytes = vec![0; DOWNLOAD_BYTES];
-        fastrand::fill(&mut bytes);
-        lab.cloud.put(&source, bytes);
+        lab.cloud.put(&source, random_bytes(DOWNLOAD_BYTES));
         json!({"type": "data", "destination": format!("/opt/vendor/{number}"), "source": source})
     };
     let downloads = Vec::from_iter((0..DOWNLOADS * scale).map(download));

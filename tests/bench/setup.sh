@@ -24,7 +24,7 @@ build_trees() {
   tar -C "$rust" -cf - . | zstd -q >"$out/rust.tar.zst"
 }
 
-for part in tools guest packages task-packages real-debian; do
+for part in tools guest packages task-packages real-debian slurm; do
   bash "$setup/$part.sh"
 done
 apt_install time zstd

@@ -76,6 +76,14 @@ impl Cluster {
     }
 
     pub fn without_bundles() -> Option<Self> {
+        Self::with_nodes(4)
+    }
+
+    /// The tests have four, and the benchmark also more. None has booted a bundle.
+    pub fn with_nodes(count: usize) -> Option<Self> {
+        let further =
+            |number| format!("NodeName=n{number} NodeAddr=127.0.0.1 Port=71{number:02}\n");
+        let configuration = String::from_iter((5..=count).map(further)) + CONFIGURATION;
         let slurm = tools::cached("slurm/files")?;
         let rig = enter_rig()?;
         let cloud = Cloud::start();
@@ -85,21 +93,22 @@ impl Cluster {
             let machine = Machine::start(vm.env());
             let mut install = machine.command("bash");
             Finished::of(install.args(["-c", INSTALL, "install"]).arg(&slurm).arg(name)).success();
-            machine.write("/etc/slurm/slurm.conf", CONFIGURATION);
+            machine.write("/etc/slurm/slurm.conf", &configuration);
             let exports =
                 vm.env().into_iter().map(|(name, value)| format!("export {name}={value}\n"));
             machine.write("/etc/slurm/exports", exports.collect::<String>());
             machine
         };
-        let (controller, nodes) = (start("controller"), ["n1", "n2", "n3", "n4"].map(start).into());
+        let controller = start("controller");
+        let nodes = (1..=count).map(|number| start(&format!("n{number}"))).collect();
         let author = author!(cloud.author_env());
         let cluster = Self { controller, nodes, author, cloud, _rig: rig };
         cluster.sh("slurmctld");
         for node in &cluster.nodes {
             node.sh("slurmd -N $(hostname)").success();
         }
-        eventually("four nodes are idle", || {
-            cluster.sh("sinfo -hp batch -t idle -o '%D %t'") == "4 idle"
+        eventually("all nodes are idle", || {
+            cluster.sh("sinfo -hp batch -t idle -o '%D %t'") == format!("{count} idle")
         });
         Some(cluster)
     }
@@ -108,7 +117,7 @@ impl Cluster {
         Self::with_roles(["compute"; 4])
     }
 
-    /// From 1 to 4.
+    /// The first has the number 1.
     pub fn node(&self, number: usize) -> &Machine {
         &self.nodes[number - 1]
     }
