@@ -7,7 +7,7 @@ use bootpack_bundle::{Attributes, Content, Digest, PackedTree, Scope, TreeEntry,
 use serde::{Deserialize, Serialize};
 
 use crate::PROGRAM_FOLDERS;
-use crate::disk::{self, Held};
+use crate::disk::{self, Held, Rights};
 use crate::owed::Debt;
 
 #[derive(Default)]
@@ -119,6 +119,11 @@ impl Named {
     pub fn of(attributes: &Attributes) -> Self {
         let Attributes { mode, owner, group } = attributes;
         Self { mode: mode.is_some(), owner: owner.is_some(), group: group.is_some() }
+    }
+
+    /// The attributes in which the two differ.
+    pub fn between(left: Rights, right: Rights) -> Self {
+        Self { mode: left.0 != right.0, owner: left.1 != right.1, group: left.2 != right.2 }
     }
 
     pub fn or(self, other: Self) -> Self {

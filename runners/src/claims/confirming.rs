@@ -6,7 +6,7 @@ use std::rc::Rc;
 use bootpack_bundle::TreeEntry;
 use foldhash::HashSet;
 
-use super::layer::{Layer, Original, Subject, Turn};
+use super::layer::{Layer, Original, Subject, Turn, inherited};
 use super::record::Claims;
 use crate::disk::{self, Found, Held, Rights};
 use crate::effects::{How, Named, Reach, Write};
@@ -57,13 +57,10 @@ impl Claims {
     }
 
     /// Call this after the paths from [`Self::confirm`] have been given their rights.
-    pub(crate) fn confirmed(&mut self, corrected: &[(PathBuf, Rights)]) {
+    pub(crate) fn confirmed(&mut self, turn: Turn, corrected: &[(PathBuf, Rights)]) {
         for (path, rights) in corrected {
             if let Some(subject) = self.subject_at(path) {
-                let mut layers = self.log.layers(&subject).to_vec();
-                layers.iter_mut().for_each(|layer| layer.unnamed = Named::default());
-                layers.last_mut().into_iter().for_each(|top| top.after.rights = Some(*rights));
-                self.log.set(&subject, layers);
+                self.note_rights(turn, &subject, Some(*rights));
             }
         }
         // What cannot be saved now is saved at the end of the run, which reports a failure.
@@ -130,7 +127,8 @@ impl Claims {
                 (layer.after.held != Held::Folder).then(|| claims.roster.part(turn).named);
             let is_inherited = layer.writer != writer || layer.heir.is_some();
             if is_inherited && let Some(named) = claims.roster.declared(turn, subject).or(of_part) {
-                layer.unnamed = claims.unnamed_by(turn, layer, named);
+                layer.unnamed =
+                    layer.unnamed.without(named).or(claims.unnamed_by(turn, layer, named));
                 layer.named = named;
             }
             layer.writer = writer;
@@ -142,16 +140,16 @@ impl Claims {
     fn check_rights(&mut self, turn: Turn, subject: &Rc<Subject>) -> Option<(PathBuf, Rights)> {
         let path = subject.path()?;
         let layers = self.log.layers(subject);
-        let is_own = |layer: &&Layer| self.turn_of(layer) == Some(turn);
-        let own = layers.iter().rfind(is_own).filter(|_| !self.spared.contains(subject))?;
+        let own = layers.iter().rfind(|layer| self.turn_of(layer) == Some(turn));
+        let own = own.filter(|_| !self.spared.contains(subject))?;
         let top = layers.last()?;
-        let is_on_top = is_own(&top);
         let is_shared = matches!(own.how, How::Edit | How::Block(_));
         let is_edited_since =
             is_shared && disk::look(path).is_ok_and(|(now, _)| now.held != top.after.held);
         if !is_edited_since || top.after.held == Held::Unknown {
             self.verified.insert(subject.clone(), turn.0);
         }
+        let is_own = |layer: &&Layer| self.turn_of(layer) == Some(turn);
         let now = disk::glance(path).rights?;
         let mut wanted = now;
         let is_whole_file = own.how == How::Whole && matches!(top.after.held, Held::File(_));
@@ -165,17 +163,29 @@ impl Claims {
             let group = if own.named.group { now.2 } else { given.2 };
             wanted = Rights(mode, owner, group);
         }
-        for layer in layers.iter().rev().filter(|layer| self.turn_of(layer) == Some(turn)) {
-            wanted = layer.reset(layer.unnamed, wanted);
+        for (at, layer) in layers.iter().enumerate().rev().filter(|(_, layer)| is_own(layer)) {
+            wanted = layer.reset(inherited(layer.unnamed, &layers[at + 1..]), wanted);
         }
         if wanted != now && !matches!(top.after.held, Held::Link(_)) {
             return Some((path.to_owned(), wanted));
         }
-        if is_on_top && top.after.rights != Some(now) {
-            let mut layers = layers.to_vec();
-            layers.last_mut()?.after.rights = Some(now);
-            self.log.set(subject, layers);
+        let is_on_top = is_own(&top);
+        let has_unnamed = layers.iter().filter(is_own).any(|own| own.unnamed != Named::default());
+        if is_on_top && top.after.rights != Some(now) || has_unnamed {
+            self.note_rights(turn, subject, is_on_top.then_some(now));
         }
         None
+    }
+
+    /// Notes that the part has no attribute left to put back, and which rights the path has.
+    fn note_rights(&mut self, turn: Turn, subject: &Rc<Subject>, rights: Option<Rights>) {
+        let mut layers = self.log.layers(subject).to_vec();
+        for own in layers.iter_mut().filter(|layer| self.turn_of(layer) == Some(turn)) {
+            own.unnamed = Named::default();
+        }
+        if let Some(top) = layers.last_mut() {
+            top.after.rights = rights.or(top.after.rights);
+        }
+        self.log.set(subject, layers);
     }
 }

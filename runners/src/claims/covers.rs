@@ -7,7 +7,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::entering::Edit;
-use super::layer::{Layer, Subject, Turn};
+use super::layer::{Layer, Subject, Turn, default_rights, inherited};
 use super::record::Claims;
 use crate::disk::{self, Held};
 use crate::effects::{How, Named, Reach};
@@ -23,7 +23,11 @@ impl Claims {
         };
         let is_covered = self.spared.contains(&subject)
             || self.is_overruled(turn, &subject, is_same)
-                && !self.hands_down_rights(turn, &subject, edit)
+                && !self.hands_down(
+                    turn,
+                    &subject,
+                    self.attributes_changed_by(turn, &subject, edit),
+                )
                 && !self.uncover(turn, &[&subject]);
         if is_covered {
             let paths = [path, subject.path().unwrap_or(path)];
@@ -67,7 +71,12 @@ impl Claims {
         let is_intact = |subject: &&Rc<Subject>| {
             self.log.layers(subject).last().is_none_or(|top| is_there(top, top, subject))
         };
+        let hands_down = |subject: &&Rc<Subject>| {
+            let own = self.layer_of(turn, subject);
+            own.is_some_and(|own| self.hands_down(turn, subject, own.decides()))
+        };
         let is_overruled = !below.is_empty()
+            && !below.iter().any(hands_down)
             && below.iter().all(|subject| self.is_overruled(turn, subject, is_same))
             && on_top.iter().all(is_intact);
         if !is_overruled || self.uncover(turn, &below) {
@@ -114,6 +123,22 @@ impl Claims {
             .rposition(|layer| self.turn_of(layer) == Some(turn) && layer.how != How::Unclaimed)
     }
 
+    fn layer_of(&self, turn: Turn, subject: &Subject) -> Option<&Layer> {
+        let layers = self.log.layers(subject);
+        self.own_position(turn, layers).map(|at| &layers[at])
+    }
+
+    /// The part's layer and those above it, if they lie as a boot would have left them.
+    fn layers_in_order(&self, turn: Turn, subject: &Subject) -> Option<(&Layer, &[Layer])> {
+        let layers = self.log.layers(subject);
+        let (own, above) = layers[self.own_position(turn, layers)?..].split_first()?;
+        let is_later = |layer: &Layer| self.place_in_order(layer) > Some(turn);
+        // An earlier step's layer lies above if that step has done the part's work for it.
+        let does_the_same =
+            |layer: &Layer| self.turn_of(layer).is_some() && layer.after == own.after;
+        above.iter().all(|layer| is_later(layer) || does_the_same(layer)).then_some((own, above))
+    }
+
     /// Those of later parts that lie above the part's own layer, or anywhere if it has none.
     fn later_layers(&self, turn: Turn, subject: &Subject) -> impl Iterator<Item = (Turn, &Layer)> {
         let layers = if subject.path().is_some() { self.log.layers(subject) } else { &[] };
@@ -125,8 +150,7 @@ impl Claims {
 
     /// A nested bundle writes at its step's turn, and the enclosing one's later steps after all of ours.
     fn place_in_order(&self, layer: &Layer) -> Option<Turn> {
-        let writer = self.writer(layer);
-        let is_later = self.is_outer(layer) && self.rules.later_outer_steps.contains(&writer.step);
+        let is_later = self.is_later_outer(layer);
         let nested = self.position_of_nesting(layer).map(|position| (position, 0));
         self.turn_of(layer).or(nested).or(is_later.then_some((self.roster.members.len(), 0)))
     }
@@ -171,37 +195,33 @@ impl Claims {
         {
             return true;
         }
-        let Some((own, above)) =
-            self.own_position(turn, layers).and_then(|at| layers[at..].split_first())
-        else {
-            return false;
-        };
-        let is_later = |layer: &Layer| self.place_in_order(layer) > Some(turn);
-        // An earlier step's layer lies above if that step has done the part's work for it.
-        let does_the_same =
-            |layer: &Layer| self.turn_of(layer).is_some() && layer.after == own.after;
-        above.iter().all(|layer| layer.follows && (is_later(layer) || does_the_same(layer)))
+        let Some((own, above)) = self.layers_in_order(turn, subject) else { return false };
+        let is_later = |top: &&Layer| self.place_in_order(top) > Some(turn);
+        above.iter().all(|layer| layer.follows)
             && is_same(own)
-            && above.last().is_some_and(|top| is_later(top) && is_there(own, top, subject))
+            && above.last().filter(is_later).is_some_and(|top| is_there(own, top, subject))
     }
 
-    /// Whether the part changes a mode or owner that the later steps only inherit, because it is new
-    /// or takes the path over from a step that is gone.
-    fn hands_down_rights(&self, turn: Turn, subject: &Subject, edit: &Edit) -> bool {
-        let layers = self.log.layers(subject);
-        let Some(now) = layers.last().and_then(|top| top.after.rights) else { return false };
-        let named = self.roster.part(turn).named;
-        let own = self.own_position(turn, layers).map(|at| &layers[at]);
-        let without = own.map_or(now, |own| own.reset(self.unnamed_by(turn, own, named), now));
-        let wanted = edit.metadata.over(without);
-        let changed =
-            Named { mode: wanted.0 != now.0, owner: wanted.1 != now.1, group: wanted.2 != now.2 };
-        let later = self.later_layers(turn, subject);
-        let inherited = later.fold(changed, |rest, (_, layer)| rest.without(layer.named));
-        let takes_over = own.is_some_and(|own| own.heir == Some(turn));
-        (self.roster.members[turn.0].is_news || takes_over)
-            && inherited != Named::default()
+    /// Whether the later steps would inherit one of these attributes from the part, and have not yet.
+    fn hands_down(&self, turn: Turn, subject: &Subject, attributes: Named) -> bool {
+        let later = self.later_layers(turn, subject).map(|(_, layer)| layer);
+        inherited(attributes, later) != Named::default()
+            && self.layers_in_order(turn, subject).is_none_or(|(own, _)| own.heir.is_some())
             && !self.has_finished_layer(turn, subject)
+    }
+
+    /// The attributes that the path would have with the edit, and has not now.
+    fn attributes_changed_by(&self, turn: Turn, subject: &Subject, edit: &Edit) -> Named {
+        let Some(now) = self.log.layers(subject).last().and_then(|top| top.after.rights) else {
+            return Named::default();
+        };
+        if edit.held == Held::Absent {
+            return Named::between(default_rights(false), now);
+        }
+        let named = self.roster.part(turn).named;
+        let reset = |own: &Layer| own.reset(self.unnamed_by(turn, own, named), now);
+        let without_own = self.layer_of(turn, subject).map_or(now, reset);
+        Named::between(edit.metadata.over(without_own), now)
     }
 
     /// Notes those of the subjects that have to be written again, and returns whether there are any.
@@ -222,8 +242,7 @@ impl Claims {
         let (Some(&(last, top)), Some(path)) = (later.last(), subject.path()) else { return false };
         let name = Path::new(path.file_name().unwrap_or_default());
         // A nested bundle's rollback brings the file back with the part's edit in it.
-        let layers = self.log.layers(subject);
-        let is_edit = self.own_position(turn, layers).is_some_and(|at| layers[at].how == How::Edit);
+        let is_edit = self.layer_of(turn, subject).is_some_and(|own| own.how == How::Edit);
         let comes_back = self.rules.is_rollback && is_edit && !self.uncovered.contains_key(subject);
         let needs_it = |position: usize| {
             // At a boot, the enclosing bundle's scripts are about to change the path again.

@@ -149,7 +149,7 @@ impl Claims {
         let was_entered = layer.clone();
         while let Some(below) = layers.pop_if(|below| self.absorbs(turn, &layer, below)) {
             let unnamed = self.unnamed_by(turn, &below, layer.named);
-            layer.unnamed = layer.unnamed.or(below.unnamed).or(unnamed);
+            layer.unnamed = layer.unnamed.or(below.unnamed.without(layer.named)).or(unnamed);
             layer.settings.extend(below.settings);
             layer.before = below.before;
             layer.follows = below.follows;

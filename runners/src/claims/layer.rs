@@ -87,12 +87,12 @@ pub struct Layer {
     /// The settings that a block has held.
     #[serde(default, skip_serializing_if = "is_default")]
     pub settings: BTreeSet<Digest>,
+    /// The attributes that an earlier version of the writer set, and that have yet to be put back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) unnamed: Named,
     /// The part of the present bundle that takes the layer over.
     #[serde(skip)]
     pub(super) heir: Option<Turn>,
-    /// The attributes that an earlier version of the writer set, and this one does not.
-    #[serde(skip)]
-    pub(super) unnamed: Named,
     /// Whether the rights of `after` are only a guess, made before the write.
     #[serde(skip)]
     pub(super) is_guessed: bool,
@@ -185,6 +185,18 @@ impl Layer {
         before.filter(|_| !self.follows && !self.was_in_place)?.found.rights.map(|rights| rights.0)
     }
 
+    /// The attributes that the layer has settled. The path keeps the others from the layers below.
+    pub fn decides(&self) -> Named {
+        let before = self.before.as_ref().and_then(|original| original.found.rights);
+        match (&self.after.held, before.zip(self.after.rights)) {
+            (Held::Absent | Held::Link(_), _) => Named::ALL,
+            (_, Some((before, after))) if self.how == How::Unclaimed => {
+                Named::between(before, after)
+            }
+            _ => self.named,
+        }
+    }
+
     /// `rights`, with the `chosen` attributes as they would be without this layer.
     pub fn reset(&self, chosen: Named, rights: Rights) -> Rights {
         let is_folder = self.after.held == Held::Folder;
@@ -208,6 +220,11 @@ pub fn remove_layer(layers: &mut Vec<Layer>, at: usize) -> Layer {
         above.follows = removed.follows;
     }
     removed
+}
+
+/// Those of the attributes that a path keeps through all these layers.
+pub fn inherited<'a>(attributes: Named, above: impl IntoIterator<Item = &'a Layer>) -> Named {
+    above.into_iter().fold(attributes, |rest, layer| rest.without(layer.decides()))
 }
 
 /// Those of something new.

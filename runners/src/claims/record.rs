@@ -222,6 +222,11 @@ impl Claims {
         !layer.is_left && self.rules.inside.as_ref().is_some_and(is_its_writer)
     }
 
+    /// Whether a step of the enclosing bundle that comes after this one has written the layer.
+    pub(super) fn is_later_outer(&self, layer: &Layer) -> bool {
+        self.is_outer(layer) && self.rules.later_outer_steps.contains(&self.writer(layer).step)
+    }
+
     /// The position of the step whose nested bundle has written the layer.
     pub(super) fn position_of_nesting(&self, layer: &Layer) -> Option<usize> {
         let (run, step) = self.writer(layer).inside.as_ref()?;

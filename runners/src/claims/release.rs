@@ -107,10 +107,13 @@ impl Claims {
 
     /// Whether this run would do the layer's work again if that were lost.
     pub(crate) fn would_redo(&self, layer: &Layer) -> bool {
-        self.turn_of(layer).is_some_and(|turn| {
-            let is_repeatable = layer.how != How::Unclaimed || self.reach(turn) == Reach::Code;
-            is_repeatable && !self.roster.members[turn.0].is_finished
-        })
+        let Some(turn) = self.turn_of(layer) else {
+            // The enclosing bundle checks its later steps at their turn.
+            let is_checked = layer.how != How::Unclaimed && !self.writer(layer).runs_once;
+            return is_checked && self.is_later_outer(layer);
+        };
+        let is_repeatable = layer.how != How::Unclaimed || self.reach(turn) == Reach::Code;
+        is_repeatable && !self.roster.members[turn.0].is_finished
     }
 
     /// Ends a run that has succeeded: what the bundle no longer makes is now part of the machine.

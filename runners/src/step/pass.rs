@@ -218,7 +218,7 @@ impl<'a> Pass<'a> {
             self.needs(format_args!("{} has another mode or owner", path.display()))?;
             disk::set_metadata(path, &(*rights).into())?;
         }
-        self.step.claims.borrow_mut().confirmed(&wrong);
+        self.step.claims.borrow_mut().confirmed(self.step.turn, &wrong);
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use bootpack_bundle::{Attributes, Digest, Scope};
 
 use super::undoing::{Undoing, Undone};
-use crate::claims::{Layer, Loss, Original, Released, Subject, Wishes, remove_layer};
+use crate::claims::{Layer, Loss, Original, Released, Subject, Wishes, inherited, remove_layer};
 use crate::disk::marked_block::Block;
 use crate::disk::{self, Folder, Found, Held};
 use crate::effects::{How, Named};
@@ -29,6 +29,7 @@ struct Stack<'a> {
 /// Returns the layers that remain.
 pub fn undo(claim: Released, layers: Vec<Layer>, undoing: &mut Undoing) -> Result<Vec<Layer>> {
     let mut stack = Stack::new(&claim.subject, layers, claim.goes, undoing)?;
+    stack.share_copies();
     let found = stack.now.held.clone();
     let reported = undoing.results.len();
     while let Some(at) = stack.next() {
@@ -77,6 +78,21 @@ impl<'a> Stack<'a> {
         Ok(Self { subject, path, layers, goes, now })
     }
 
+    /// A step that found its edit in place has made no copy, but the step that came next may have.
+    fn share_copies(&mut self) {
+        for at in (1..self.layers.len()).rev() {
+            if let [.., below, above] = &mut self.layers[..=at]
+                && let (Some(lacking), Some(kept)) = (&mut below.before, &above.before)
+                && lacking.copy.is_none()
+                && matches!(lacking.found.held, Held::File(_))
+                && lacking.found.held == kept.found.held
+            {
+                lacking.copy = kept.copy.clone();
+                lacking.kept_for = kept.kept_for;
+            }
+        }
+    }
+
     /// What a script did is taken back only along with the layer below it.
     fn next(&self) -> Option<usize> {
         (0..self.layers.len()).rfind(|&at| self.goes[at] && self.layers[at].how != How::Unclaimed)
@@ -122,12 +138,14 @@ impl<'a> Stack<'a> {
     fn handed_down(&self, at: usize, undoing: &Undoing) -> Named {
         let claims = undoing.step.claims.borrow();
         let (layer, above) = (&self.layers[at], &self.layers[at + 1..]);
-        let is_file = |layer: &Layer| matches!(layer.after.held, Held::File(_));
-        let inherits = |above: &Layer| is_file(above) && !claims.writer(above).runs_once;
-        if !is_file(layer) || *layer.held_before() == Held::Folder || !above.iter().all(inherits) {
+        let is_file = |held: &Held| matches!(held, Held::File(_));
+        let inherits =
+            |above: &Layer| is_file(&above.after.held) && !claims.writer(above).runs_once;
+        let has_written_file = is_file(&layer.after.held) && *layer.held_before() != Held::Folder;
+        if !(has_written_file || is_file(layer.held_before())) || !above.iter().all(inherits) {
             return Named::default();
         }
-        above.iter().fold(layer.named, |rest, above| rest.without(above.named))
+        inherited(layer.decides(), above)
     }
 
     /// Takes the layer out, and gives the `chosen` attributes the values that they had before it.
