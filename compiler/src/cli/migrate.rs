@@ -87,8 +87,7 @@ fn migrate(mut migration: Migration, args: &Args) -> Result<Outcome> {
     migration.add_settings();
     let mut offers = Offer::all(&migration)?;
     if args.accept_offers {
-        // An alias comes after its anchor, and must have its own value before the anchor gets one.
-        offers.drain(..).rev().for_each(|offer| offer.accept(&mut migration));
+        Offer::accept_all(&std::mem::take(&mut offers), &mut migration);
     }
     migration.stage_pins_file()?;
     let report =

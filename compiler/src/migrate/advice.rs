@@ -123,9 +123,12 @@ fn keys_in_state(migration: &Migration) -> Option<String> {
     let survey = &migration.survey;
     let pointers = (survey.modules.iter().map(|module| (&module.id, &module.pointer)))
         .chain(survey.others.iter().map(|module| (&module.id, &module.pointer)));
+    let values = migration.file.values();
     let has_no_key = |(id, pointer): &(&String, &String)| {
         migration.ours.contains(*id)
-            && !migration.file.has(&format!("{pointer}/settings/signing_key"))
+            && values
+                .pointer(&format!("{pointer}/settings/signing_key"))
+                .is_none_or(|key| key.is_null())
     };
     let ids = Vec::from_iter(pointers.filter(has_no_key).map(|(id, _)| id));
     (!ids.is_empty() && !survey.variables.contains("signing_key")).then(|| {

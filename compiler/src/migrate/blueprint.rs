@@ -16,10 +16,10 @@ use super::module_files::{self, LOCAL_SOURCE};
 use super::toolkit::Toolkit;
 use crate::codes;
 use crate::files::{read_file, replace_file};
-use crate::spec::{self, Maker, OtherModule, SpecArgs, Survey, YamlFile};
+use crate::spec::{self, Maker, OtherModule, ScriptModule, SpecArgs, Survey, YamlFile};
 use crate::text::printable;
 
-/// The whole file is read again after each edit.
+/// Where modules share anchors, the whole file is read again after each edit.
 const MOST_BYTES: u64 = 4 << 20;
 const MOST_MODULES: usize = 200;
 const DEFAULT_COPIES: &str = "bootpack-modules";
@@ -65,6 +65,31 @@ struct Move {
     id: String,
     pointer: String,
     source: String,
+}
+
+/// A value that one of the blueprint's modules is to get.
+pub(super) struct Setting {
+    pointer: String,
+    value: Value,
+    /// What a person has to do if no edit will set it.
+    pub advice: Option<String>,
+}
+
+impl Setting {
+    /// `pointer` leads to the module, and `name` may be a path.
+    pub fn new(id: &str, pointer: &str, name: &str, value: impl Into<Value>) -> Self {
+        let value = value.into();
+        let advice = format!(
+            "Add `{}: {value}` to {}, whose settings other modules share through an anchor.",
+            name.replace('/', "."),
+            printable(id)
+        );
+        Self { pointer: format!("{pointer}/settings/{name}"), value, advice: Some(advice) }
+    }
+
+    pub fn of(module: &ScriptModule, name: &str, value: impl Into<Value>) -> Self {
+        Self::new(&module.id, &module.pointer, name, value)
+    }
 }
 
 impl<'a> Migration<'a> {
@@ -184,8 +209,12 @@ impl<'a> Migration<'a> {
 
     fn make(&mut self, moves: &[Move]) {
         let pointers = Vec::from_iter(moves.iter().map(|planned| planned.pointer.clone()));
-        for Move { id, pointer, source } in moves {
-            if self.file.set(pointer, &source.as_str().into(), &pointers) {
+        let sources = Vec::from_iter(moves.iter().map(|planned| planned.source.as_str().into()));
+        let values = Vec::from_iter(pointers.iter().map(String::as_str).zip(&sources));
+        for (Move { id, source, .. }, is_set) in
+            moves.iter().zip(self.file.set_all(&values, &pointers))
+        {
+            if is_set {
                 self.ours.insert(id.clone());
             } else {
                 let id = printable(id);
@@ -195,14 +224,12 @@ impl<'a> Migration<'a> {
         }
     }
 
-    /// Sets one of a module's settings, or else leaves that to a person. `name` may be a path.
-    pub(super) fn require(&mut self, id: &str, pointer: &str, name: &str, value: Value) {
-        if !self.file.set(&format!("{pointer}/settings/{name}"), &value, &[]) {
-            self.undecided.push(format!(
-                "Add `{}: {value}` to {}, whose settings other modules share through an anchor.",
-                name.replace('/', "."),
-                printable(id)
-            ));
+    /// Makes each setting, or else leaves it to a person.
+    pub(super) fn require(&mut self, settings: impl IntoIterator<Item = Setting>) {
+        let settings = Vec::from_iter(settings);
+        let values = Vec::from_iter(settings.iter().map(|it| (it.pointer.as_str(), &it.value)));
+        for (setting, is_set) in settings.iter().zip(self.file.set_all(&values, &[])) {
+            self.undecided.extend(setting.advice.clone().filter(|_| !is_set));
         }
     }
 

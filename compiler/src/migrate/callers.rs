@@ -273,7 +273,8 @@ fn buckets_in(expression: &str, files: &[TerraformFile]) -> BTreeSet<String> {
 fn inject_module_id(metadata: &mut File) -> bool {
     const POINTER: &str = "/ghpc/inject_module_id";
     let file = YamlFile::new(&metadata.bytes);
-    let Some(mut file) = file.filter(|file| !file.has(POINTER)) else { return false };
+    let lacks_it = |file: &YamlFile| file.values().pointer(POINTER).is_none_or(|it| it.is_null());
+    let Some(mut file) = file.filter(lacks_it) else { return false };
     let is_set = file.set(POINTER, &ID_VARIABLE.into(), &[]);
     metadata.bytes = file.bytes();
     is_set

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::blueprint::Migration;
+use super::blueprint::{Migration, Setting};
 use crate::lower;
 use crate::spec::{Maker, ScriptModule, Spec};
 use crate::text::{count, printable};
@@ -49,16 +49,12 @@ impl Offer {
         Ok(survey.modules.iter().filter_map(offer).collect())
     }
 
-    pub fn accept(&self, migration: &mut Migration) {
-        if self.compile_playbooks {
-            migration.require(
-                &self.target.id,
-                &self.target.pointer,
-                "compile_playbooks",
-                true.into(),
-            );
-        }
-        migration.require(&self.target.id, &self.target.pointer, "base", self.base.as_str().into());
+    pub fn accept_all(offers: &[Self], migration: &mut Migration) {
+        // An alias must have its own value before its anchor gets one.
+        let last_first = || offers.iter().rev();
+        let compiling = last_first().filter(|offer| offer.compile_playbooks);
+        migration.require(compiling.map(|it| Setting::of(&it.target, "compile_playbooks", true)));
+        migration.require(last_first().map(|it| Setting::of(&it.target, "base", it.base.as_str())));
     }
 
     pub fn sentence(&self) -> String {

@@ -5,52 +5,45 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use serde_json::Value;
 
-use super::blueprint::Migration;
-use crate::spec::{DEFAULT_PINS_FILE, Machine, Maker, Metadata, REPORTS_KEY, ScriptModule};
+use super::blueprint::{Migration, Setting};
+use crate::spec::{
+    DEFAULT_PINS_FILE, Machine, Maker, Metadata, OtherModule, REPORTS_KEY, ScriptModule,
+};
 use crate::text::{listed, printable};
 
 impl Migration<'_> {
     pub fn add_settings(&mut self) {
         let mut modules = self.survey.modules.clone();
         modules.retain(|module| self.ours.contains(&module.id));
-        for module in modules.iter().rev() {
-            self.keep_ansible(module);
-            self.set_architecture(module);
-            self.set_stage(module);
-            self.set_name(module);
+        for setting in [Self::ansible, Self::architecture, Self::stage, Self::name] {
+            let settings = modules.iter().rev().filter_map(|module| setting(self, module));
+            let settings = Vec::from_iter(settings);
+            self.require(settings);
         }
         self.pass_on_signing_key(&modules);
         self.allow_reports();
     }
 
-    fn set(&mut self, module: &ScriptModule, name: &str, value: impl Into<Value>) {
-        self.require(&module.id, &module.pointer, name, value.into());
-    }
-
-    fn keep_ansible(&mut self, module: &ScriptModule) {
-        if module.needs_ansible {
-            self.set(module, "install_ansible", true);
-        }
+    fn ansible(&mut self, module: &ScriptModule) -> Option<Setting> {
+        module.needs_ansible.then(|| Setting::of(module, "install_ansible", true))
     }
 
     /// Terraform then refuses a bundle that could not boot, before it makes any VM.
-    fn set_architecture(&mut self, module: &ScriptModule) {
+    fn architecture(&mut self, module: &ScriptModule) -> Option<Setting> {
         let runs_it = |machine: &&Machine| machine.script_makers.contains(&module.id);
         let machines = Vec::from_iter(self.survey.machines.iter().filter(runs_it));
         let is_all_arm = !machines.is_empty() && machines.iter().all(|machine| machine.is_arm);
-        if is_all_arm && !self.survey.sets(module, "constraints") {
-            self.set(module, "constraints", "arch=arm64");
-        }
+        let lacks_it = is_all_arm && !self.survey.sets(module, "constraints");
+        lacks_it.then(|| Setting::of(module, "constraints", "arch=arm64"))
     }
 
-    fn set_stage(&mut self, module: &ScriptModule) {
+    fn stage(&mut self, module: &ScriptModule) -> Option<Setting> {
         if module.builders.is_empty() || self.survey.sets(module, "bundle_stage") {
-            return;
+            return None;
         }
         if module.machines.is_empty() {
-            return self.set(module, "bundle_stage", "image");
+            return Some(Setting::of(module, "bundle_stage", "image"));
         }
         self.undecided.push(format!(
             "The script of {} goes both to Packer ({}) and to VMs ({}). Give Packer a module of \
@@ -59,18 +52,17 @@ impl Migration<'_> {
             listed(&module.builders),
             listed(&module.machines)
         ));
+        None
     }
 
-    fn set_name(&mut self, module: &ScriptModule) {
+    fn name(&mut self, module: &ScriptModule) -> Option<Setting> {
         if module.maker != Maker::Toolkit || module.settings.contains_key("bundle_name") {
-            return;
+            return None;
         }
-        if self.survey.variables.contains("bundle_name") {
-            return self.set(module, "bundle_name", module.id.as_str());
-        }
-        // Where its settings are shared, `gcluster` gives it the same name.
-        let pointer = format!("{}/settings/bundle_name", module.pointer);
-        self.file.set(&pointer, &module.id.as_str().into(), &[]);
+        let mut setting = Setting::of(module, "bundle_name", module.id.as_str());
+        // Where its settings are shared, `gcluster` gives it the same name, unless a variable does.
+        setting.advice.take_if(|_| !self.survey.variables.contains("bundle_name"));
+        Some(setting)
     }
 
     /// A caller's bundle pins the scripts that it wraps, so its key must be as safe as theirs.
@@ -84,32 +76,35 @@ impl Migration<'_> {
         let callers = (self.survey.others.iter().rev()).filter(|module| {
             self.copied.contains(&module.id) && !module.settings.contains("signing_key")
         });
-        let callers = callers.map(|module| (module.id.clone(), module.pointer.clone()));
-        for (id, pointer) in Vec::from_iter(callers) {
-            self.require(&id, &pointer, "signing_key", key.as_str().into());
-        }
+        let setting = |module: &OtherModule| {
+            Setting::new(&module.id, &module.pointer, "signing_key", key.as_str())
+        };
+        let settings = Vec::from_iter(callers.map(setting));
+        self.require(settings);
     }
 
     /// Without guest attributes, `wait` and `nodes` learn nothing from a VM.
     fn allow_reports(&mut self) {
-        let machines = std::mem::take(&mut self.survey.machines);
+        let mut settings = Vec::new();
         let mut out_of_reach = Vec::new();
-        for machine in machines.iter().rev() {
+        for machine in self.survey.machines.iter().rev() {
             let Machine { id, pointer, .. } = machine;
             match &machine.metadata {
                 _ if !self.runs_ours(machine) => {}
                 Metadata::Settled => {}
                 Metadata::Mapping => {
-                    self.require(id, pointer, &format!("metadata/{REPORTS_KEY}"), "TRUE".into());
+                    let name = format!("metadata/{REPORTS_KEY}");
+                    settings.push(Setting::new(id, pointer, &name, "TRUE"));
                 }
                 Metadata::Expression(present) => {
                     // Of two values for a key the later one wins, so the author's does.
                     let merged = format!("$(merge({{\"{REPORTS_KEY}\" = \"TRUE\"}}, {present}))");
-                    self.require(id, pointer, "metadata", merged.into());
+                    settings.push(Setting::new(id, pointer, "metadata", merged));
                 }
-                Metadata::OutOfReach => out_of_reach.insert(0, id),
+                Metadata::OutOfReach => out_of_reach.insert(0, id.clone()),
             }
         }
+        self.require(settings);
         if !out_of_reach.is_empty() {
             self.undecided.push(format!(
                 "For `wait` and `nodes` to see the VMs of {}, set `{REPORTS_KEY}=TRUE` in their \
@@ -117,7 +112,6 @@ impl Migration<'_> {
                 listed(out_of_reach)
             ));
         }
-        self.survey.machines = machines;
     }
 
     pub(super) fn runs_ours(&self, machine: &Machine) -> bool {

@@ -7,6 +7,7 @@ mod candidates;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
@@ -45,10 +46,49 @@ impl YamlFile {
         }
     }
 
-    /// `pointer` is a JSON pointer.
-    pub fn has(&self, pointer: &str) -> bool {
-        let tree = parse(&self.text).map(|(root, _)| tree(&root));
-        tree.is_some_and(|tree| tree.pointer(pointer).is_some_and(|found| !found.is_null()))
+    /// The file's values, with every scalar as text. Null if it cannot be read.
+    pub fn values(&self) -> Json {
+        parse(&self.text).map(|(root, _)| tree(&root)).unwrap_or_default()
+    }
+
+    /// [`Self::set`] for each JSON pointer in turn, but the file is read far less often.
+    pub fn set_all(&mut self, values: &[(&str, &Json)], may_follow: &[String]) -> Vec<bool> {
+        if values.len() <= 1 {
+            let set = |(pointer, value): &(&str, &Json)| self.set(pointer, value, may_follow);
+            return values.iter().map(set).collect();
+        }
+        if let Some(edited) = self.with_all(values) {
+            *self = edited;
+            return vec![true; values.len()];
+        }
+        let (first, second) = values.split_at(values.len() / 2);
+        [self.set_all(first, may_follow), self.set_all(second, may_follow)].concat()
+    }
+
+    /// Makes the neatest edit for each value. `None` if those do not work together.
+    fn with_all(&self, values: &[(&str, &Json)]) -> Option<Self> {
+        let (root, plain) = parse(&self.text)?;
+        let mut wanted = tree(&root);
+        let mut edits = Vec::new();
+        for (pointer, value) in values {
+            if wanted.pointer(pointer) != Some(&as_text(value)) {
+                let path: Vec<_> = pointer.split('/').skip(1).collect();
+                wanted = with_value(wanted, &path, value)?;
+                edits.push(candidates::to_set(&plain, &root, &path, value).into_iter().next()?);
+            }
+        }
+        edits.sort_by_key(|(range, _)| Reverse(range.start));
+        let mut file = self.clone();
+        let mut unedited = plain.len() + 1;
+        for (range, new) in edits {
+            // An alias may need no edit once its anchor has one.
+            if range.end >= unedited || plain.get(range.clone())?.starts_with('*') {
+                return None;
+            }
+            unedited = range.start;
+            file.text = file.edited(range, &new);
+        }
+        (file.values() == wanted).then_some(file)
     }
 
     /// Sets a text or a flag, and makes the mapping that holds it if that is missing. The values at
@@ -89,10 +129,13 @@ impl YamlFile {
 
     /// `range` and `new` are in terms of the text as it is parsed, which has only line feeds.
     fn edited(&self, range: Range<usize>, new: &str) -> String {
-        let bytes = self.text.as_bytes();
         let start = self.text.len() - self.text.trim_start_matches(BYTE_ORDER_MARK).len();
-        let is_kept = |at: &usize| *at == 0 || !bytes[at - 1..].starts_with(b"\r\n");
-        let original = |at| (start..bytes.len()).filter(is_kept).nth(at).unwrap_or(bytes.len());
+        let original = |at: usize| {
+            let returns = self.text.match_indices('\r').map(|(found, _)| found);
+            let pairs = returns.filter(|found| self.text[*found..].starts_with("\r\n"));
+            let shifted = pairs.fold(start + at, |at, pair| at + usize::from(pair < at));
+            shifted.min(self.text.len())
+        };
         let (before, after) =
             (&self.text[..original(range.start)], &self.text[original(range.end)..]);
         let line_end = after.find(['\r', '\n']).map(|at| &after[at..]);
@@ -136,6 +179,10 @@ fn with_value(mut tree: Json, path: &[&str], value: &Json) -> Option<Json> {
             other => other.as_object_mut()?.entry(*part).or_insert(Json::Null),
         };
     }
-    *place = value.as_str().map_or_else(|| value.to_string(), str::to_owned).into();
+    *place = as_text(value);
     Some(tree)
+}
+
+fn as_text(value: &Json) -> Json {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned).into()
 }

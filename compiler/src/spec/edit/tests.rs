@@ -86,3 +86,32 @@ fn utf_16_stays_utf_16() {
     assert!(file.set("/k", &"new".into(), &[]));
     assert_eq!(file.bytes(), encoded("\u{feff}k: new\r\n"));
 }
+
+#[test]
+fn many_values_at_once_give_the_file_that_one_at_a_time_would() {
+    let items = [
+        "- id: a\r\n  source: old\r\n  s:\r\n    é: 1\r\n",
+        "- {id: b, source: 'old'}\r\n",
+        "- id: c\r\n  source: new\r\n  s: ~\r\n",
+        "- {source: *old, s: *shared}\r\n",
+        "- <<: *whole\r\n  id: e\r\n",
+    ];
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..100 {
+        let count = random.usize(..8);
+        let rest = String::from_iter((0..count).map(|_| items[random.usize(..items.len())]));
+        let text = format!("\u{feff}- &whole {{source: &old old, s: &shared {{a: 1}}}}\r\n{rest}");
+        let mut at_once = YamlFile::new(text.as_bytes()).unwrap();
+        let mut in_turn = at_once.clone();
+        let sources = Vec::from_iter((0..=count).map(|number| format!("/{number}/source")));
+        let keys = Vec::from_iter((0..=count).rev().map(|number| format!("/{number}/s/k")));
+        let new = "new".into();
+        for (pointers, may_follow) in [(&sources, &sources[..]), (&keys, &[])] {
+            let values = Vec::from_iter(pointers.iter().map(|pointer| (pointer.as_str(), &new)));
+            let results =
+                Vec::from_iter(pointers.iter().map(|it| in_turn.set(it, &new, may_follow)));
+            assert_eq!(at_once.set_all(&values, may_follow), results, "{text}");
+            assert_eq!(at_once.text(), in_turn.text());
+        }
+    }
+}
