@@ -98,6 +98,7 @@ fn does_the_same(spec: &Spec, store: &Store, digest: Digest) -> Result<bool> {
     let fetcher = Fetcher::new(&spec, Some(store.location().clone()));
     Ok((&found.bundle, found.stage, &found.proxy) == (&spec.key, spec.stage, &spec.options.proxy)
         && (&found.base, &found.constraints) == (&spec.base, &spec.constraints)
+        && found.prune_removed == spec.options.prune_removed
         && found.script_downloads == lower::script_downloads(&spec)
         && found.steps == lower::steps(&spec, &mut Packer::fetching(fetcher))?)
 }

@@ -133,6 +133,8 @@ fn a_spec_stands_for_every_role_of_its_present_content_whoever_signed_it() {
     look().success();
     colleague.write("spec.yaml", SPEC.replace("echo gpu", "echo changed"));
     assert_eq!(named(&look().failure().json(), "silent"), ["compute"]);
+    colleague.write("spec.yaml", format!("prune_removed: true{SPEC}"));
+    assert_eq!(named(&look().failure().json(), "silent"), ["compute", "plain"]);
 
     fleet.look("spec.yaml", &["--role", "compute"]).failure().says("Silent: plain");
     fleet.look("spec.yaml", &["--role", "compute", "--label", "kind=compute"]).success();
