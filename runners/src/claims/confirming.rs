@@ -150,7 +150,13 @@ impl Claims {
             self.verified.insert(subject.clone(), turn.0);
         }
         let is_own = |layer: &&Layer| self.turn_of(layer) == Some(turn);
-        let now = disk::glance(path).rights?;
+        let has_unnamed = layers.iter().filter(is_own).any(|own| own.unnamed != Named::default());
+        let Some(now) = disk::glance(path).rights else {
+            if has_unnamed {
+                self.note_rights(turn, subject, None);
+            }
+            return None;
+        };
         let mut wanted = now;
         let is_whole_file = own.how == How::Whole && matches!(top.after.held, Held::File(_));
         let is_checked = is_whole_file && !own.is_guessed && !self.covered.contains_key(path);
@@ -164,13 +170,12 @@ impl Claims {
             wanted = Rights(mode, owner, group);
         }
         for (at, layer) in layers.iter().enumerate().rev().filter(|(_, layer)| is_own(layer)) {
-            wanted = layer.reset(inherited(layer.unnamed, &layers[at + 1..]), wanted);
+            wanted = layer.reset(inherited(layer.unnamed, &layers[at..]), wanted);
         }
         if wanted != now && !matches!(top.after.held, Held::Link(_)) {
             return Some((path.to_owned(), wanted));
         }
         let is_on_top = is_own(&top);
-        let has_unnamed = layers.iter().filter(is_own).any(|own| own.unnamed != Named::default());
         if is_on_top && top.after.rights != Some(now) || has_unnamed {
             self.note_rights(turn, subject, is_on_top.then_some(now));
         }

@@ -108,3 +108,69 @@ fn an_update_follows_a_new_order_of_two_writes_below_an_edit() {
     site.update(&publish(&site, &[file, copy, edit]), "").success();
     assert_eq!(site.machine.read("/srv/a"), "copy\ntask\n");
 }
+
+fn nested(site: &Site, path: &str) -> Value {
+    let inner =
+        json!({"bundle_name": "inner", "prune_removed": true, "runners": [data(path, "inner\n")]});
+    shell("inner.sh", &site.publish_spec(&inner, &[]))
+}
+
+fn rights(site: &Site, path: &str) -> String {
+    site.machine.sh(&format!("stat -c '%a %u' {path}")).success().stdout.trim().to_owned()
+}
+
+#[test]
+fn the_last_write_inherits_the_mode_of_a_new_order_of_those_before_it() {
+    let site = Site::new();
+    let private = with(data("/srv/a", "file"), json!({"mode": "0600"}));
+    let shared = playbook(&["copy: {dest: /srv/a, content: copy, mode: '0664'}"]);
+    let last = nested(&site, "/srv/a");
+    let one = publish(&site, &[shared.clone(), private.clone(), last.clone()]);
+    let two = publish(&site, &[private, shared, last]);
+    site.machine.boot(&one).success();
+    for (stub, expected) in [(&two, "664 0"), (&one, "600 0")] {
+        site.update(stub, "").success();
+        assert_eq!(rights(&site, "/srv/a"), expected);
+        site.vm("drift").success();
+    }
+}
+
+#[test]
+fn a_new_removal_before_a_write_takes_the_owner_away_until_a_rollback() {
+    let mut site = Site::new();
+    site.machine.sh("install -m 640 -o 4000 /dev/null /srv/a").success();
+    let last = nested(&site, "/srv/a");
+    site.machine.boot(&publish(&site, std::slice::from_ref(&last))).success();
+    site.machine.reboot();
+    site.machine.boot(&publish(&site, &[absent("/srv/a"), last])).success();
+    assert_eq!(rights(&site, "/srv/a"), "644 0");
+    site.vm("drift").success();
+    site.vm("rollback").success();
+    assert_eq!(rights(&site, "/srv/a"), "640 4000");
+}
+
+#[test]
+fn a_later_edit_is_made_again_when_a_nested_bundle_prunes_the_file() {
+    let site = Site::new();
+    let [one, two] = ["/srv/a", "/srv/b"]
+        .map(|path| publish(&site, &[nested(&site, path), playbook(&[ADD_LINE])]));
+    site.machine.boot(&one).success();
+    site.update(&two, "--dry-run").success().says("#lineinfile (affected)");
+    site.update(&two, "").success();
+    assert_eq!(site.machine.read("/srv/a"), "task\n");
+    site.vm("drift").success();
+}
+
+#[test]
+fn a_rollback_takes_back_the_mode_that_a_file_got_through_a_hard_link() {
+    let site = Site::new();
+    site.machine.sh("install -m 644 /dev/null /srv/a").success();
+    site.machine.boot(&publish(&site, &[tracer("other")])).success();
+    let link = playbook(&["file: {path: /srv/b, src: /srv/a, state: hard, mode: '0600'}"]);
+    site.update(&publish(&site, &[link]), "").success();
+    assert_eq!(rights(&site, "/srv/a"), "600 0");
+    site.vm("drift").success();
+    site.vm("rollback").success();
+    assert_eq!(rights(&site, "/srv/a"), "644 0");
+    assert!(!site.machine.exists("/srv/b"));
+}

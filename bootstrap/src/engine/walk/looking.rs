@@ -25,6 +25,8 @@ struct Looking<'a> {
     goal: Goal,
     steps: Vec<StepSurvey>,
     undone: Vec<Undone>,
+    /// For a nested bundle, the paths that it would take back.
+    taken_back: Vec<PathBuf>,
     /// The paths that the run would have changed by now.
     touched: HashSet<PathBuf>,
     /// The paths whose mode or owner it would have set by now, which says nothing of what they hold.
@@ -51,6 +53,7 @@ pub fn look(
             goal,
             steps: Vec::new(),
             undone: Vec::new(),
+            taken_back: Vec::new(),
             touched: HashSet::new(),
             given_rights: HashSet::new(),
             tree_blobs: Vec::new(),
@@ -58,7 +61,7 @@ pub fn look(
         };
         let filled_in = walk.claims.borrow().changed_by_scripts();
         walk.take_all(&mut looking)?;
-        let Looking { steps, undone, tree_blobs, trees_at_rest, .. } = looking;
+        let Looking { steps, undone, taken_back, tree_blobs, trees_at_rest, .. } = looking;
         let rebooting = walk
             .plan
             .iter()
@@ -70,7 +73,7 @@ pub fn look(
             from,
             to: outset.request.pins.manifest,
             reboot_owed: walk.reboot_owed().or(rebooting.map(|(_, step)| step.id.clone())),
-            paths: (0..steps.len()).flat_map(|at| walk.top_paths(at)).collect(),
+            paths: (0..steps.len()).flat_map(|at| walk.top_paths(at)).chain(taken_back).collect(),
             steps,
             undone,
             nested: Nested::new(),
@@ -115,6 +118,9 @@ impl Walker for Looking<'_> {
             walk.take_back(context, &mut on_loss)
         })?;
         self.undone.extend(undone);
+        if walk.outset.request.lineage.parent.is_some() {
+            self.taken_back.extend(self.touched.iter().cloned());
+        }
         let restarts = walk.restarts_after_undo().into_iter();
         self.undone.extend(
             restarts.map(|unit| Undone::Reverted(format!("restart {unit}, if it is running"))),

@@ -34,7 +34,8 @@ pub struct Survey {
     pub reboot_owed: Option<String>,
     /// For [`Goal::Compare`]: how the machine falls short of the bundle's `base` and `constraints`.
     pub unmet: Option<String>,
-    /// The paths that the steps write, as far as the manifest tells.
+    /// The paths that the steps write, as far as the manifest tells. A nested bundle adds those
+    /// that it takes back.
     pub paths: Vec<PathBuf>,
     /// The positions of the packed trees that are in place, and whose claims need no change.
     pub(super) trees_at_rest: HashSet<usize>,

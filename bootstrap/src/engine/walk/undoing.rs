@@ -143,7 +143,10 @@ impl Walk<'_> {
 
     fn owe_for_loss(&self, writer: &Writer, owed: &mut BTreeSet<usize>) -> Result<()> {
         if writer.run != self.outset.services.name {
-            return if writer.runs_code { Ok(()) } else { self.owe_in(&writer.run, &writer.step) };
+            // The enclosing bundle checks its own steps at their turn.
+            let parent = self.outset.request.lineage.parent.as_ref();
+            let is_owed = !writer.runs_code && parent.is_none_or(|it| it.run != writer.run);
+            return if is_owed { self.owe_in(&writer.run, &writer.step) } else { Ok(()) };
         }
         self.state.add(&writer.owes)?;
         let position = self.claims.borrow().roster.position(&writer.step);

@@ -31,7 +31,10 @@ pub fn reach(state: &PathState, pass: &Pass) -> Result<()> {
             let target = Path::new(target);
             let path = hard_link(path, target, state.force, pass)?;
             let is_second_name_of_link = target.is_symlink() && is_same_entry(&path, target)?;
-            return access.give(&if is_second_name_of_link { path } else { reached(&path)? }, pass);
+            let real = if is_second_name_of_link { path } else { reached(&path)? };
+            // The rights are the file's, so their claim has to outlast the second name.
+            let file = links::followed(target)?;
+            return access.give(if is_same_entry(&real, &file)? { &file } else { &real }, pass);
         }
         PathKind::Existing if state.recurse && path.is_symlink() => {
             bail!("`recurse` needs a folder, and {} is a link", path.display())
