@@ -149,7 +149,7 @@ impl Claims {
     }
 
     /// A nested bundle writes at its step's turn, and the enclosing one's later steps after all of ours.
-    fn place_in_order(&self, layer: &Layer) -> Option<Turn> {
+    pub(super) fn place_in_order(&self, layer: &Layer) -> Option<Turn> {
         let is_later = self.is_later_outer(layer);
         let nested = self.position_of_nesting(layer).map(|position| (position, 0));
         self.turn_of(layer).or(nested).or(is_later.then_some((self.roster.members.len(), 0)))

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use bootpack_bundle::Digest;
 
-use super::layer::{Layer, Original, Subject, Turn, default_rights, remove_layer};
+use super::layer::{Layer, Original, Subject, Turn, default_rights, remove_layer, repeats_an_edit};
 use super::record::Claims;
 use super::rollback::Loss;
 use crate::disk::{self, Found, Held, Metadata};
@@ -147,7 +147,9 @@ impl Claims {
             .is_some_and(|top| !top.has_left(&now.held) && *top.held_before() != now.held);
         let mut layer = self.layer_for(turn, &subject, edit, &now);
         let was_entered = layer.clone();
-        while let Some(below) = layers.pop_if(|below| self.absorbs(turn, &layer, below)) {
+        while self.absorbs(turn, &layer, &layers)
+            && let Some(below) = layers.pop()
+        {
             let unnamed = self.unnamed_by(turn, &below, layer.named);
             layer.unnamed = layer.unnamed.or(below.unnamed.without(layer.named)).or(unnamed);
             layer.settings.extend(below.settings);
@@ -202,18 +204,33 @@ impl Claims {
     }
 
     /// Whether a new layer takes the place of the one below it, and inherits its original.
-    fn absorbs(&self, turn: Turn, new: &Layer, below: &Layer) -> bool {
+    fn absorbs(&self, turn: Turn, new: &Layer, layers: &[Layer]) -> bool {
+        let Some(below) = layers.last() else { return false };
         match new.how {
+            How::Whole if repeats_an_edit(layers) => true,
             How::Whole => self.is_ours(below) && self.turn_of(below).is_none_or(|its| its >= turn),
             _ => self.turn_of(below) == Some(turn) && below.how == new.how,
         }
     }
 
-    /// A part has one layer of each sort on a subject, however often it writes.
+    /// The position of the part's older layer whose place the top one takes. An edit keeps the one
+    /// below a later step's write, which has the text that the edit was meant for.
+    fn superseded(&self, turn: Turn, layers: &[Layer]) -> Option<usize> {
+        let (top, below) = layers.split_last()?;
+        let hides_edit = |layer: &Layer| {
+            top.how == How::Edit
+                && layer.how == How::Whole
+                && self.place_in_order(layer) > Some(turn)
+        };
+        let first = below.iter().rposition(hides_edit).unwrap_or(0);
+        (first..below.len())
+            .find(|&at| self.turn_of(&below[at]) == Some(turn) && below[at].how == top.how)
+    }
+
+    /// A part's layers do not pile up, however often it writes.
     fn remove_own_below(&self, turn: Turn, layers: &mut Vec<Layer>) {
-        while let Some((top, below)) = layers.split_last()
-            && let Some(at) =
-                below.iter().position(|old| self.turn_of(old) == Some(turn) && old.how == top.how)
+        while let Some(at) = self.superseded(turn, layers)
+            && let Some((top, below)) = layers.split_last()
         {
             // The edits in between were made to the part's own earlier text, so an undo has to go
             // below them all, and have them made again.

@@ -222,6 +222,13 @@ pub fn remove_layer(layers: &mut Vec<Layer>, at: usize) -> Layer {
     removed
 }
 
+/// Whether the top layer only repeats an edit that lies below a later step's write of the whole file.
+pub fn repeats_an_edit(layers: &[Layer]) -> bool {
+    let Some((top, below)) = layers.split_last() else { return false };
+    let is_same_edit = |old: &Layer| old.how == How::Edit && old.writer == top.writer;
+    top.how == How::Edit && top.follows && below.iter().any(is_same_edit)
+}
+
 /// Those of the attributes that a path keeps through all these layers.
 pub fn inherited<'a>(attributes: Named, above: impl IntoIterator<Item = &'a Layer>) -> Named {
     above.into_iter().fold(attributes, |rest, layer| rest.without(layer.decides()))

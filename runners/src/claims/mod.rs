@@ -22,7 +22,7 @@ pub(crate) use confirming::Untouched;
 pub use entering::Edit;
 pub use import::Imported;
 pub use layer::{Layer, Original, Subject, Writer};
-pub(crate) use layer::{inherited, remove_layer};
+pub(crate) use layer::{inherited, remove_layer, repeats_an_edit};
 pub use log::FOLDER;
 pub use record::{Claims, Rules, StoredClaims};
 pub use release::Released;

@@ -7,7 +7,9 @@ use anyhow::Result;
 use bootpack_bundle::{Attributes, Digest, Scope};
 
 use super::undoing::{Undoing, Undone};
-use crate::claims::{Layer, Loss, Original, Released, Subject, Wishes, inherited, remove_layer};
+use crate::claims::{
+    Layer, Loss, Original, Released, Subject, Wishes, inherited, remove_layer, repeats_an_edit,
+};
 use crate::disk::marked_block::Block;
 use crate::disk::{self, Folder, Found, Held};
 use crate::effects::{How, Named};
@@ -224,7 +226,11 @@ impl<'a> Stack<'a> {
             return Ok(());
         }
         let claims = undoing.step.claims.borrow();
-        let is_lost_with_it = |at: usize| self.goes[at] || claims.would_redo(&self.layers[at]);
+        let is_lost_with_it = |at: usize| {
+            self.goes[at]
+                || claims.would_redo(&self.layers[at])
+                || repeats_an_edit(&self.layers[..=at])
+        };
         let can_put_back = |at: usize| {
             self.layers[at]
                 .before

@@ -174,3 +174,17 @@ fn a_rollback_takes_back_the_mode_that_a_file_got_through_a_hard_link() {
     assert_eq!(rights(&site, "/srv/a"), "644 0");
     assert!(!site.machine.exists("/srv/b"));
 }
+
+#[test]
+fn an_earlier_edit_shows_again_when_a_nested_bundle_prunes_its_text() {
+    let mut site = Site::new();
+    site.machine.write("/srv/a", "theirs\n");
+    let [one, two] = ["/srv/a", "/srv/b"]
+        .map(|path| publish(&site, &[playbook(&[ADD_LINE]), nested(&site, path)]));
+    site.machine.boot(&one).success();
+    site.machine.reboot();
+    site.machine.boot(&one).success();
+    site.update(&two, "").success();
+    assert_eq!(site.machine.read("/srv/a"), "theirs\ntask\n");
+    site.vm("drift").success();
+}

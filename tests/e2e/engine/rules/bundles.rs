@@ -78,10 +78,17 @@ impl Task {
             json!({"name": format!("{module} {path}"), module: args})
         };
         match *self {
-            Self::Copy(path, version) => vec![
-                named("app/sub", "file", json!({"state": "directory"})),
-                named(path, "copy", json!({"content": format!("task {version}\n")})),
-            ],
+            Self::Copy(path, version) => {
+                let mode = if version == 2 { json!({"mode": "0660"}) } else { json!({}) };
+                vec![
+                    named("app/sub", "file", json!({"state": "directory"})),
+                    named(
+                        path,
+                        "copy",
+                        with(mode, json!({"content": format!("task {version}\n")})),
+                    ),
+                ]
+            }
             Self::Line(path, version) => {
                 vec![named(
                     path,
@@ -155,8 +162,9 @@ impl Runner {
         let destination = self.destination();
         match self {
             Self::File { path, version, mode, is_read } => {
-                let file =
-                    with(data(&destination, &format!("file {version}\n")), json!({ "mode": mode }));
+                let owner = (*version == 2 && mode.is_some()).then_some("4001");
+                let rights = json!({"mode": mode, "owner": owner});
+                let file = with(data(&destination, &format!("file {version}\n")), rights);
                 let name = path.replace('/', "-");
                 let reader =
                     shell(&format!("read-{name}"), &format!("cat {destination} >/srv/out/{name}"));
