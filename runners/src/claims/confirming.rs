@@ -1,5 +1,6 @@
 //! Confirming a part's claims once it is done, also on what it has found in place.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -109,6 +110,19 @@ impl Claims {
     pub(super) fn unnamed_by(&self, turn: Turn, layer: &Layer, named: Named) -> Named {
         let is_outdated = layer.heir == Some(turn) || self.turn_of(layer).is_none();
         if is_outdated { layer.named.without(named) } else { Named::default() }
+    }
+
+    /// The paths that lose a mode or owner, because the part no longer names it.
+    pub(crate) fn losing_attributes(&self, turn: Turn) -> BTreeSet<PathBuf> {
+        let named = self.roster.part(turn).named;
+        let loses = |layer: &Layer| {
+            let unnamed = layer.unnamed.or(self.unnamed_by(turn, layer, named));
+            self.turn_of(layer) == Some(turn)
+                && layer.after.rights.is_some_and(|rights| layer.reset(unnamed, rights) != rights)
+        };
+        let subjects = self.subjects.get(&turn).into_iter().flatten();
+        let losing = subjects.filter(|subject| self.log.layers(subject).iter().any(loses));
+        losing.filter_map(|subject| subject.path()).map(Path::to_owned).collect()
     }
 
     /// Puts the part's name on the layers that it has from an earlier version of the bundle, and

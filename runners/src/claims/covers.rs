@@ -7,7 +7,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::entering::Edit;
-use super::layer::{Layer, Subject, Turn, default_rights, inherited};
+use super::layer::{Layer, Subject, Turn, default_rights};
 use super::record::Claims;
 use crate::disk::{self, Held};
 use crate::effects::{How, Named, Reach};
@@ -204,17 +204,22 @@ impl Claims {
 
     /// Whether the later steps would inherit one of these attributes from the part, and have not yet.
     fn hands_down(&self, turn: Turn, subject: &Subject, attributes: Named) -> bool {
-        let later = self.later_layers(turn, subject).map(|(_, layer)| layer);
-        inherited(attributes, later) != Named::default()
-            && self.layers_in_order(turn, subject).is_none_or(|(own, _)| own.heir.is_some())
+        let decided = self.later_layers(turn, subject).map(|(_, layer)| match layer.heir {
+            Some(heir) => self.roster.part(heir).named,
+            None => layer.decides(),
+        });
+        let is_as_before = self.layers_in_order(turn, subject).is_some_and(|(own, above)| {
+            above.iter().chain([own]).all(|layer| layer.heir.is_none())
+        });
+        decided.fold(attributes, Named::without) != Named::default()
+            && !is_as_before
             && !self.has_finished_layer(turn, subject)
     }
 
     /// The attributes that the path would have with the edit, and has not now.
     fn attributes_changed_by(&self, turn: Turn, subject: &Subject, edit: &Edit) -> Named {
-        let Some(now) = self.log.layers(subject).last().and_then(|top| top.after.rights) else {
-            return Named::default();
-        };
+        let now = self.log.layers(subject).last().and_then(|top| top.after.rights);
+        let now = now.unwrap_or(default_rights(false));
         if edit.held == Held::Absent {
             return Named::between(default_rights(false), now);
         }

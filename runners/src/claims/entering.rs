@@ -25,11 +25,19 @@ pub struct Edit {
     pub(crate) metadata: Metadata,
     /// The settings that a block will hold.
     pub settings: BTreeSet<Digest>,
+    /// Whether it only makes a folder on the way to the step's path. The step names no rights for that.
+    pub(crate) is_on_the_way: bool,
 }
 
 impl Edit {
     pub(crate) fn new(how: How, held: Held) -> Self {
-        Self { how, held, metadata: Metadata::UNSET, settings: BTreeSet::new() }
+        Self {
+            how,
+            held,
+            metadata: Metadata::UNSET,
+            settings: BTreeSet::new(),
+            is_on_the_way: false,
+        }
     }
 
     pub(crate) fn whole(held: Held) -> Self {
@@ -127,7 +135,11 @@ impl Claims {
             if self.own_layer(turn, missing).is_some_and(|layer| layer.is_guessed) {
                 break;
             }
-            self.enter_one(turn, missing, Edit::whole(Held::Folder))?;
+            self.enter_one(
+                turn,
+                missing,
+                Edit { is_on_the_way: true, ..Edit::whole(Held::Folder) },
+            )?;
         }
         Ok(())
     }
@@ -186,7 +198,8 @@ impl Claims {
         let known = top.filter(|top| top.how != How::Attributes).and_then(|top| top.after.rights);
         let had = known.or(now.rights).unwrap_or(default_rights(held == Held::Folder));
         let rights = edit.metadata.over(had);
-        let mut named = self.roster.part(turn).named;
+        let mut named =
+            if edit.is_on_the_way { Named::default() } else { self.roster.part(turn).named };
         named.mode &= held != Held::Folder || may_set_mode;
         // A new owner takes the set-id bits away, although the step names no mode.
         named.mode |= is_attributes && rights.0 != had.0;
@@ -251,9 +264,8 @@ impl Claims {
                 top.settings.extend(&old.settings);
             }
             remove_layer(layers, at);
-            if is_tainted {
-                let originals = layers[at + 1..].iter_mut().flat_map(|layer| &mut layer.before);
-                originals.for_each(|original| original.copy = None);
+            for layer in layers[at + 1..].iter_mut().filter(|_| is_tainted) {
+                layer.forget_original();
             }
         }
     }

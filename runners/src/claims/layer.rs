@@ -178,6 +178,14 @@ impl Layer {
         [held, &Held::Pending].contains(&&self.after.held) || self.earlier.as_deref() == Some(held)
     }
 
+    /// Makes sure that no undo stops at what the writer found. Its rights stay known.
+    pub(super) fn forget_original(&mut self) {
+        if let Some(original) = &mut self.before {
+            original.copy = None;
+            self.earlier = Some(std::mem::replace(&mut original.found.held, Held::Unknown).into());
+        }
+    }
+
     /// `None` unless the writer has replaced a file that was someone else's.
     pub fn mode_of_replaced_file(&self) -> Option<u32> {
         let before =

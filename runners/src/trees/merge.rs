@@ -142,11 +142,16 @@ impl<'a> Merge<'a> {
 
     /// Tells the pass of the differences, and enters them in the record of claims.
     pub fn announce(&self, differing: &Differing) -> Result<()> {
-        let Some(first) = &differing.first else { return Ok(()) };
         let entries =
             self.tree.entries.iter().zip(&differing.entries).filter(|(_, differs)| **differs);
         let paths = entries.map(|(entry, _)| self.top.join(&entry.path));
-        self.pass.list(|found| found.entries.extend(paths));
+        self.pass.list(|found| {
+            let step = self.pass.step;
+            let mut others = step.claims.borrow().losing_attributes(step.turn);
+            found.entries.extend(paths.inspect(|path| _ = others.remove(path)));
+            found.entries.extend(others);
+        });
+        let Some(first) = &differing.first else { return Ok(()) };
         self.pass.announce(first, differing.is_news)?;
         if self.tree.destination.is_temporary() {
             return Ok(());

@@ -188,3 +188,16 @@ fn an_earlier_edit_shows_again_when_a_nested_bundle_prunes_its_text() {
     assert_eq!(site.machine.read("/srv/a"), "theirs\ntask\n");
     site.vm("drift").success();
 }
+
+#[test]
+fn a_dry_run_names_each_file_of_a_tree_that_loses_its_owner() {
+    let site = Site::new();
+    site.author.write("one/a", "a");
+    site.author.write("one/b", "b");
+    site.machine.boot(&publish(&site, &[with(tree("one"), json!({"owner": "4001"}))])).success();
+    site.author.write("one/a", "changed");
+    let stub = publish(&site, &[tree("one")]);
+    site.update(&stub, "--dry-run").success().says("write /srv/app/b");
+    site.update(&stub, "").success();
+    assert_eq!(rights(&site, "/srv/app/b"), "644 0");
+}
