@@ -82,10 +82,17 @@ pub fn write(entry: &Path, fill: impl FnOnce(&File) -> Result<(), Fault>) -> Res
     kept.inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
-/// Chooses the blobs that may be added: the first small ones, as far as the disk has room after
-/// `needed` bytes of files, and leaving half of the cache to other bundles. On a tight disk, the
-/// blobs that are not among `blobs` go.
-pub fn choose<'a>(blobs: &[&'a Blob], needed: u64) -> Vec<&'a Blob> {
+/// The blobs that may be added, in order.
+pub struct Choice<'a> {
+    /// These leave half of the cache to other bundles.
+    pub lasting: Vec<&'a Blob>,
+    /// These may only wait there for their step.
+    pub passing: Vec<&'a Blob>,
+}
+
+/// Chooses the first small blobs, as far as the disk has room after `needed` bytes of files. On a
+/// tight disk, the blobs that are not among `blobs` go.
+pub fn choose<'a>(blobs: &[&'a Blob], needed: u64) -> Choice<'a> {
     let room = || {
         let free =
             statvfs(paths::CACHE).map_or(0, |disk| disk.blocks_available() * disk.fragment_size());
@@ -97,13 +104,19 @@ pub fn choose<'a>(blobs: &[&'a Blob], needed: u64) -> Vec<&'a Blob> {
             entries(&[BLOB]).filter(|path| digest_of(path).is_some_and(|it| !wanted.contains(&it))),
         );
     }
-    let (limit, mut seen, mut total) = (room().unwrap_or(0).min(BUDGET / 2), HashSet::new(), 0);
-    let small = blobs.iter().copied().filter(|blob| is_cacheable(blob) && seen.insert(blob.sha256));
-    let fits = |blob: &&Blob| {
+    let room = room().unwrap_or(0);
+    let mut choice = Choice { lasting: Vec::new(), passing: Vec::new() };
+    let mut seen = HashSet::new();
+    let mut total = 0;
+    for blob in blobs.iter().filter(|blob| is_cacheable(blob) && seen.insert(blob.sha256)) {
         total += blob.size;
-        total <= limit
-    };
-    small.take_while(fits).collect()
+        if total <= room.min(BUDGET / 2) {
+            choice.lasting.push(blob);
+        } else if total <= room / 2 {
+            choice.passing.push(blob);
+        }
+    }
+    choice
 }
 
 /// Removes the entries and executables that were used longest ago.

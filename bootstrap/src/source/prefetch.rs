@@ -8,7 +8,7 @@ use std::thread;
 
 use bootpack_bundle::{Blob, Content, Step};
 
-use super::cache::{self, BLOB};
+use super::cache::{self, BLOB, Choice};
 use super::verified::VerifiedSource;
 use crate::net::{CONNECTIONS, Effort};
 
@@ -37,23 +37,27 @@ pub fn prefetch<'a>(source: &Arc<VerifiedSource>, steps: impl Iterator<Item = &'
             }
         }
     }
-    start(source, &all, needed, |blob| to_write.contains(&blob.sha256));
+    let Choice { lasting, mut passing } = cache::choose(&all, needed);
+    // One that the cache has already may be another bundle's, and must stay.
+    passing.retain(|blob| to_write.contains(&blob.sha256) && !is_cached(blob));
+    source.admit(&lasting, &passing);
+    let wanted = lasting.into_iter().filter(|blob| to_write.contains(&blob.sha256));
+    start(source, wanted.chain(passing));
 }
 
 /// The same for blobs that a step is about to ask for. `needed` is the room that its files take.
 pub fn prefetch_blobs(source: &Arc<VerifiedSource>, blobs: &[&Blob], needed: u64) {
-    start(source, blobs, needed, |_| true);
+    let lasting = cache::choose(blobs, needed).lasting;
+    source.admit(&lasting, &[]);
+    start(source, lasting.into_iter());
 }
 
-fn start(
-    source: &Arc<VerifiedSource>,
-    all: &[&Blob],
-    needed: u64,
-    is_wanted: impl Fn(&Blob) -> bool,
-) {
-    let is_cached = |blob: &Blob| cache::entry(&blob.sha256, BLOB).exists();
-    let wanted =
-        source.admit(all, needed).into_iter().filter(|blob| is_wanted(blob) && !is_cached(blob));
+fn is_cached(blob: &Blob) -> bool {
+    cache::entry(&blob.sha256, BLOB).exists()
+}
+
+fn start<'a>(source: &Arc<VerifiedSource>, blobs: impl Iterator<Item = &'a Blob>) {
+    let wanted = blobs.filter(|blob| !is_cached(blob));
     let (queue, next): (Arc<[Blob]>, _) =
         (wanted.cloned().collect(), Arc::new(AtomicUsize::new(0)));
     for _ in 0..queue.len().min(CONNECTIONS) {

@@ -1,6 +1,6 @@
 //! Verified manifests and blobs, from the cache where possible and else from the source.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
@@ -26,6 +26,8 @@ pub struct VerifiedSource {
     /// The blobs that the cache has room for. Each lock is held while its blob is being fetched,
     /// so that a step waits for a prefetch that is under way.
     admitted: Mutex<HashMap<Digest, Arc<Mutex<()>>>>,
+    /// Those of them that leave the cache once their step has them.
+    passing: Mutex<HashSet<Digest>>,
     downloads: Mutex<u64>,
     downloaded: Condvar,
     cache_grew: AtomicBool,
@@ -35,8 +37,8 @@ impl VerifiedSource {
     pub(super) fn new(source: Box<dyn Source>) -> Self {
         // Without a cache, everything comes from the source.
         let _ = files::private_folder(paths::CACHE);
-        let (admitted, downloads, downloaded, cache_grew) = Default::default();
-        Self { source, admitted, downloads, downloaded, cache_grew }
+        let (admitted, passing, downloads, downloaded, cache_grew) = Default::default();
+        Self { source, admitted, passing, downloads, downloaded, cache_grew }
     }
 
     pub fn bundle(&self, pins: &Pins) -> Result<Verified> {
@@ -100,7 +102,15 @@ impl VerifiedSource {
     }
 
     /// Fills an empty file with a blob.
-    pub fn fetch(self: &Arc<Self>, blob: &Blob, mut file: &File, deadline: Deadline) -> Result<()> {
+    pub fn fetch(self: &Arc<Self>, blob: &Blob, file: &File, deadline: Deadline) -> Result<()> {
+        self.fill(blob, file, deadline)?;
+        if locked(&self.passing).remove(&blob.sha256) {
+            self.dismiss(&blob.sha256);
+        }
+        Ok(())
+    }
+
+    fn fill(self: &Arc<Self>, blob: &Blob, mut file: &File, deadline: Deadline) -> Result<()> {
         if let Some(bytes) = cache::blob(blob) {
             return Ok(file.write_all(&bytes)?);
         }
@@ -124,24 +134,33 @@ impl VerifiedSource {
 
     /// Makes sure that the small blobs are in the cache, for an image.
     pub fn warm(&self, blobs: &[&Blob]) -> Result<()> {
-        self.admit(blobs, 0).into_iter().try_for_each(|blob| {
+        let lasting = cache::choose(blobs, 0).lasting;
+        self.admit(&lasting, &[]);
+        lasting.into_iter().try_for_each(|blob| {
             (self.fill_cache(blob, Effort::Until(Deadline::NONE), || cache::blob(blob).is_some()))
                 .map_err(|fault| explain(&*self.source, &layout::blob(&blob.sha256), fault))
         })
     }
 
     pub fn trim_cache(&self, in_use: &Digest) {
+        locked(&self.passing).drain().for_each(|unused| self.dismiss(&unused));
         if self.cache_grew.swap(false, Ordering::Relaxed) {
             cache::trim(in_use);
         }
     }
 
-    /// Lets the blobs that [`cache::choose`] picks into the cache, and returns them.
-    pub(super) fn admit<'a>(&self, blobs: &[&'a Blob], needed: u64) -> Vec<&'a Blob> {
-        let chosen = cache::choose(blobs, needed);
+    /// Lets blobs that [`cache::choose`] has picked into the cache.
+    pub(super) fn admit(&self, lasting: &[&Blob], passing: &[&Blob]) {
+        let mut to_dismiss = locked(&self.passing);
+        to_dismiss.extend(passing.iter().map(|blob| blob.sha256));
+        lasting.iter().for_each(|blob| _ = to_dismiss.remove(&blob.sha256));
         let mut admitted = locked(&self.admitted);
-        chosen.iter().for_each(|blob| _ = admitted.entry(blob.sha256).or_default());
-        chosen
+        lasting.iter().chain(passing).for_each(|blob| _ = admitted.entry(blob.sha256).or_default());
+    }
+
+    fn dismiss(&self, blob: &Digest) {
+        locked(&self.admitted).remove(blob);
+        files::remove_all([cache::entry(blob, BLOB)]);
     }
 
     /// Does nothing for a blob that was not admitted.

@@ -93,3 +93,18 @@ fn the_cache_takes_no_room_that_the_files_need() {
     let file = |it: usize| site.blob(&format!("/srv/disk/files/{it}"), &noise((1 << 20) + it)).0;
     site.boot(&(0..8).map(file).collect::<Vec<_>>()).success();
 }
+
+#[test]
+fn blobs_past_a_bundle_s_share_of_the_cache_arrive_early_too_and_do_not_stay() {
+    let site = Site::new();
+    let (mut runners, urls): (Vec<_>, Vec<_>) =
+        (0..18).map(|it| site.blob(&format!("/srv/{it}"), &noise((16 << 20) - it))).unzip();
+    runners.insert(0, gate("first"));
+    let boot = site.start(&site.publish(&runners));
+    let count = || site.machine.sh("ls /var/lib/bootpack/cache/*.blob | wc -l").stdout;
+    eventually("every blob to arrive", || count() == "18\n");
+    site.machine.write("/run/go", "");
+    finish(boot).success();
+    assert!(urls.iter().all(|url| site.requests_for(url).len() == 1));
+    assert_eq!(count(), "16\n");
+}
