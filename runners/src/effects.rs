@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use bootpack_bundle::{Attributes, Content, Digest, PackedTree, Scope, TreeEntry, TreeNode};
+use bootpack_bundle::{Attributes, Content, Digest, Mode, PackedTree, Scope, TreeEntry, TreeNode};
 use serde::{Deserialize, Serialize};
 
 use crate::PROGRAM_FOLDERS;
@@ -53,6 +53,8 @@ pub struct Part {
     pub packed: Option<PackedTree>,
     /// For the paths that only show when it runs.
     pub named: Named,
+    /// What a new file gets if the step names no mode, where that is not the usual one.
+    pub default_mode: Option<Mode>,
     /// What becomes due when its work is taken back.
     pub owes: Vec<Debt>,
 }

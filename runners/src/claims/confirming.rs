@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use bootpack_bundle::TreeEntry;
+use bootpack_bundle::{Mode, TreeEntry};
 use foldhash::HashSet;
 
 use super::layer::{Layer, Original, Subject, Turn, inherited};
@@ -184,7 +184,12 @@ impl Claims {
             wanted = Rights(mode, owner, group);
         }
         for (at, layer) in layers.iter().enumerate().rev().filter(|(_, layer)| is_own(layer)) {
-            wanted = layer.reset(inherited(layer.unnamed, &layers[at..]), wanted);
+            let unnamed = inherited(layer.unnamed, &layers[at..]);
+            wanted = layer.reset(unnamed, wanted);
+            let is_like_new =
+                unnamed.mode && layer.before.is_none() && layer.after.held != Held::Folder;
+            let default_mode = self.roster.part(turn).default_mode.filter(|_| is_like_new);
+            wanted.0 = default_mode.map_or(wanted.0, Mode::bits);
         }
         if wanted != now && !matches!(top.after.held, Held::Link(_)) {
             return Some((path.to_owned(), wanted));

@@ -13,7 +13,7 @@ use super::layer::{Layer, Original, Snapshot, Subject, Turn, default_rights};
 use super::record::Claims;
 use super::wishes::Wishes;
 use crate::disk::{self, Found, Held, Rights};
-use crate::effects::How;
+use crate::effects::{How, Named};
 
 /// How a path is about to change.
 #[derive(Clone, Copy)]
@@ -52,7 +52,9 @@ impl Claims {
         let is_repeated = recurring.zip(new).is_some_and(|(old, new)| old.writer == new.writer);
         // A folder needs no copy, and what comes back inside it needs the folder.
         let is_rewritable = whole.filter(|_| now.held != Held::Folder).is_some_and(|layer| {
-            layer.has_left(&now.held) && (is_replaced || has_own_rights(layer, now))
+            layer.has_left(&now.held)
+                && has_inherited_rights(layer, now)
+                && (is_replaced || has_own_rights(layer, now))
         });
         if !is_changed && !holds_things && (is_rewritable || is_repeated) {
             return Ok(());
@@ -246,6 +248,13 @@ impl Claims {
         let last = wishes.at(subject).last()?.turn;
         self.roster.members[last.0].runs_once.then_some(last)
     }
+}
+
+/// Whether the attributes that the layer's step does not name are still those of the file it replaced.
+fn has_inherited_rights(layer: &Layer, now: &Found) -> bool {
+    let unnamed = Named::ALL.without(layer.named);
+    !matches!((layer.held_before(), &now.held), (Held::File(_), Held::File(_)))
+        || now.rights.is_none_or(|rights| layer.reset(unnamed, rights) == rights)
 }
 
 /// Whether the layer's step would give a new file these very rights.

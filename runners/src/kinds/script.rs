@@ -35,6 +35,7 @@ impl StepKind for Script {
             ..self.file.effects(machine)
         };
         effects.secrets.extend(self.secrets.values().cloned());
+        effects.parts.iter_mut().for_each(|part| part.default_mode = Some(default_mode(self)));
         effects
     }
 
@@ -48,23 +49,23 @@ impl StepKind for Script {
     }
 }
 
-/// The file is written even if a later step overrules it, since only the signed bytes may run.
-fn write(script: &Script, pass: &Pass) -> Result<PathBuf> {
-    let mode = match script.interpreter {
+fn default_mode(script: &Script) -> Mode {
+    match script.interpreter {
+        Interpreter::Shell if script.user.is_some() => OTHER_USERS_SCRIPT_MODE,
         Interpreter::Shell => SCRIPT_MODE,
         Interpreter::Ansible => disk::FILE_MODE,
-    };
+    }
+}
+
+/// The file is written even if a later step overrules it, since only the signed bytes may run.
+fn write(script: &Script, pass: &Pass) -> Result<PathBuf> {
+    let mode = default_mode(script);
     if !script.file.destination.is_temporary() {
-        let mode = if script.user.is_some() && mode == SCRIPT_MODE {
-            OTHER_USERS_SCRIPT_MODE
-        } else {
-            mode
-        };
         return file::write(&script.file, pass, mode, |_, _| false);
     }
     // Other users can enter the temporary folder, so a script there is for its own user alone.
     let mut file = script.file.clone();
-    let private = if mode == SCRIPT_MODE { 0o700 } else { 0o600 };
+    let private = if script.interpreter == Interpreter::Shell { 0o700 } else { 0o600 };
     file.attributes.mode.get_or_insert(Mode::new(private));
     file.attributes.owner = file.attributes.owner.or(script.user.clone());
     file::write(&file, pass, mode, |_, _| false)

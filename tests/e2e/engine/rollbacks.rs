@@ -325,3 +325,16 @@ fn a_rollback_removes_what_a_killed_update_was_still_writing() {
     site.vm("rollback").success();
     assert_eq!(drafts(), "");
 }
+
+#[test]
+fn a_script_s_file_gets_its_usual_mode_back() {
+    let site = Site::new();
+    let script = shell("/srv/run.sh", "true");
+    let mode = || site.machine.sh("stat -c %a /srv/run.sh").stdout;
+    site.boot(&[with(script.clone(), json!({"mode": "0700"}))]).success();
+    site.update(&site.publish(std::slice::from_ref(&script)), "").success();
+    assert_eq!(mode(), "744\n");
+    site.update(&site.publish(&[with(script, json!({"mode": "0755"}))]), "").success();
+    site.vm("rollback").success();
+    assert_eq!(mode(), "744\n");
+}
