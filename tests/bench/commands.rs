@@ -54,7 +54,8 @@ fn runners(scale: usize, version: usize) -> Vec<Value> {
             0 => ("data", format!("/etc/bench/{number}.conf")),
             _ => ("shell", format!("{number}.sh")),
         };
-        json!({"type": kind, "destination": destination, "content": format!("echo {version}\n")})
+        let content = format!("echo {number} {version}\n");
+        json!({"type": kind, "destination": destination, "content": content})
     };
     (0..RUNNERS * scale).map(runner).collect()
 }
@@ -69,10 +70,10 @@ deployment_groups:
   modules:
 "
     .to_owned();
-    for number in 0..MODULES * scale {
+    for (number, own) in runners(scale, 0).chunks(RUNNERS / MODULES).enumerate() {
         blueprint += &format!("  - id: script-{number}\n");
         blueprint += "    source: modules/scripts/startup-script\n    settings:\n      runners:\n";
-        blueprint.extend(runners(1, number).iter().map(|runner| format!("      - {runner}\n")));
+        blueprint.extend(own.iter().map(|runner| format!("      - {runner}\n")));
     }
     lab.author.write("blueprint.yaml", blueprint);
     let seconds = lab.cost(&["migrate", "blueprint.yaml", "--write"]).seconds;

@@ -1,7 +1,11 @@
 //! Asks this machine's bash to parse a script. Nothing in the script is run.
 
+use std::collections::BTreeSet;
 use std::io::{self, Seek, Write};
 use std::process::Command;
+use std::sync::Mutex;
+
+use bootpack_bundle::{Digest, locked};
 
 /// The oldest bash of a supported system. One before it, such as macOS's, refuses valid syntax.
 const OLDEST_ON_VMS: (u32, u32) = (4, 4);
@@ -15,7 +19,14 @@ pub struct SyntaxProblem {
 
 /// Nothing if the script is valid, or there is no bash to ask.
 pub fn check(script: &str) -> Option<SyntaxProblem> {
+    // `migrate` checks a blueprint twice, and starting bash is most of the cost.
+    static VALID: Mutex<BTreeSet<Digest>> = Mutex::new(BTreeSet::new());
+    let digest = Digest::of(script);
+    if locked(&VALID).contains(&digest) {
+        return None;
+    }
     let complaints = complaints(script).ok()?;
+    locked(&VALID).extend(complaints.is_empty().then_some(digest));
     // Only the first line is used: later ones quote the script, which may hold a secret.
     let (line, reason) = complaints.lines().next()?.split_once(": line ")?.1.split_once(": ")?;
     let line: usize = line.parse().ok()?;
