@@ -107,8 +107,8 @@ impl Claims {
     }
 
     /// The attributes that a layer of an earlier version set, and that the part does not.
-    pub(super) fn unnamed_by(&self, turn: Turn, layer: &Layer, named: Named) -> Named {
-        let is_outdated = layer.heir == Some(turn) || self.turn_of(layer).is_none();
+    pub(super) fn unnamed_by(&self, layer: &Layer, named: Named) -> Named {
+        let is_outdated = layer.heir.is_some() || self.turn_of(layer).is_none();
         if is_outdated { layer.named.without(named) } else { Named::default() }
     }
 
@@ -116,7 +116,7 @@ impl Claims {
     pub(crate) fn losing_attributes(&self, turn: Turn) -> BTreeSet<PathBuf> {
         let named = self.roster.part(turn).named;
         let loses = |layer: &Layer| {
-            let unnamed = layer.unnamed.or(self.unnamed_by(turn, layer, named));
+            let unnamed = layer.unnamed.or(self.unnamed_by(layer, named));
             self.turn_of(layer) == Some(turn)
                 && layer.after.rights.is_some_and(|rights| layer.reset(unnamed, rights) != rights)
         };
@@ -141,8 +141,7 @@ impl Claims {
                 (layer.after.held != Held::Folder).then(|| claims.roster.part(turn).named);
             let is_inherited = layer.writer != writer || layer.heir.is_some();
             if is_inherited && let Some(named) = claims.roster.declared(turn, subject).or(of_part) {
-                layer.unnamed =
-                    layer.unnamed.without(named).or(claims.unnamed_by(turn, layer, named));
+                layer.unnamed = layer.unnamed.without(named).or(claims.unnamed_by(layer, named));
                 layer.named = named;
             }
             layer.writer = writer;
@@ -192,7 +191,7 @@ impl Claims {
             wanted.0 = default_mode.map_or(wanted.0, Mode::bits);
         }
         if wanted != now && !matches!(top.after.held, Held::Link(_)) {
-            return Some((path.to_owned(), wanted));
+            return self.places.is_direct(subject).then(|| (path.to_owned(), wanted));
         }
         let is_on_top = is_own(&top);
         if is_on_top && top.after.rights != Some(now) || has_unnamed {

@@ -49,6 +49,9 @@ impl Claims {
     /// Whether all of a task's part is left out: later steps have overruled some of its work, and the
     /// rest is as it left it. A boot takes each task as Ansible would, unless a finished step is in the way.
     pub(crate) fn covers_part(&mut self, turn: Turn) -> bool {
+        if self.covers_part_inside(turn) {
+            return true;
+        }
         let mut subjects = self.subjects_of(turn);
         // A part that found its work done has no layer below that of a later step.
         for write in self.roster.part(turn).writes.clone() {
@@ -123,7 +126,7 @@ impl Claims {
             .rposition(|layer| self.turn_of(layer) == Some(turn) && layer.how != How::Unclaimed)
     }
 
-    fn layer_of(&self, turn: Turn, subject: &Subject) -> Option<&Layer> {
+    pub(super) fn layer_of(&self, turn: Turn, subject: &Subject) -> Option<&Layer> {
         let layers = self.log.layers(subject);
         self.own_position(turn, layers).map(|at| &layers[at])
     }
@@ -140,7 +143,11 @@ impl Claims {
     }
 
     /// Those of later parts that lie above the part's own layer, or anywhere if it has none.
-    fn later_layers(&self, turn: Turn, subject: &Subject) -> impl Iterator<Item = (Turn, &Layer)> {
+    pub(super) fn later_layers(
+        &self,
+        turn: Turn,
+        subject: &Subject,
+    ) -> impl Iterator<Item = (Turn, &Layer)> {
         let layers = if subject.path().is_some() { self.log.layers(subject) } else { &[] };
         let above = &layers[self.own_position(turn, layers).map_or(0, |own| own + 1)..];
         above.iter().filter_map(move |layer| {
@@ -163,7 +170,7 @@ impl Claims {
     }
 
     /// Of another bundle's step, it is only known whether that runs once.
-    fn has_finished_layer(&self, turn: Turn, subject: &Subject) -> bool {
+    pub(super) fn has_finished_layer(&self, turn: Turn, subject: &Subject) -> bool {
         self.later_layers(turn, subject).any(|(its, layer)| {
             self.roster.members.get(its.0).is_some_and(|member| member.is_finished)
                 || !self.is_ours(layer) && self.writer(layer).runs_once
@@ -224,7 +231,7 @@ impl Claims {
             return Named::between(default_rights(false), now);
         }
         let named = self.roster.part(turn).named;
-        let reset = |own: &Layer| own.reset(self.unnamed_by(turn, own, named), now);
+        let reset = |own: &Layer| own.reset(self.unnamed_by(own, named), now);
         let without_own = self.layer_of(turn, subject).map_or(now, reset);
         Named::between(edit.metadata.over(without_own), now)
     }
@@ -242,7 +249,7 @@ impl Claims {
     }
 
     /// Whether a step that runs before the last overruling one needs the path as the part leaves it.
-    fn is_needed(&self, turn: Turn, subject: &Subject) -> bool {
+    pub(super) fn is_needed(&self, turn: Turn, subject: &Subject) -> bool {
         let later = Vec::from_iter(self.later_layers(turn, subject));
         let (Some(&(last, top)), Some(path)) = (later.last(), subject.path()) else { return false };
         let name = Path::new(path.file_name().unwrap_or_default());
@@ -268,7 +275,12 @@ impl Claims {
             let would_be_called_for = self.roster.members[turn.0].is_news
                 && !member.is_finished
                 && member.effects.follows_changes();
+            // An edit fails if its file is missing.
+            let may_edit_it = top.after.held == Held::Absent
+                && position < last.0
+                && self.roster.writes(position, path);
             (member.will_run || would_be_called_for) && member.effects.names(path)
+                || member.will_run && may_edit_it
                 || member.will_run && member.effects.reach == Reach::Code && may_use_it()
         };
         !self.has_finished_layer(turn, subject) && (turn.0 + 1..=last.0).any(needs_it)

@@ -11,7 +11,7 @@ use super::layer::{Layer, Original, Subject, Turn, default_rights, remove_layer,
 use super::record::Claims;
 use super::rollback::Loss;
 use crate::disk::{self, Found, Held, Metadata};
-use crate::effects::{How, Named, Setting};
+use crate::effects::{How, Named, Reach, Setting};
 use crate::owed::Debt;
 
 /// Past this many claims, those that are optional would take too much memory.
@@ -121,8 +121,10 @@ impl Claims {
             return Vec::new();
         };
         let script = |layer: &Layer| {
-            let is_lost = *how == How::Whole && layer.how == How::Unclaimed;
-            self.turn_of(layer).filter(|_| is_lost && self.would_redo(layer)).map(|turn| turn.0)
+            let turn = self.turn_of(layer)?;
+            let is_own_file = layer.how == How::Whole && self.reach(turn) == Reach::Code;
+            let is_lost = is_own_file || *how == How::Whole && layer.how == How::Unclaimed;
+            (is_lost && self.would_redo(layer)).then_some(turn.0)
         };
         let layers = self.log.layers(&subject).iter();
         let steps = layers.filter_map(|layer| script(layer).or(self.position_of_nesting(layer)));
@@ -162,7 +164,7 @@ impl Claims {
         while self.absorbs(turn, &layer, &layers)
             && let Some(below) = layers.pop()
         {
-            let unnamed = self.unnamed_by(turn, &below, layer.named);
+            let unnamed = self.unnamed_by(&below, layer.named);
             layer.unnamed = layer.unnamed.or(below.unnamed.without(layer.named)).or(unnamed);
             layer.settings.extend(below.settings);
             layer.before = below.before;
@@ -255,7 +257,7 @@ impl Claims {
                 |edit: &Layer| edit.how == How::Edit && edit.follows && is_redone(edit);
             let is_tainted =
                 top.how == How::Whole && !between.is_empty() && between.iter().all(is_edit_of_own);
-            let unnamed = self.unnamed_by(turn, &below[at], top.named);
+            let unnamed = self.unnamed_by(&below[at], top.named);
             if let [old, .., top] = &mut layers[at..] {
                 // A mode or owner that only the old layer named goes with it.
                 let inherited = top.before.as_mut().and_then(|before| before.found.rights.as_mut());

@@ -38,6 +38,11 @@ impl Places {
         }
     }
 
+    /// False once one of the subject's folders has become a link, which leads to other files.
+    pub fn is_direct(&mut self, subject: &Subject) -> bool {
+        subject.path().is_none_or(|path| self.real(path) == path)
+    }
+
     /// Call this after a link may have changed.
     pub fn forget_folders(&mut self) {
         self.way.clear();

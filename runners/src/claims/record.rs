@@ -134,8 +134,12 @@ impl Claims {
     /// The last layer that the step has on a path, even from an earlier version of the step.
     pub fn own_layer(&mut self, turn: Turn, path: &Path) -> Option<&Layer> {
         let subject = self.places.subject(path)?;
+        self.own_layer_on(turn, &subject)
+    }
+
+    pub(super) fn own_layer_on(&self, turn: Turn, subject: &Subject) -> Option<&Layer> {
         let id = &self.roster.members[turn.0].id;
-        self.log.layers(&subject).iter().rfind(|layer| {
+        self.log.layers(subject).iter().rfind(|layer| {
             let writer = self.writer(layer);
             let is_same_step = writer.run == self.rules.run && writer.step == *id;
             layer.how != How::Unclaimed && (self.turn_of(layer) == Some(turn) || is_same_step)

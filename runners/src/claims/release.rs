@@ -35,6 +35,7 @@ impl Claims {
             (Subject::Path(..), Subject::Path(..)) => right.cmp(left),
             _ => left.cmp(right),
         });
+        subjects.retain(|subject| self.places.is_direct(subject));
         subjects
     }
 
@@ -95,6 +96,15 @@ impl Claims {
             .filter(is_gone)
             .map(|writer| writer.step.clone())
             .collect()
+    }
+
+    /// The ids of the scripts whose own file, among `subjects`, has another step's outdated layer.
+    /// Only running such a script writes its file again.
+    pub(crate) fn inheriting_scripts(&self, subjects: &[Rc<Subject>]) -> BTreeSet<String> {
+        let layers = subjects.iter().flat_map(|subject| self.log.layers(subject));
+        let heirs = layers.filter_map(|layer| layer.heir).map(|heir| &self.roster.members[heir.0]);
+        let scripts = heirs.filter(|heir| heir.effects.reach == Reach::Code && !heir.is_finished);
+        scripts.filter(|_| self.rules.is_live).map(|script| script.id.clone()).collect()
     }
 
     /// Stores what is left of a claim after an undo.
@@ -191,7 +201,12 @@ impl Claims {
         let goes_at_once = self.rules.is_rollback && is_new && layer.after.held != Held::Absent;
         let fits = |Wish { turn, how, held, .. }: &&Wish| {
             let replaces = *how == How::Whole || matches!(how, How::Block(_)) && *how == layer.how;
+            // A step that has the folder already would not put back what another one set on it.
+            let has_the_folder = layer.how == How::Attributes
+                && *held == Held::Folder
+                && self.layer_of(*turn, subject).is_some();
             replaces
+                && !has_the_folder
                 && !(goes_at_once && *held == Held::Absent)
                 && (!self.roster.members[turn.0].is_finished || is_same_step(turn))
         };

@@ -1,6 +1,6 @@
 //! The steps of the bundle that is running, as far as claims are concerned.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bootpack_bundle::Digest;
 use foldhash::HashMap;
@@ -104,6 +104,11 @@ impl Roster {
         let listed = self.by_path.get(path).into_iter().flatten().find(|(its, _)| *its == turn);
         let tree = part.packed.as_ref().filter(|tree| path.starts_with(tree.destination.as_str()));
         listed.map(|(_, named)| *named).or(tree.map(|_| part.named))
+    }
+
+    /// Whether the effects of the step at this position name the very path.
+    pub(super) fn writes(&self, position: usize, path: &Path) -> bool {
+        self.by_path.get(path).into_iter().flatten().any(|(turn, _)| turn.0 == position)
     }
 
     pub(super) fn writer(&self, (position, number): Turn) -> WriterId {

@@ -61,6 +61,9 @@ impl Claims {
             else {
                 continue;
             };
+            if !self.places.is_direct(&subject) {
+                continue;
+            }
             let mut layers = self.log.layers(&subject).to_vec();
             // A nested bundle has entered its own writes.
             let Some(top) = layers.last().filter(|top| {

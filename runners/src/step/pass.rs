@@ -195,7 +195,11 @@ impl<'a> Pass<'a> {
 
     /// Whether the path is a later step's, so that this edit is left out.
     pub fn is_covered(&self, path: &Path, edit: &Edit) -> bool {
-        self.step.claims.borrow_mut().covers(self.step.turn, path, edit)
+        let turn = self.step.turn;
+        let mut claims = self.step.claims.borrow_mut();
+        let replaced = path.parent().and_then(|folder| claims.replaced_folder(turn, folder));
+        replaced.is_some_and(|folder| claims.covers_inside(turn, &folder, path, edit))
+            || claims.covers(turn, path, edit)
     }
 
     /// Whether the path is a finished step's, which nothing would put back.

@@ -3,6 +3,7 @@
 //! The destination holds other people's things too. What the tree has made follows it in every way.
 //! The others' folders, modes and links are left alone.
 
+use std::cell::LazyCell;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -14,7 +15,7 @@ use bootpack_bundle::{Content, Mode, Tree, TreeEntry, TreeNode};
 use nix::unistd::geteuid;
 
 use super::descent::Descent;
-use crate::claims::{Edit, Subject, Untouched};
+use crate::claims::{Edit, ReplacedFolder, Subject, Untouched};
 use crate::codes::FILE_NOT_WRITTEN;
 use crate::disk::{self, Batch, Folder, Held, Metadata};
 use crate::effects::{How, Named, Write};
@@ -74,6 +75,8 @@ impl<'a> Merge<'a> {
     pub fn compare(&self) -> Result<Differing> {
         let count = self.tree.entries.len();
         let top = folder_difference(Folder::find(&self.top), &self.top_metadata());
+        let top_edit = Edit::whole(Held::Folder);
+        let top = top.filter(|_| !self.is_covered(&self.top, &top_edit, None));
         let first = top.map(|how| format!("{} {how}", self.top.display()));
         let mut found = Differing {
             top: top.is_some(),
@@ -81,11 +84,12 @@ impl<'a> Merge<'a> {
             is_covered: vec![false; count],
             untouched: Untouched::default(),
             first,
-            is_news: top.is_some(),
+            is_news: top.is_some() && !self.pass.repeats(&self.top, &top_edit),
         };
         let mut descent = Descent::default();
         for (path, positions) in self.by_folder(|_| true) {
             let folder = descent.find(&path);
+            let replaced = LazyCell::new(|| self.replaced_folder(&path));
             for at in positions {
                 let entry = &self.tree.entries[at];
                 let path = self.top.join(&entry.path);
@@ -100,9 +104,7 @@ impl<'a> Merge<'a> {
                     continue;
                 };
                 let edit = self.edit(entry, &path);
-                // What else is in a folder may be needed, even if a later step removes all of it.
-                found.is_covered[at] = self.pass.is_covered(&path, &edit)
-                    && (edit.held != Held::Folder || path.exists());
+                found.is_covered[at] = self.is_covered(&path, &edit, replaced.as_ref());
                 found.entries[at] = !found.is_covered[at];
                 if found.entries[at] {
                     found.first.get_or_insert_with(|| format!("{} {how}", path.display()));
@@ -114,6 +116,20 @@ impl<'a> Merge<'a> {
             found.untouched = Untouched::default();
         }
         Ok(found)
+    }
+
+    fn replaced_folder(&self, folder: &Path) -> Option<ReplacedFolder> {
+        self.pass.step.claims.borrow_mut().replaced_folder(self.pass.step.turn, folder)
+    }
+
+    /// [`Pass::is_covered`]. What is `replaced` above the path is looked up once for each folder.
+    fn is_covered(&self, path: &Path, edit: &Edit, replaced: Option<&ReplacedFolder>) -> bool {
+        let turn = self.pass.step.turn;
+        let is_folder = edit.held == Held::Folder;
+        let itself = is_folder.then(|| self.replaced_folder(path)).flatten();
+        let mut claims = self.pass.step.claims.borrow_mut();
+        replaced.or(itself.as_ref()).is_some_and(|it| claims.covers_inside(turn, it, path, edit))
+            || path != self.top && (!is_folder || path.exists()) && claims.covers(turn, path, edit)
     }
 
     /// The entry's subject, if one look shows both that it is in place and that its claim holds.

@@ -74,7 +74,8 @@ pub fn take_back(
 
     // If such a step comes back, its files have to be written again.
     let dispossessed = claims.borrow().dispossessed(&subjects);
-    step.owed.add(&Vec::from_iter(dispossessed.into_iter().map(Debt::Step)))?;
+    let scripts = claims.borrow().inheriting_scripts(&subjects);
+    step.owed.add(&Vec::from_iter(dispossessed.into_iter().chain(scripts).map(Debt::Step)))?;
     claims.borrow_mut().spare(&touched, &wishes)?;
     claims.borrow_mut().save(true)?;
     Ok(undoing.into_results())

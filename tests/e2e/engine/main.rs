@@ -17,6 +17,7 @@ mod policy;
 mod preflight;
 mod pruning;
 mod reboots;
+mod replaced_folders;
 mod reports;
 mod rollbacks;
 mod routes;

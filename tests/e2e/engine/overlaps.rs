@@ -201,3 +201,49 @@ fn a_dry_run_names_each_file_of_a_tree_that_loses_its_owner() {
     site.update(&stub, "").success();
     assert_eq!(rights(&site, "/srv/app/b"), "644 0");
 }
+
+#[test]
+fn a_tree_s_folder_loses_the_mode_of_a_task_that_is_gone() {
+    let site = Site::new();
+    site.author.write("one/sub/a", "a");
+    let open = playbook(&["file: {path: /srv/app/sub, state: directory, mode: '0777'}"]);
+    site.machine.boot(&publish(&site, &[tree("one"), open])).success();
+    site.update(&publish(&site, &[tree("one")]), "").success();
+    assert_eq!(rights(&site, "/srv/app/sub"), "755 0");
+}
+
+#[test]
+fn drift_is_clean_after_a_file_is_added_below_an_earlier_task_with_recurse() {
+    let site = Site::new();
+    let owner =
+        playbook(&["file: {path: /srv/app, state: directory, recurse: true, owner: '4000'}"]);
+    site.machine.boot(&publish(&site, std::slice::from_ref(&owner))).success();
+    site.update(&publish(&site, &[owner, data("/srv/app/a", "a")]), "").success();
+    site.vm("drift").success();
+}
+
+#[test]
+fn a_script_s_own_file_is_put_back_after_another_step_has_changed_it() {
+    let script = shell("/srv/a", "true\n");
+    let edit = playbook(&[ADD_LINE]);
+    let remove = playbook(&["file: {path: /srv/a, state: absent}"]);
+    let site = Site::new();
+    site.machine.boot(&publish(&site, std::slice::from_ref(&script))).success();
+    site.update(&publish(&site, &[script.clone(), edit]), "").success();
+    site.vm("rollback").success();
+    assert_eq!(site.machine.read("/srv/a"), "true\n");
+    site.update(&publish(&site, &[remove, script]), "").success();
+    assert_eq!(site.machine.read("/srv/a"), "true\n");
+}
+
+#[test]
+fn each_boot_writes_a_file_for_the_task_that_edits_it_before_its_removal() {
+    let mut site = Site::new();
+    let tasks = ["lineinfile: {path: /srv/a, line: task}", "file: {path: /srv/a, state: absent}"];
+    let stub = publish(&site, &[data("/srv/a", "file\n"), playbook(&tasks)]);
+    for _ in 0..2 {
+        site.machine.reboot();
+        site.machine.boot(&stub).success();
+        site.vm("drift").success();
+    }
+}

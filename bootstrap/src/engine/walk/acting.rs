@@ -37,6 +37,8 @@ pub struct Acting<'a> {
     /// The position of the playbook in which a task failed last. Its other tasks are skipped.
     pub(super) failed_playbook: Option<usize>,
     pub(super) spans: Vec<Span>,
+    /// The position of the last step that has changed something.
+    pub(super) last_change: Option<usize>,
     /// The positions of the steps that have ended without reaching what they want.
     pub(super) gave_up: Vec<usize>,
     pub failures: Vec<Failure>,
@@ -66,6 +68,7 @@ impl<'a> Acting<'a> {
             attempts: Attempts::new(walk, outermost_run),
             failed_playbook: None,
             spans: Vec::new(),
+            last_change: None,
             gave_up: Vec::new(),
             failures: Vec::new(),
             decisions: Vec::new(),
@@ -107,11 +110,12 @@ impl<'a> Acting<'a> {
     /// it. Such a difference is no drift, so it is noted.
     fn note_overruled_steps(&mut self) -> Result<()> {
         let walk = self.walk;
-        let last_span = self.spans.last().map(Span::position);
+        let last_change = self.last_change.max(self.spans.last().map(Span::position));
         for (at, decision) in self.decisions.iter().enumerate() {
             let id = &walk.plan[at].step.id;
             let known = walk.state.applied().overruled(id);
-            let may_be_overruled = walk.effects(at).reach != Reach::Paths && last_span >= Some(at);
+            let may_be_overruled =
+                walk.effects(at).reach != Reach::Paths && last_change >= Some(at);
             let is_checked =
                 decision.has_work() || *decision == Decision::Skip(SkipReason::Unchanged);
             // A repair does not run a command whose result is missing, and so must not accept that.

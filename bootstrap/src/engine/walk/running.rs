@@ -52,6 +52,9 @@ impl Acting<'_> {
             Err(failure) if was_cut_off() => (Outcome::Interrupted, Some(failure.message.clone())),
             Err(failure) => (Outcome::Failed, Some(failure.message.clone())),
         };
+        if outcome == Outcome::Succeeded {
+            self.last_change = Some(at);
+        }
         let duration_ms = self.recorder.elapsed_ms() - start_ms;
         let detail = with_line(step, detail);
         self.recorder.note(&Event::StepEnded(StepReport {
