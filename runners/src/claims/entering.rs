@@ -176,7 +176,7 @@ impl Claims {
         }
         if is_foreign && layer.how == How::Edit {
             // Taking the edit back must leave the other change in the file.
-            layer = was_entered;
+            layer = was_entered.clone();
         }
         if now.held != layer.after.held && !matches!(layer.how, How::Block(_)) {
             let is_lasting = self.keeps_for_good(turn);
@@ -184,6 +184,9 @@ impl Claims {
                 Some(before) => self.keep(before, path, file.as_ref(), is_lasting)?,
                 None => self.take_snapshot(&subject, &now, file.as_ref(), Loss::Write(&layer))?,
             }
+        } else if layer.how == How::Whole && layer.before != was_entered.before {
+            // The layer has an older original, so it does not know the rights that go now.
+            self.take_snapshot(&subject, &now, None, Loss::Rights)?;
         }
         layers.push(layer);
         self.remove_own_below(turn, &mut layers);

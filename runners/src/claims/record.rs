@@ -133,17 +133,26 @@ impl Claims {
 
     /// The last layer that the step has on a path, even from an earlier version of the step.
     pub fn own_layer(&mut self, turn: Turn, path: &Path) -> Option<&Layer> {
-        let subject = self.places.subject(path)?;
-        self.own_layer_on(turn, &subject)
+        self.own_layers(turn, path).next_back()
     }
 
-    pub(super) fn own_layer_on(&self, turn: Turn, subject: &Subject) -> Option<&Layer> {
-        let id = &self.roster.members[turn.0].id;
-        self.log.layers(subject).iter().rfind(|layer| {
-            let writer = self.writer(layer);
-            let is_same_step = writer.run == self.rules.run && writer.step == *id;
-            layer.how != How::Unclaimed && (self.turn_of(layer) == Some(turn) || is_same_step)
-        })
+    /// All such layers, from the oldest on.
+    pub(crate) fn own_layers(
+        &mut self,
+        turn: Turn,
+        path: &Path,
+    ) -> impl DoubleEndedIterator<Item = &Layer> + use<'_> {
+        let subject = self.places.subject(path);
+        let this = &*self;
+        let layers = subject.map_or(&[][..], |subject| this.log.layers(&subject));
+        layers.iter().filter(move |layer| this.is_of_step(turn, layer))
+    }
+
+    pub(super) fn is_of_step(&self, turn: Turn, layer: &Layer) -> bool {
+        let writer = self.writer(layer);
+        let is_same_step =
+            writer.run == self.rules.run && writer.step == self.roster.members[turn.0].id;
+        layer.how != How::Unclaimed && (self.turn_of(layer) == Some(turn) || is_same_step)
     }
 
     /// Whether all that the step has written is on filesystems that are not mounted now.

@@ -98,13 +98,18 @@ impl Claims {
             .collect()
     }
 
-    /// The ids of the scripts whose own file, among `subjects`, has another step's outdated layer.
-    /// Only running such a script writes its file again.
-    pub(crate) fn inheriting_scripts(&self, subjects: &[Rc<Subject>]) -> BTreeSet<String> {
-        let layers = subjects.iter().flat_map(|subject| self.log.layers(subject));
-        let heirs = layers.filter_map(|layer| layer.heir).map(|heir| &self.roster.members[heir.0]);
-        let scripts = heirs.filter(|heir| heir.effects.reach == Reach::Code && !heir.is_finished);
-        scripts.filter(|_| self.rules.is_live).map(|script| script.id.clone()).collect()
+    /// Whether a script's own file holds the work of an earlier step, or of one that is gone. Only
+    /// running the script writes it again.
+    pub fn has_lost_its_file(&mut self, position: usize) -> bool {
+        let turn = (position, 0);
+        let is_script = self.reach(turn) == Reach::Code;
+        let write = self.roster.part(turn).writes.first().filter(|_| is_script).cloned();
+        let Some(subject) = write.and_then(|write| self.subject(&write.target)) else {
+            return false;
+        };
+        self.log.layers(&subject).last().is_some_and(|top| {
+            top.heir == Some(turn) || self.turn_of(top).is_some_and(|its| its < turn)
+        })
     }
 
     /// Stores what is left of a claim after an undo.
@@ -204,7 +209,11 @@ impl Claims {
             // A step that has the folder already would not put back what another one set on it.
             let has_the_folder = layer.how == How::Attributes
                 && *held == Held::Folder
-                && self.layer_of(*turn, subject).is_some();
+                && self
+                    .log
+                    .layers(subject)
+                    .iter()
+                    .any(|own| own.writer != layer.writer && self.is_of_step(*turn, own));
             replaces
                 && !has_the_folder
                 && !(goes_at_once && *held == Held::Absent)

@@ -105,7 +105,8 @@ impl Claims {
             return false;
         }
         let as_it_was = Subject::Path(format!("{real}/{}", rest.display()), mount_point.clone());
-        let written = self.own_layer_on(turn, &as_it_was).map(|own| &own.after.held);
+        let own = self.log.layers(&as_it_was).iter().rfind(|layer| self.is_of_step(turn, layer));
+        let written = own.map(|own| &own.after.held);
         let is_ours = |held: &Held| *held == Held::Absent || Some(held) == written;
         written == Some(&edit.held) || !disk::look(path).is_ok_and(|(now, _)| is_ours(&now.held))
     }

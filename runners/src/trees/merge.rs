@@ -265,7 +265,7 @@ impl<'a> Merge<'a> {
             TreeNode::Folder { .. } => Metadata::UNSET,
             // Someone else's file is replaced by one that gives its group and others no more than before.
             TreeNode::File { mode, .. } => {
-                let theirs = match step.claims.borrow_mut().own_layer(step.turn, path) {
+                let theirs = match step.claims.borrow_mut().own_layers(step.turn, path).next() {
                     Some(own) => own.mode_of_replaced_file(),
                     None => path
                         .metadata()

@@ -74,8 +74,7 @@ pub fn take_back(
 
     // If such a step comes back, its files have to be written again.
     let dispossessed = claims.borrow().dispossessed(&subjects);
-    let scripts = claims.borrow().inheriting_scripts(&subjects);
-    step.owed.add(&Vec::from_iter(dispossessed.into_iter().chain(scripts).map(Debt::Step)))?;
+    step.owed.add(&Vec::from_iter(dispossessed.into_iter().map(Debt::Step)))?;
     claims.borrow_mut().spare(&touched, &wishes)?;
     claims.borrow_mut().save(true)?;
     Ok(undoing.into_results())

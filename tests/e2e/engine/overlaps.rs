@@ -210,6 +210,10 @@ fn a_tree_s_folder_loses_the_mode_of_a_task_that_is_gone() {
     site.machine.boot(&publish(&site, &[tree("one"), open])).success();
     site.update(&publish(&site, &[tree("one")]), "").success();
     assert_eq!(rights(&site, "/srv/app/sub"), "755 0");
+    site.vm("rollback").success();
+    site.author.write("one/sub/a", "changed");
+    site.update(&publish(&site, &[tree("one")]), "").success();
+    assert_eq!(rights(&site, "/srv/app/sub"), "755 0");
 }
 
 #[test]
@@ -246,4 +250,16 @@ fn each_boot_writes_a_file_for_the_task_that_edits_it_before_its_removal() {
         site.machine.boot(&stub).success();
         site.vm("drift").success();
     }
+}
+
+#[test]
+fn a_rollback_of_an_earlier_edit_leaves_a_tree_s_file_as_private_as_it_was() {
+    let site = Site::new();
+    site.author.write("one/a", "a");
+    site.machine.sh("install -D -m 600 /dev/null /srv/app/a").success();
+    site.machine.boot(&publish(&site, &[tree("one")])).success();
+    let edit = playbook(&["lineinfile: {path: /srv/app/a, line: task, mode: '0755'}"]);
+    site.update(&publish(&site, &[edit, tree("one")]), "").success();
+    site.vm("rollback").success();
+    assert_eq!(rights(&site, "/srv/app/a"), "600 0");
 }

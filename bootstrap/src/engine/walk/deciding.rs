@@ -149,7 +149,8 @@ impl Walk<'_> {
                 && self.quietly(at, |context| secrets::digest(&versions, context)).ok().flatten()
                     != known
         };
-        if self.state.has(&Debt::Commands(step.owner())) || has_new_secret() {
+        let has_lost_its_file = self.claims.borrow_mut().has_lost_its_file(at);
+        if self.state.has(&Debt::Commands(step.owner())) || has_lost_its_file || has_new_secret() {
             Decision::Run(RunReason::Affected)
         } else if !self.has_run(at) {
             Decision::Run(RunReason::Unfinished)
