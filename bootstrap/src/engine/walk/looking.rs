@@ -192,7 +192,9 @@ impl Looking<'_> {
         let effects = self.walk.effects(at);
         let is_touched = |path: &Path| path.ancestors().any(|above| self.touched.contains(above));
         let trees = effects.parts.iter().filter_map(|part| part.packed.as_ref());
-        let mut tops = trees.map(|tree| Path::new(tree.destination.as_str()));
+        let removals = effects.writes().filter(|write| write.held == Held::Absent);
+        let removed = removals.filter_map(|write| write.as_path());
+        let mut tops = trees.map(|tree| Path::new(tree.destination.as_str())).chain(removed);
         paths_with_rights(&effects).any(|path| self.given_rights.contains(path))
             || !self.touched.is_empty()
                 && (effects.written_paths().any(is_touched)

@@ -64,7 +64,7 @@ impl Task {
         match random.u8(..9) {
             0 | 1 => Self::Copy(pick(random, &SHARED), version),
             2..=4 => Self::Line(pick(random, &["a", "theirs", "lines", "app/conf"]), version),
-            5 => Self::Remove(pick(random, &["a", "theirs", "their-folder"])),
+            5 => Self::Remove(pick(random, &["a", "theirs", "their-folder", "app/sub"])),
             6 => Self::Folder(pick(random, &["0700", "0750"])),
             7 => Self::Link(version),
             _ => Self::Notifying(version),

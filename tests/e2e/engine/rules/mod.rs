@@ -180,7 +180,10 @@ impl Sequence {
             let path = std::path::Path::new(line.split(' ').next().unwrap());
             let is_named = |path: &std::path::Path| said.contains(path.to_str().unwrap());
             let is_with_folder = path.ancestors().any(|above| {
-                (above.ends_with("their-folder") || above.ends_with("kind")) && is_named(above)
+                let is_removed =
+                    above.ends_with("sub") && !self.site.machine.exists(path.to_str().unwrap());
+                (above.ends_with("their-folder") || above.ends_with("kind") || is_removed)
+                    && is_named(above)
             });
             assert!(
                 is_named(path) || is_with_folder,
