@@ -68,6 +68,7 @@ impl Claims {
             let folder = path.parent().unwrap_or(&path);
             if edit.held != Held::Absent && folder.as_os_str() != last_folder.as_os_str() {
                 last_folder = folder.to_owned();
+                debts.extend(self.removal_to_repeat(turn, folder));
                 self.enter_missing_folders(turn, folder)?;
             }
             let failed = || format!("cannot keep what {} holds", path.display());
@@ -232,13 +233,13 @@ impl Claims {
     }
 
     /// The position of the part's older layer whose place the top one takes. An edit keeps the one
-    /// below a later step's write, which has the text that the edit was meant for.
+    /// below the write of a later step or another bundle, which has the text that the edit was meant for.
     fn superseded(&self, turn: Turn, layers: &[Layer]) -> Option<usize> {
         let (top, below) = layers.split_last()?;
         let hides_edit = |layer: &Layer| {
-            top.how == How::Edit
-                && layer.how == How::Whole
-                && self.place_in_order(layer) > Some(turn)
+            let is_of_earlier_step =
+                self.is_ours(layer) && self.place_in_order(layer) <= Some(turn);
+            top.how == How::Edit && layer.how == How::Whole && !is_of_earlier_step
         };
         let first = below.iter().rposition(hides_edit).unwrap_or(0);
         (first..below.len())

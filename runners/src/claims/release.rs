@@ -133,6 +133,15 @@ impl Claims {
 
     /// Ends a run that has succeeded: what the bundle no longer makes is now part of the machine.
     pub fn leave_outdated(&mut self) {
+        // Should that version come back, a rollback from it has nothing to do with these any more.
+        let earlier = self.rules.returns_to.map(Box::new);
+        let was_left_earlier =
+            |layer: &Layer| layer.is_left && earlier.is_some() && layer.left_by == earlier;
+        for subject in self.subjects_with(was_left_earlier) {
+            self.edit_layers(&subject, |_, layer| {
+                layer.left_by = layer.left_by.clone().filter(|_| !was_left_earlier(layer));
+            });
+        }
         let gone = self.nested_runs_that_are_gone();
         for subject in self.outdated(false) {
             self.edit_layers(&subject, |claims, layer| {
@@ -186,6 +195,24 @@ impl Claims {
         }
     }
 
+    /// Whether the part has a layer of its own, and so would not put back the mode and owner that
+    /// the outdated one has changed: on its folder, or by removing its file beforehand.
+    fn would_keep_rights(
+        &self,
+        turn: Turn,
+        subject: &Subject,
+        outdated: &Layer,
+        wish: &Held,
+    ) -> bool {
+        let is_own = |own: &Layer| own.writer != outdated.writer && self.is_of_step(turn, own);
+        let mut layers = self.log.layers(subject).iter();
+        if outdated.after.held == Held::Absent {
+            layers.skip_while(|layer| layer.writer != outdated.writer).any(is_own)
+        } else {
+            outdated.how == How::Attributes && *wish == Held::Folder && layers.any(is_own)
+        }
+    }
+
     /// The part that will make the subject what the bundle wants, whatever the layer has left.
     /// `is_new` says that nothing would be there without the outdated layers.
     fn heir(
@@ -206,16 +233,8 @@ impl Claims {
         let goes_at_once = self.rules.is_rollback && is_new && layer.after.held != Held::Absent;
         let fits = |Wish { turn, how, held, .. }: &&Wish| {
             let replaces = *how == How::Whole || matches!(how, How::Block(_)) && *how == layer.how;
-            // A step that has the folder already would not put back what another one set on it.
-            let has_the_folder = layer.how == How::Attributes
-                && *held == Held::Folder
-                && self
-                    .log
-                    .layers(subject)
-                    .iter()
-                    .any(|own| own.writer != layer.writer && self.is_of_step(*turn, own));
             replaces
-                && !has_the_folder
+                && !self.would_keep_rights(*turn, subject, layer, held)
                 && !(goes_at_once && *held == Held::Absent)
                 && (!self.roster.members[turn.0].is_finished || is_same_step(turn))
         };

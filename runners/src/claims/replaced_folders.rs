@@ -8,6 +8,7 @@ use super::layer::{Layer, Subject, Turn};
 use super::record::Claims;
 use crate::disk::{self, Held};
 use crate::effects::How;
+use crate::owed::Debt;
 
 pub(crate) struct ReplacedFolder {
     path: PathBuf,
@@ -71,6 +72,14 @@ impl Claims {
             folder.is_some_and(|folder| !folder.is_link && self.stays_removed(turn, &folder))
         };
         !paths.is_empty() && paths.iter().all(|path| path.as_ref().is_some_and(&mut is_covered))
+    }
+
+    /// The later task that has to remove the folder again, once the part has written to it.
+    pub(super) fn removal_to_repeat(&mut self, turn: Turn, folder: &Path) -> Option<Debt> {
+        let replaced = self.rules.is_live.then(|| self.replaced_folder(turn, folder))??;
+        let remover = self.roster.members.get(replaced.position)?;
+        let is_due = !replaced.is_link && !replaced.is_by_script && !remover.is_finished;
+        is_due.then(|| Debt::Step(remover.id.clone()))
     }
 
     /// A boot makes the folder again, since it takes each step in between as if for the first time.

@@ -263,3 +263,14 @@ fn a_rollback_of_an_earlier_edit_leaves_a_tree_s_file_as_private_as_it_was() {
     site.vm("rollback").success();
     assert_eq!(rights(&site, "/srv/app/a"), "600 0");
 }
+
+#[test]
+fn a_rollback_brings_back_an_edited_file_that_a_new_nested_bundle_replaced() {
+    let site = Site::new();
+    site.machine.write("/srv/a", "theirs\n");
+    site.machine.boot(&publish(&site, &[playbook(&[ADD_LINE])])).success();
+    site.update(&publish(&site, &[nested(&site, "/srv/a"), playbook(&[ADD_LINE])]), "").success();
+    assert_eq!(site.machine.read("/srv/a"), "inner\ntask\n");
+    site.vm("rollback").success();
+    assert_eq!(site.machine.read("/srv/a"), "theirs\ntask\n");
+}

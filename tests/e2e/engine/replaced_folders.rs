@@ -89,3 +89,13 @@ fn a_step_before_the_removal_gets_the_folder_and_so_does_a_bundle_without_it() {
     site.update(&publish(&site, "seed", &[]), "").success();
     assert_eq!(site.machine.read("/srv/app/data/deep/more"), "more");
 }
+
+#[test]
+fn a_folder_that_is_removed_and_made_again_is_emptied_after_a_new_version() {
+    let site = Site::new();
+    let later = [playbook(&[REMOVE, "file: {path: /srv/app/data, state: directory}"])];
+    site.machine.boot(&publish(&site, "one", &later)).success();
+    site.update(&publish(&site, "two", &later), "").success();
+    assert_eq!(site.machine.sh("ls /srv/app/data").success().stdout, "");
+    site.vm("drift").success();
+}

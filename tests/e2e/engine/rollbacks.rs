@@ -338,3 +338,15 @@ fn a_script_s_file_gets_its_usual_mode_back() {
     site.vm("rollback").success();
     assert_eq!(mode(), "744\n");
 }
+
+#[test]
+fn a_rollback_of_a_version_that_came_back_leaves_what_it_left_the_first_time() {
+    let site = Site::new();
+    let without = site.publish(&[tracer("one")]);
+    site.boot(&[data("/srv/a", "file")]).success();
+    for stub in [&without, &site.publish(&[tracer("two")]), &without] {
+        site.update(stub, "").success();
+    }
+    site.vm("rollback").success();
+    assert_eq!(site.machine.read("/srv/a"), "file");
+}
