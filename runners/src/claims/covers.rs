@@ -126,7 +126,7 @@ impl Claims {
             .rposition(|layer| self.turn_of(layer) == Some(turn) && layer.how != How::Unclaimed)
     }
 
-    pub(super) fn layer_of(&self, turn: Turn, subject: &Subject) -> Option<&Layer> {
+    fn layer_of(&self, turn: Turn, subject: &Subject) -> Option<&Layer> {
         let layers = self.log.layers(subject);
         self.own_position(turn, layers).map(|at| &layers[at])
     }
@@ -143,11 +143,7 @@ impl Claims {
     }
 
     /// Those of later parts that lie above the part's own layer, or anywhere if it has none.
-    pub(super) fn later_layers(
-        &self,
-        turn: Turn,
-        subject: &Subject,
-    ) -> impl Iterator<Item = (Turn, &Layer)> {
+    fn later_layers(&self, turn: Turn, subject: &Subject) -> impl Iterator<Item = (Turn, &Layer)> {
         let layers = if subject.path().is_some() { self.log.layers(subject) } else { &[] };
         let above = &layers[self.own_position(turn, layers).map_or(0, |own| own + 1)..];
         above.iter().filter_map(move |layer| {

@@ -154,14 +154,21 @@ impl Claims {
         }
     }
 
-    /// Gives the steps that have returned their layers back.
+    /// Gives the steps that have returned their layers back. A finished one will not write again,
+    /// so only its layer keeps earlier steps off its file.
     pub(crate) fn resume_left(&mut self) {
-        for subject in self.subjects_with(|layer| layer.awaits_writer) {
+        let is_resumed = |claims: &Self, layer: &Layer| {
+            let writer = claims.writer(layer);
+            let is_candidate = layer.is_left && writer.run == claims.rules.run;
+            is_candidate
+                && claims.roster.turn_of(layer, writer).is_some_and(|turn| {
+                    layer.awaits_writer
+                        || writer.runs_once && claims.roster.members[turn.0].is_finished
+                })
+        };
+        for subject in self.subjects_with(|layer| is_resumed(self, layer)) {
             self.edit_layers(&subject, |claims, layer| {
-                let writer = claims.writer(layer);
-                let has_returned = writer.run == claims.rules.run
-                    && claims.roster.turn_of(layer, writer).is_some();
-                if layer.awaits_writer && has_returned {
+                if is_resumed(claims, layer) {
                     layer.awaits_writer = false;
                     layer.is_left = false;
                     layer.left_by = None;

@@ -22,14 +22,20 @@ pub(crate) struct ReplacedFolder {
 impl Claims {
     /// The outermost one among `folder` and those above it.
     pub(crate) fn replaced_folder(&mut self, turn: Turn, folder: &Path) -> Option<ReplacedFolder> {
-        let replaces = |(_, layer): &(Turn, &Layer)| {
-            *layer.held_before() == Held::Folder
-                && matches!(layer.after.held, Held::Absent | Held::Link(_))
-                && layer.heir.is_none()
+        let replaces = |layer: &&Layer| {
+            // A removal that has been repeated still has the original of its first time.
+            let has_replaced = matches!(
+                (layer.held_before(), &layer.after.held),
+                (Held::Folder | Held::Absent, Held::Absent) | (Held::Folder, Held::Link(_))
+            );
+            has_replaced && layer.heir.is_none()
         };
         Vec::from_iter(folder.ancestors()).into_iter().rev().find_map(|path| {
             let subject = self.subject_at(path)?;
-            let ((position, _), layer) = self.later_layers(turn, &subject).find(replaces)?;
+            let mut layers = self.log.layers(&subject).iter().filter(replaces);
+            let ((position, _), layer) = layers.find_map(|layer| {
+                Some((self.place_in_order(layer).filter(|its| *its > turn)?, layer))
+            })?;
             let is_by_script = layer.how == How::Unclaimed;
             let is_link = path.is_symlink();
             Some(ReplacedFolder { path: path.to_owned(), subject, position, is_by_script, is_link })

@@ -178,8 +178,14 @@ impl Claims {
         }
         let Some(snapshot) = self.snapshot(subject) else { return Ok(None) };
         let layers = self.log.layers(subject);
+        // A nested bundle that goes back too checks its files at its turn.
+        let is_rolled_back = |layer: &Layer| {
+            let nesting = self.position_of_nesting(layer).map(|at| &self.roster.members[at]);
+            self.writer(layer).run == self.rules.run
+                || !self.writer(layer).runs_once && nesting.is_some_and(|step| step.is_news)
+        };
         let of_others = |layers: &[Layer]| {
-            let others = layers.iter().filter(|layer| self.writer(layer).run != self.rules.run);
+            let others = layers.iter().filter(|layer| !is_rolled_back(layer));
             Vec::from_iter(others.map(|layer| (layer.writer, layer.after.held.clone())))
         };
         let now = self.look(subject)?.held;

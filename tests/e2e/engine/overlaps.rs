@@ -274,3 +274,15 @@ fn a_rollback_brings_back_an_edited_file_that_a_new_nested_bundle_replaced() {
     site.vm("rollback").success();
     assert_eq!(site.machine.read("/srv/a"), "theirs\ntask\n");
 }
+
+#[test]
+fn a_once_file_whose_runner_has_come_back_is_safe_from_an_earlier_tree() {
+    let site = Site::new();
+    site.author.write("one/db", "stock");
+    let seed = once(data("/srv/app/db", "seed"));
+    site.machine.boot(&publish(&site, std::slice::from_ref(&seed))).success();
+    site.machine.write("/srv/app/db", "work");
+    site.update(&publish(&site, &[tracer("other")]), "").success();
+    site.update(&publish(&site, &[tree("one"), seed]), "").success();
+    assert_eq!(site.machine.read("/srv/app/db"), "work");
+}
