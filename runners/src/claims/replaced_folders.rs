@@ -20,19 +20,17 @@ pub(crate) struct ReplacedFolder {
 }
 
 impl Claims {
+    /// Whether there may be any, which saves a large tree from asking for each of its folders.
+    pub(crate) fn has_replaced_folders(&self) -> bool {
+        self.log.claims.values().flatten().any(replaces_folder)
+    }
+
     /// The outermost one among `folder` and those above it.
     pub(crate) fn replaced_folder(&mut self, turn: Turn, folder: &Path) -> Option<ReplacedFolder> {
-        let replaces = |layer: &&Layer| {
-            // A removal that has been repeated still has the original of its first time.
-            let has_replaced = matches!(
-                (layer.held_before(), &layer.after.held),
-                (Held::Folder | Held::Absent, Held::Absent) | (Held::Folder, Held::Link(_))
-            );
-            has_replaced && layer.heir.is_none()
-        };
         Vec::from_iter(folder.ancestors()).into_iter().rev().find_map(|path| {
             let subject = self.subject_at(path)?;
-            let mut layers = self.log.layers(&subject).iter().filter(replaces);
+            let mut layers =
+                self.log.layers(&subject).iter().filter(|layer| replaces_folder(layer));
             let ((position, _), layer) = layers.find_map(|layer| {
                 Some((self.place_in_order(layer).filter(|its| *its > turn)?, layer))
             })?;
@@ -125,4 +123,13 @@ impl Claims {
         let is_ours = |held: &Held| *held == Held::Absent || Some(held) == written;
         written == Some(&edit.held) || !disk::look(path).is_ok_and(|(now, _)| is_ours(&now.held))
     }
+}
+
+/// A removal that has been repeated still has the original of its first time, which may be nothing.
+fn replaces_folder(layer: &Layer) -> bool {
+    layer.heir.is_none()
+        && matches!(
+            (layer.held_before(), &layer.after.held),
+            (Held::Folder | Held::Absent, Held::Absent) | (Held::Folder, Held::Link(_))
+        )
 }

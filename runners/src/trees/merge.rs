@@ -3,7 +3,7 @@
 //! The destination holds other people's things too. What the tree has made follows it in every way.
 //! The others' folders, modes and links are left alone.
 
-use std::cell::LazyCell;
+use std::cell::{LazyCell, OnceCell};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -35,6 +35,7 @@ pub struct Merge<'a> {
     top_mode: Option<Mode>,
     owns_top: bool,
     metadata: Metadata,
+    has_replaced_folders: OnceCell<bool>,
 }
 
 pub struct Differing {
@@ -60,7 +61,9 @@ impl<'a> Merge<'a> {
     pub fn new(tree: &'a Tree, top_mode: Option<Mode>, pass: &'a Pass) -> Result<Self> {
         let top = pass.step.workspace.place_of(&tree.destination)?;
         let metadata = Metadata::resolve(&tree.attributes, disk::FILE_MODE)?;
-        let mut merge = Self { tree, pass, top, top_mode, owns_top: false, metadata };
+        let has_replaced_folders = OnceCell::new();
+        let mut merge =
+            Self { tree, pass, top, top_mode, owns_top: false, metadata, has_replaced_folders };
         merge.owns_top =
             merge.top.metadata().is_err() || merge.has_made(&merge.top) || merge.is_top_waiting();
         Ok(merge)
@@ -119,7 +122,9 @@ impl<'a> Merge<'a> {
     }
 
     fn replaced_folder(&self, folder: &Path) -> Option<ReplacedFolder> {
-        self.pass.step.claims.borrow_mut().replaced_folder(self.pass.step.turn, folder)
+        let mut claims = self.pass.step.claims.borrow_mut();
+        let has_any = self.has_replaced_folders.get_or_init(|| claims.has_replaced_folders());
+        has_any.then(|| claims.replaced_folder(self.pass.step.turn, folder))?
     }
 
     /// [`Pass::is_covered`]. What is `replaced` above the path is looked up once for each folder.
