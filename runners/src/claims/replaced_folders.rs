@@ -29,14 +29,25 @@ impl Claims {
     pub(crate) fn replaced_folder(&mut self, turn: Turn, folder: &Path) -> Option<ReplacedFolder> {
         Vec::from_iter(folder.ancestors()).into_iter().rev().find_map(|path| {
             let subject = self.subject_at(path)?;
-            let mut layers =
-                self.log.layers(&subject).iter().filter(|layer| replaces_folder(layer));
+            let mut layers = self
+                .log
+                .layers(&subject)
+                .iter()
+                .filter(|layer| replaces_folder(layer) && self.is_still_wanted(layer));
             let ((position, _), layer) = layers.find_map(|layer| {
                 Some((self.place_in_order(layer).filter(|its| *its > turn)?, layer))
             })?;
             let is_by_script = layer.how == How::Unclaimed;
             let is_link = path.is_symlink();
             Some(ReplacedFolder { path: path.to_owned(), subject, position, is_by_script, is_link })
+        })
+    }
+
+    /// False for the removal of a step that is gone, which one that makes the folder has taken over.
+    fn is_still_wanted(&self, layer: &Layer) -> bool {
+        let turn = self.turn_of(layer).filter(|_| layer.how != How::Unclaimed);
+        turn.is_none_or(|turn| {
+            self.roster.part(turn).writes.iter().any(|write| write.held == layer.after.held)
         })
     }
 

@@ -99,3 +99,17 @@ fn a_folder_that_is_removed_and_made_again_is_emptied_after_a_new_version() {
     assert_eq!(site.machine.sh("ls /srv/app/data").success().stdout, "");
     site.vm("drift").success();
 }
+
+#[test]
+fn a_folder_is_filled_again_once_a_task_makes_it_in_place_of_removing_it() {
+    let site = Site::new();
+    let make = playbook(&["file: {path: /srv/app/data, state: directory}"]);
+    let remove = with(playbook(&[REMOVE]), json!({"destination": "remove.yml"}));
+    let first = json!({"compile_playbooks": true, "install_ansible": false, "runners": [remove]});
+    site.machine.boot(&site.publish_spec(&first, &[])).success();
+    site.update(&publish(&site, "seed", &[make]), "").success();
+    site.machine.write("/srv/app/data/db", "damaged");
+    site.vm("drift").failure();
+    site.vm("drift --repair").success();
+    assert_eq!(site.machine.read("/srv/app/data/db"), "seed");
+}
