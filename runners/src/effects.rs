@@ -205,6 +205,11 @@ impl Effects {
         self.writes().filter_map(Write::as_path)
     }
 
+    /// Whether it writes a script to a path on the machine, and runs that.
+    pub fn has_own_file(&self) -> bool {
+        self.reach == Reach::Code && self.written_paths().next().is_some()
+    }
+
     /// Whether an update runs it again after a change to a path that it names.
     pub fn follows_changes(&self) -> bool {
         self.reach != Reach::Paths && self.awaits.is_none()

@@ -65,7 +65,7 @@ impl TestMachine {
         let rules = Rules {
             run,
             inside: None,
-            later_outer_steps: Default::default(),
+            later_outer_parts: Default::default(),
             version: Digest::of(""),
             has_succeeded: false,
             prunes: false,

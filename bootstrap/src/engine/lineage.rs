@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::env;
 
 use bootpack_bundle::{BundleKey, BundleStage, Digest};
-use bootpack_runners::RunName;
+use bootpack_runners::claims::Identities;
+use bootpack_runners::{Machine, RunName, kinds};
 
 use crate::journal::{Parent, records};
 use crate::process::{Environment, STEP_VARIABLE};
@@ -69,14 +70,18 @@ impl Lineage {
         env::var(RUNS_ALL).is_ok_and(|value| value == "1")
     }
 
-    /// The ids of the enclosing bundle's steps that come after this one.
-    pub fn later_outer_steps(&self) -> HashSet<String> {
+    /// The identities of the enclosing bundle's parts that come after this bundle.
+    pub fn later_outer_parts(&self, machine: &Machine) -> HashSet<Digest> {
         let Some(parent) = &self.parent else { return HashSet::new() };
         let recorded = || Some(records::read(&paths::record(&parent.run)).ok()??.report().digest);
         let outer =
             self.outer_bundle.or_else(recorded).and_then(|digest| source::cached_manifest(&digest));
-        let ids = outer.into_iter().flat_map(|manifest| manifest.steps).map(|step| step.id);
-        ids.skip_while(|id| *id != parent.step).skip(1).collect()
+        let mut identities = Identities::default();
+        let steps = outer.iter().flat_map(|manifest| &manifest.steps).map(|step| {
+            (step, identities.of_next(step.fingerprint(), &mut kinds::effects(step, machine)))
+        });
+        let later = steps.skip_while(|(step, _)| step.id != parent.step).skip(1);
+        later.flat_map(|(_, parts)| parts).collect()
     }
 
     /// Only the outermost script speaks to users who are logged in.

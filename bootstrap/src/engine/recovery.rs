@@ -26,11 +26,16 @@ pub fn end_killed_run(name: &RunName) -> Result<Option<Run>> {
     Ok(previous.map(Run::closed))
 }
 
-/// Returns the state, what is left to take over, and the journal for the run that `began` describes.
-pub fn open_state(
-    began: &Began,
-    manifest: &Manifest,
-) -> Result<(RunState, Option<Migration>, AppendFile)> {
+pub struct Opened {
+    pub state: RunState,
+    /// What is left to take over from an earlier release.
+    pub migration: Option<Migration>,
+    pub journal: AppendFile,
+    pub was_interrupted: bool,
+}
+
+/// For the run that `began` describes.
+pub fn open_state(began: &Began, manifest: &Manifest) -> Result<Opened> {
     let journal = Journal::open(&began.name)?;
     let instance = InstanceId(began.report.instance_id.clone());
     let updates = |is_lost| migrations::recover(&journal.events, is_lost);
@@ -47,17 +52,18 @@ pub fn open_state(
         rebooted: step.rebooted,
     });
     let mut journal = journal.into_file(finished);
-    if let Some(run) = interrupted {
+    if let Some(run) = &interrupted {
         let _ = run
             .closing_events()
             .iter()
             .try_for_each(|event| journal.append(&append_file::to_line(event)));
         console::say(format!(
             "the last run was interrupted{}",
-            place_of_interruption(&run, manifest)
+            place_of_interruption(run, manifest)
         ));
     }
-    Ok((RunState::new(applied, ThisBoot::open(&began.name)?), migration, journal))
+    let state = RunState::new(applied, ThisBoot::open(&began.name)?);
+    Ok(Opened { state, migration, journal, was_interrupted: interrupted.is_some() })
 }
 
 /// The applied state as a run would find it. This writes nothing, and needs no lock.

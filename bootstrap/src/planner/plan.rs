@@ -66,6 +66,8 @@ pub enum RunReason {
     Affected,
     /// A task has notified it.
     Handler,
+    /// Nothing calls for the script, but its own file differs. Only that is written.
+    OwnFile,
 }
 
 impl Decision {
@@ -80,6 +82,10 @@ impl Decision {
 
     pub fn is_check(self) -> bool {
         self == Self::Run(RunReason::Check)
+    }
+
+    pub fn only_writes_file(self) -> bool {
+        self == Self::Run(RunReason::OwnFile)
     }
 
     /// Whether the bundle has the step in a version that has not succeeded here.

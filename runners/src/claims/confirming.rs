@@ -7,7 +7,7 @@ use std::rc::Rc;
 use bootpack_bundle::{Mode, TreeEntry};
 use foldhash::HashSet;
 
-use super::layer::{Layer, Original, Subject, Turn, inherited};
+use super::layer::{Layer, Subject, Turn, inherited};
 use super::record::Claims;
 use crate::disk::{self, Found, Held, Rights};
 use crate::effects::{How, Named, Reach, Write};
@@ -99,8 +99,7 @@ impl Claims {
         // A folder that was there before is not the step's own.
         let how = if found.held == Held::Folder { How::Attributes } else { write.how.clone() };
         let mut layer = Layer::new(self.roster.writer(turn), how, write.named, found.clone());
-        layer.follows = top.is_some_and(|top| top.held == found.held);
-        layer.before = Original::without_copy(found);
+        layer.begin_on(layers.last(), found);
         layer.was_in_place = true;
         let layers = [self.log.layers(&subject), &[layer]].concat();
         self.set(&subject, layers);

@@ -11,7 +11,7 @@ use super::layer::{Layer, Original, Subject, Turn, default_rights, remove_layer,
 use super::record::Claims;
 use super::rollback::Loss;
 use crate::disk::{self, Found, Held, Metadata};
-use crate::effects::{How, Named, Reach, Setting};
+use crate::effects::{How, Named, Setting};
 use crate::owed::Debt;
 
 /// Past this many claims, those that are optional would take too much memory.
@@ -122,10 +122,8 @@ impl Claims {
             return Vec::new();
         };
         let script = |layer: &Layer| {
-            let turn = self.turn_of(layer)?;
-            let is_own_file = layer.how == How::Whole && self.reach(turn) == Reach::Code;
-            let is_lost = is_own_file || *how == How::Whole && layer.how == How::Unclaimed;
-            (is_lost && self.would_redo(layer)).then_some(turn.0)
+            let is_lost = *how == How::Whole && layer.how == How::Unclaimed;
+            self.turn_of(layer).filter(|_| is_lost && self.would_redo(layer)).map(|turn| turn.0)
         };
         let layers = self.log.layers(&subject).iter();
         let steps = layers.filter_map(|layer| script(layer).or(self.position_of_nesting(layer)));
@@ -167,6 +165,9 @@ impl Claims {
         {
             let unnamed = self.unnamed_by(&below, layer.named);
             layer.unnamed = layer.unnamed.or(below.unnamed.without(layer.named)).or(unnamed);
+            if self.turn_of(&below) > Some(turn) {
+                layer.borrowed = layer.borrowed.or(below.named.without(layer.named));
+            }
             layer.settings.extend(below.settings);
             layer.before = below.before;
             layer.follows = below.follows;
@@ -211,9 +212,7 @@ impl Claims {
         named.mode |= is_attributes && rights.0 != had.0;
         let after = Found { rights: (held != Held::Absent).then_some(rights), held };
         let mut layer = Layer::new(self.roster.writer(turn), edit.how, named, after);
-        layer.follows =
-            top.is_some_and(|top| [&now.held, &Held::Pending].contains(&&top.after.held));
-        layer.before = Original::without_copy(now.clone());
+        layer.begin_on(top, now.clone());
         layer.is_guessed = true;
         layer.settings = edit.settings;
         if self.roster.declared(turn, subject).is_none() {

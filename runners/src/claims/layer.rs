@@ -90,6 +90,9 @@ pub struct Layer {
     /// The attributes that an earlier version of the writer set, and that have yet to be put back.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) unnamed: Named,
+    /// The attributes that the path has only because a later step gave them in an earlier run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) borrowed: Named,
     /// The part of the present bundle that takes the layer over.
     #[serde(skip)]
     pub(super) heir: Option<Turn>,
@@ -165,8 +168,20 @@ impl Layer {
             settings: BTreeSet::new(),
             heir: None,
             unnamed: Named::default(),
+            borrowed: Named::default(),
             is_guessed: false,
         }
+    }
+
+    /// Notes what the writer finds, on top of the other layers.
+    pub(super) fn begin_on(&mut self, top: Option<&Layer>, mut now: Found) {
+        let top = top.filter(|top| [&now.held, &Held::Pending].contains(&&top.after.held));
+        self.follows = top.is_some();
+        if let Some(top) = top {
+            now.rights = now.rights.map(|rights| top.reset(top.borrowed, rights));
+            self.borrowed = top.borrowed.without(self.named);
+        }
+        self.before = Original::without_copy(now);
     }
 
     pub fn held_before(&self) -> &Held {

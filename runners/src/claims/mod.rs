@@ -29,6 +29,6 @@ pub use record::{Claims, Rules, StoredClaims};
 pub use release::Released;
 pub(crate) use replaced_folders::ReplacedFolder;
 pub(crate) use rollback::Loss;
-pub use roster::{Member, Turn};
+pub use roster::{Identities, Member, Turn};
 pub use settle::Span;
 pub(crate) use wishes::Wishes;

@@ -11,7 +11,7 @@ use super::layer::{Layer, Subject, Turn, Writer};
 use super::log::{FOLDER, Log};
 use super::places::Places;
 use super::roster::{Member, Roster};
-use crate::disk::{Found, Held};
+use crate::disk::{self, Found, Held};
 use crate::effects::{How, Reach, Setting, Target};
 use crate::{Machine, RunName};
 
@@ -21,8 +21,8 @@ pub struct Rules {
     pub run: RunName,
     /// For a nested bundle, the run and the step that started it.
     pub inside: Option<(RunName, String)>,
-    /// For a nested bundle, the ids of the enclosing bundle's steps that come after it.
-    pub later_outer_steps: std::collections::HashSet<String>,
+    /// For a nested bundle, the identities of the enclosing bundle's parts that come after it.
+    pub later_outer_parts: std::collections::HashSet<Digest>,
     /// The bundle's digest.
     pub version: Digest,
     /// Whether this version has succeeded on the machine before.
@@ -38,6 +38,13 @@ pub struct Rules {
     pub is_bake: bool,
     /// The record then changes only in memory.
     pub only_looks: bool,
+}
+
+impl Rules {
+    /// Whether it undoes the runners that the bundle does not have.
+    pub fn takes_back_runners(&self) -> bool {
+        self.prunes || self.is_rollback
+    }
 }
 
 pub struct Claims {
@@ -111,6 +118,14 @@ impl Claims {
     pub fn refresh(&mut self) -> Result<()> {
         self.places = Places::default();
         self.log.catch_up()
+    }
+
+    /// Call this after a run was killed. It may have been writing beside any claimed path, where no
+    /// step may write again.
+    pub fn remove_abandoned_drafts(&mut self) {
+        let reachable = self.log.claims.keys().filter(|subject| self.places.is_reachable(subject));
+        let folders = HashSet::from_iter(reachable.filter_map(|subject| subject.path()?.parent()));
+        folders.into_iter().for_each(disk::remove_abandoned_drafts);
     }
 
     /// The path of the record, for a copy below a mount.
@@ -237,7 +252,7 @@ impl Claims {
 
     /// Whether a step of the enclosing bundle that comes after this one has written the layer.
     pub(super) fn is_later_outer(&self, layer: &Layer) -> bool {
-        self.is_outer(layer) && self.rules.later_outer_steps.contains(&self.writer(layer).step)
+        self.is_outer(layer) && self.rules.later_outer_parts.contains(&self.writer(layer).identity)
     }
 
     /// The position of the step whose nested bundle has written the layer.

@@ -47,7 +47,6 @@ impl Claims {
     /// Lets the parts that wish for them take over the outdated layers, and returns the rest.
     pub(crate) fn release(&mut self, subjects: &[Rc<Subject>], wishes: &Wishes) -> Vec<Released> {
         let gone = self.nested_runs_that_are_gone();
-        let takes_back_runners = self.rules.prunes || self.rules.is_rollback;
         let mut released = Vec::new();
         for subject in subjects {
             let mut layers = self.log.layers(subject).to_vec();
@@ -65,7 +64,7 @@ impl Claims {
             let goes = |layer: &Layer| {
                 let is_left = layer.is_left && self.writer(layer).run == self.rules.run;
                 let was_left = layer.left_by.as_deref() == Some(&self.rules.version);
-                let is_taken_back = takes_back_runners && !was_left
+                let is_taken_back = self.rules.takes_back_runners() && !was_left
                     || is_in_the_way
                     || self.writer(layer).is_option();
                 self.is_outdated(layer, &gone) && is_taken_back || is_left && is_in_the_way
@@ -96,20 +95,6 @@ impl Claims {
             .filter(is_gone)
             .map(|writer| writer.step.clone())
             .collect()
-    }
-
-    /// Whether a script's own file holds the work of an earlier step, or of one that is gone. Only
-    /// running the script writes it again.
-    pub fn has_lost_its_file(&mut self, position: usize) -> bool {
-        let turn = (position, 0);
-        let is_script = self.reach(turn) == Reach::Code;
-        let write = self.roster.part(turn).writes.first().filter(|_| is_script).cloned();
-        let Some(subject) = write.and_then(|write| self.subject(&write.target)) else {
-            return false;
-        };
-        self.log.layers(&subject).last().is_some_and(|top| {
-            top.heir == Some(turn) || self.turn_of(top).is_some_and(|its| its < turn)
-        })
     }
 
     /// Stores what is left of a claim after an undo.
@@ -233,11 +218,14 @@ impl Claims {
         let is_same_step = |turn: &Turn| self.roster.members[turn.0].id == *step;
         // A file that was removed comes back from its copy, which has the mode, owner and ACL.
         let has_copy = layer.before.as_ref().is_some_and(|before| before.copy.is_some());
-        if self.rules.is_rollback && layer.after.held == Held::Absent && layer.follows && has_copy {
+        let is_removed_again =
+            wishes.at(subject).first().is_some_and(|wish| wish.held == Held::Absent);
+        let takes_back = self.rules.takes_back_runners();
+        if takes_back && layer.after.held == Held::Absent && has_copy && !is_removed_again {
             return None;
         }
-        // A rollback removes a new file at once, so that the folders which were made for it can go too.
-        let goes_at_once = self.rules.is_rollback && is_new && layer.after.held != Held::Absent;
+        // A new file is removed at once, so that the folders which were made for it can go too.
+        let goes_at_once = takes_back && is_new && layer.after.held != Held::Absent;
         let fits = |Wish { turn, how, held, .. }: &&Wish| {
             let replaces = *how == How::Whole || matches!(how, How::Block(_)) && *how == layer.how;
             replaces

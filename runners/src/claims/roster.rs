@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use bootpack_bundle::Digest;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 pub use super::layer::Turn;
 use super::layer::{Layer, Subject, Writer, WriterId};
@@ -39,6 +39,28 @@ pub struct Roster {
     by_path: HashMap<PathBuf, Vec<(Turn, Named)>>,
 }
 
+/// Names the parts of a bundle's steps, which it must be given in their order.
+#[derive(Default)]
+pub struct Identities(HashSet<Digest>);
+
+impl Identities {
+    /// A step with no part gets an empty one.
+    pub fn of_next(&mut self, fingerprint: Digest, effects: &mut Effects) -> Vec<Digest> {
+        if effects.parts.is_empty() {
+            effects.parts.push(Part::default());
+        }
+        let identify = |part: &Part| {
+            let mut identity = part.identity.unwrap_or(fingerprint);
+            // The same work can stand in a bundle several times.
+            while !self.0.insert(identity) {
+                identity = Digest::of(identity.to_string());
+            }
+            identity
+        };
+        effects.parts.iter().map(identify).collect()
+    }
+}
+
 impl Roster {
     pub(super) fn new(
         mut members: Vec<Member>,
@@ -47,17 +69,12 @@ impl Roster {
         log: &mut Log,
     ) -> Self {
         let mut roster = Self::default();
+        let mut identities = Identities::default();
         for (position, member) in members.iter_mut().enumerate() {
-            if member.effects.parts.is_empty() {
-                member.effects.parts.push(Part::default());
-            }
+            let identities = identities.of_next(member.fingerprint, &mut member.effects);
             let mut writers = Vec::new();
             for (number, part) in member.effects.parts.iter().enumerate() {
-                let mut identity = part.identity.unwrap_or(member.fingerprint);
-                // The same work can stand in a bundle several times.
-                while roster.by_identity.contains_key(&identity) {
-                    identity = Digest::of(identity.to_string());
-                }
+                let identity = identities[number];
                 roster.by_identity.insert(identity, (position, number));
                 for write in &part.writes {
                     if let Some(path) = write.as_path() {

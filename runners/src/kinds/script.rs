@@ -12,6 +12,7 @@ use bootpack_bundle::{Arg, Content, Interpreter, Mode, Script, Step, ensure_with
 use nix::unistd::{AccessFlags, access};
 
 use super::{StepKind, file};
+use crate::claims::Edit;
 use crate::codes::{NO_HOST_MATCHED, SCRIPT_FAILED, SECRET_UNAVAILABLE};
 use crate::effects::{Effects, Reach};
 use crate::process::program::UTF8_LOCALE;
@@ -40,6 +41,10 @@ impl StepKind for Script {
     }
 
     fn converge(&self, pass: &Pass) -> Result<()> {
+        if pass.only_looks() && !self.file.destination.is_temporary() {
+            let is_covered = |path: &Path, edit: &Edit| pass.is_covered(path, edit);
+            file::write(&self.file, pass, default_mode(self), is_covered)?;
+        }
         pass.always_needs("only running a script shows what it does")?;
         run(self, pass)
     }

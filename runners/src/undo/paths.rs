@@ -209,9 +209,8 @@ impl<'a> Stack<'a> {
             && layer.before.as_ref().is_some_and(|before| before.copy.is_some());
         let was_cut_off = *layer.held_before() == self.now.held && has_rights && !is_to_merge;
         if has_done_nothing || was_cut_off {
-            if !has_done_nothing {
-                undoing.sweep_beside(self.path);
-            } else if at + 1 == self.layers.len()
+            if has_done_nothing
+                && at + 1 == self.layers.len()
                 && self.layers[..at]
                     .iter()
                     .zip(&self.goes)
@@ -245,8 +244,10 @@ impl<'a> Stack<'a> {
                 || !self.layers[at..].iter().any(|above| above.is_side_effect));
         while at > 0 && self.layers[at].follows {
             let below = &self.layers[at - 1];
+            // A folder that was left may have held anyone's files.
             let is_pruned = claims.rules.prunes
                 && below.is_left
+                && below.after.held != Held::Folder
                 && claims.writer(below).run == claims.rules.run;
             if !(is_pruned
                 || self.goes[at - 1] && !matches!(below.how, How::Block(_))

@@ -34,7 +34,6 @@ pub fn take_back(
         unnamed: 0,
         removed: HashSet::new(),
         removals: Removals::default(),
-        swept: HashSet::new(),
     };
     let claims = step.claims;
     let mut touched = Vec::new();

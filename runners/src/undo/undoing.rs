@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::StepContext;
 use crate::claims::{Layer, Writer};
-use crate::disk::{self, Removals};
+use crate::disk::Removals;
 
 /// Nobody reads more, and a line for each file of a huge tree takes much of a small VM's memory.
 const MOST_NAMED: usize = 100_000;
@@ -34,8 +34,6 @@ pub struct Undoing<'a> {
     /// The paths that a dry run would have removed by now.
     pub removed: HashSet<PathBuf>,
     pub removals: Removals,
-    /// The folders that have been cleared of what a killed run was writing.
-    pub swept: HashSet<PathBuf>,
 }
 
 impl Undoing<'_> {
@@ -45,15 +43,6 @@ impl Undoing<'_> {
         let writers = Vec::from_iter(layers.iter().map(|layer| claims.writer(layer).clone()));
         drop(claims);
         (self.before_undo)(path, &writers).map(|()| self.acts)
-    }
-
-    /// Call this for a path whose writing was cut off.
-    pub fn sweep_beside(&mut self, path: &Path) {
-        if let Some(folder) = path.parent().filter(|_| self.acts)
-            && self.swept.insert(folder.to_owned())
-        {
-            disk::remove_abandoned_drafts(folder);
-        }
     }
 
     /// A dry run uses the first of the two verbs.

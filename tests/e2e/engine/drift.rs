@@ -144,3 +144,25 @@ fn a_repair_of_an_unpacked_archive_ends_as_its_first_boot_did() {
         assert_eq!(tree(), first);
     }
 }
+
+#[test]
+fn a_script_s_own_file_is_checked_and_put_back_without_running_the_script() {
+    let site = Site::new();
+    let script = "echo tool >>/var/trace\n";
+    let stub = site.publish(&[shell("/srv/tool", script), shell("/srv/passing", "rm $0")]);
+    site.machine.boot(&stub).success();
+    site.trace();
+    site.vm("drift").success();
+
+    site.machine.write("/srv/tool", "edited");
+    site.vm("drift").failure().says("/srv/tool has other content");
+    site.vm("drift --repair").success().says("repaired       runner:/srv/tool");
+    assert_eq!(site.machine.read("/srv/tool"), script);
+
+    site.machine.sh("rm /srv/tool").success();
+    site.update(&stub, "--dry-run").success().says("runner:/srv/tool (file): /srv/tool is missing");
+    let result = site.update(&stub, "--json").success().json();
+    assert_eq!(result["skipped"], json!(["runner:/srv/tool", "runner:/srv/passing"]));
+    assert_eq!(site.machine.sh("stat -c '%n %a' /srv/*").stdout, "/srv/tool 744\n");
+    assert_eq!(site.trace(), "");
+}

@@ -188,3 +188,29 @@ fn a_rollback_removes_the_folder_of_a_new_file_that_both_bundles_wrote() {
     site.vm("rollback").success();
     assert_eq!(site.machine.sh("ls /srv").stdout, "");
 }
+
+#[test]
+fn a_nested_bundle_gets_its_file_back_from_a_later_step_that_no_longer_writes_it() {
+    let site = Site::new();
+    let inner = shell("inner.sh", &named(&site, "inner", &[data("/srv/app/a", "inner\n")]));
+    site.author.write("one/a", "tree\n");
+    site.author.write("two/b", "tree\n");
+    let tree = |source| json!({"type": "data", "destination": "/srv/app", "source": source});
+    let edit = |line| playbook(&[&format!("lineinfile: {{path: /srv/app/a, line: {line}}}")]);
+    for (later, text) in [
+        (tree("one"), "tree\n"),
+        (tree("two"), "inner\n"),
+        (edit("one"), "inner\none\n"),
+        (edit("two"), "inner\ntwo\n"),
+    ] {
+        let runners = [inner.clone(), later];
+        let spec = json!({"compile_playbooks": true, "install_ansible": false, "runners": runners});
+        let stub = site.publish_spec(&spec, &[]);
+        match site.machine.exists("/srv/app") {
+            true => site.update(&stub, "").success(),
+            false => site.machine.boot(&stub).success(),
+        };
+        assert_eq!(site.machine.read("/srv/app/a"), text);
+        site.vm("drift").success();
+    }
+}

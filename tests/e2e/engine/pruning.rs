@@ -172,3 +172,24 @@ fn a_boot_takes_away_the_mode_of_a_dropped_runner_although_an_edit_comes_first()
     site.machine.boot(&publish(&site, &[tasks])).success();
     assert_eq!(site.machine.sh("stat -c %a /srv/a; cat /srv/a").stdout, "644\ntask");
 }
+
+#[test]
+fn a_file_that_is_no_longer_removed_hands_its_mode_and_owner_to_the_runner_that_writes_it() {
+    let site = Site::new();
+    site.machine.sh("install -m 640 -o 4000 /dev/null /srv/a").success();
+    site.machine.boot(&publish(&site, &[absent("/srv/a")])).success();
+    site.update(&publish(&site, &[data("/srv/a", "ours")]), "").success();
+    assert_eq!(site.machine.sh("stat -c '%a %u' /srv/a").stdout, "640 4000\n");
+}
+
+#[test]
+fn a_dropped_task_s_mode_goes_although_the_file_has_had_a_new_version_since() {
+    let site = Site::new();
+    let close = playbook(&["file: {path: /srv/a, mode: '0600'}"]);
+    let mode = || site.machine.sh("stat -c %a /srv/a").stdout;
+    site.machine.boot(&publish(&site, &[data("/srv/a", "1"), close.clone()])).success();
+    site.update(&publish(&site, &[data("/srv/a", "2"), close]), "").success();
+    assert_eq!(mode(), "600\n");
+    site.update(&publish(&site, &[data("/srv/a", "2")]), "").success();
+    assert_eq!(mode(), "644\n");
+}

@@ -350,3 +350,15 @@ fn a_rollback_of_a_version_that_came_back_leaves_what_it_left_the_first_time() {
     site.vm("rollback").success();
     assert_eq!(site.machine.read("/srv/a"), "file");
 }
+
+#[test]
+fn a_folder_that_pruning_has_left_comes_back_with_its_users_files() {
+    let site = Site::new();
+    let folder = json!({"file": {"path": "/srv/data", "state": "directory"}});
+    site.machine.boot(&publish_tasks(&site, json!([folder]), true)).success();
+    site.machine.write("/srv/data/work", DATA);
+    site.update(&publish_tasks(&site, json!([{"debug": {"msg": "none"}}]), true), "").success();
+    site.update(&publish_tasks(&site, json!([removing_task("/srv/data")]), true), "").success();
+    site.vm("rollback").success();
+    assert_eq!(site.machine.read("/srv/data/work"), DATA);
+}

@@ -9,7 +9,7 @@ load() { rm -rf "${own[@]}" && tar -Pxf "$1"; }
 show() {
   bootpack-vm status --json
   echo --
-  (cd /srv/k && grep -r --exclude='.bootpack.*' . | sort)
+  (cd /srv/k && grep -r . | sort)
   echo --
 }
 

@@ -82,6 +82,7 @@ fn reason_word(decision: Decision) -> &'static str {
         Decision::Run(RunReason::Repeats | RunReason::Named) => "repeated",
         Decision::Run(RunReason::Check) => CHECK,
         Decision::Run(RunReason::Handler) => "handler",
+        Decision::Run(RunReason::OwnFile) => "file",
         Decision::Run(RunReason::Affected) | Decision::Skip(_) => "affected",
         Decision::Run(RunReason::Unfinished) | Decision::RebootLoop => "unfinished",
     }
@@ -205,13 +206,13 @@ impl Outcome {
 }
 
 fn skipped_scripts(survey: &Survey, decisions: &[Decision]) -> Vec<String> {
-    let is_script =
-        |step: &StepSurvey| step.runs_code && matches!(step.check, Some(Ok(Check::AlwaysActs(_))));
-    let skipped = survey
-        .steps
-        .iter()
-        .zip(decisions)
-        .filter(|(_, decision)| **decision == Decision::Skip(SkipReason::Unchanged));
+    let is_script = |step: &StepSurvey| {
+        step.decision.only_writes_file()
+            || step.runs_code && matches!(step.check, Some(Ok(Check::AlwaysActs(_))))
+    };
+    let skipped = survey.steps.iter().zip(decisions).filter(|(_, decision)| {
+        **decision == Decision::Skip(SkipReason::Unchanged) || decision.only_writes_file()
+    });
     let ids = skipped.flat_map(|(step, _)| match survey.nested.get(&step.id) {
         Some(inner) => skipped_scripts(inner, &inner.decisions())
             .into_iter()

@@ -47,6 +47,8 @@ pub struct BundleRun<'a> {
     output: StepOutput,
     /// The last run of this name in this boot.
     previous: Option<Run>,
+    /// Whether a kill or a power cut ended the last run of this name, in any boot.
+    was_interrupted: bool,
     failures: Vec<Failure>,
     decisions: Vec<Decision>,
     undone: Vec<Undone>,
@@ -64,7 +66,8 @@ impl<'a> BundleRun<'a> {
         let manifest = bundle.manifest();
         let name = began.name.clone();
         let previous = recovery::end_killed_run(&name)?;
-        let (state, migration, journal) = recovery::open_state(&began, manifest)?;
+        let recovery::Opened { state, migration, journal, was_interrupted } =
+            recovery::open_state(&began, manifest)?;
         let earlier = recovery::earlier_manifest(&state.applied(), bundle.digest());
         if began.report.stage == BundleStage::Boot {
             let noted = progress::record_version(request, Progress::Begun, &state);
@@ -84,6 +87,7 @@ impl<'a> BundleRun<'a> {
             survey: None,
             output: StepOutput::begin(&name, OUTSIDE_STEPS),
             previous,
+            was_interrupted,
             failures: Vec::new(),
             decisions: Vec::new(),
             undone: Vec::new(),
@@ -209,6 +213,9 @@ impl<'a> BundleRun<'a> {
         let nested = self.survey.as_ref().map_or(&none, |survey| &survey.nested);
         let walk = Walk::new(outset, &self.state, nested, self.survey.as_ref(), false)?;
         panic::if_asked("plan");
+        if self.was_interrupted {
+            walk.claims.borrow_mut().remove_abandoned_drafts();
+        }
         if request.purpose != Purpose::Repair {
             self.state.note(Note::Begun);
         }

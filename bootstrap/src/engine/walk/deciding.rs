@@ -108,10 +108,15 @@ impl Walk<'_> {
                 Ok(Check::AlwaysActs("a run that succeeds does not leave the machine this way")
                     .into());
         }
+        let has_own_file = self.effects(at).has_own_file();
         let decision = match look.as_ref().map(|look| &look.check) {
             _ if self.nested_with_work.contains(id) => Decision::Run(RunReason::Differs),
             Ok(Check::InPlace) => UNCHANGED,
             Ok(Check::AlwaysActs(_)) => self.decide_for_script(at),
+            Ok(Check::Differs(_)) if has_own_file => match self.decide_for_script(at) {
+                UNCHANGED => Decision::Run(RunReason::OwnFile),
+                decision => decision,
+            },
             Ok(Check::Differs(_)) if !is_repair || self.effects(at).reach != Reach::Code => {
                 Decision::Run(RunReason::Differs)
             }
@@ -149,8 +154,7 @@ impl Walk<'_> {
                 && self.quietly(at, |context| secrets::digest(&versions, context)).ok().flatten()
                     != known
         };
-        let has_lost_its_file = self.claims.borrow_mut().has_lost_its_file(at);
-        if self.state.has(&Debt::Commands(step.owner())) || has_lost_its_file || has_new_secret() {
+        if self.state.has(&Debt::Commands(step.owner())) || has_new_secret() {
             Decision::Run(RunReason::Affected)
         } else if !self.has_run(at) {
             Decision::Run(RunReason::Unfinished)

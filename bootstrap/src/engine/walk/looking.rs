@@ -142,10 +142,10 @@ impl Walker for Looking<'_> {
         let is_overtaken = self.is_overtaken(at);
         if is_overtaken
             && decision == Decision::Skip(SkipReason::Unchanged)
-            && !runs_code
             && walk.effects(at).awaits.is_none()
         {
-            decision = Decision::Run(RunReason::Affected);
+            let reason = if runs_code { RunReason::OwnFile } else { RunReason::Affected };
+            decision = Decision::Run(reason);
         }
         let (check, entries, blobs) = match look {
             Some(Ok(Look { check, entries, blobs })) => (Some(Ok(check)), entries, Some(blobs)),
@@ -204,7 +204,12 @@ impl Looking<'_> {
     /// Owes, in the copy of the state, what the step's change would.
     fn predict(&mut self, at: usize, always_acts: bool, entries: &[PathBuf]) -> Result<()> {
         let walk = self.walk;
-        if always_acts { walk.owe_for_action(at) } else { walk.owe_for_change(at, true) }?;
+        if !always_acts {
+            walk.owe_for_change(at, true)?;
+        }
+        if always_acts || walk.effects(at).has_own_file() {
+            walk.owe_for_action(at)?;
+        }
         let effects = walk.effects(at);
         let mut debts = Vec::from_iter(effects.parts.iter().flat_map(|part| part.owes.clone()));
         let mut paths = entries.to_vec();

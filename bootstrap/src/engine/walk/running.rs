@@ -5,13 +5,13 @@ use std::cell::Cell;
 use anyhow::Result;
 use bootpack_bundle::report::{Outcome, StepReport};
 use bootpack_bundle::{OnFailure, Step, ensure_with};
-use bootpack_runners::Applied;
 use bootpack_runners::claims::Span;
 use bootpack_runners::codes::{
     FILE_NOT_WRITTEN, INTERRUPTED, NESTED_RUN_FAILED, REBOOT_LOOP, VM_BUG,
 };
 use bootpack_runners::effects::Reach;
 use bootpack_runners::owed::{Debt, Owed};
+use bootpack_runners::{Applied, StepContext, kinds};
 
 use super::acting::{Acting, with_line};
 use super::setting_out::failed_nested_runs;
@@ -19,6 +19,7 @@ use crate::append_file::AppendFile;
 use crate::applied::Update;
 use crate::engine::progress::{self, Success};
 use crate::engine::reboot::RebootRequest;
+use crate::engine::services::Attempt;
 use crate::engine::{install, lineage, secrets};
 use crate::failure::Failure;
 use crate::journal::Event;
@@ -126,6 +127,12 @@ impl Acting<'_> {
             "a shutdown cut it off in each of the last {MOST_REBOOTS} boots, which looks like a reboot loop; \
              if it reboots the machine itself, have it use `reboot: true` or $BOOTPACK_REBOOT_FILE"
         );
+        if decision.only_writes_file() {
+            walk.owe_for_change(at, true)?;
+            let write = |context: &StepContext| kinds::write_only(step, context);
+            walk.with_context(Some(at), Attempt::unlimited(&step.id), output, write)?;
+            return Ok(Applied::Changed);
+        }
         if owner != at {
             self.begin_playbook(owner)?;
         }

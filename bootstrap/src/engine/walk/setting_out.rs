@@ -301,7 +301,7 @@ fn rules(outset: Outset, state: &RunState, only_looks: bool) -> Rules {
     Rules {
         run: services.name.clone(),
         inside: request.lineage.parent.clone().map(|parent| (parent.run, parent.step)),
-        later_outer_steps: request.lineage.later_outer_steps(),
+        later_outer_parts: request.lineage.later_outer_parts(&services.machine),
         version,
         has_succeeded: own.is_some_and(|own| own.has_succeeded),
         prunes: manifest.prune_removed,

@@ -66,7 +66,7 @@ impl Walk<'_> {
     /// Says what stays of the steps that only the earlier version of the bundle has.
     pub(super) fn what_stays(&self) -> Vec<Undone> {
         let claims = self.claims.borrow();
-        let takes_back_files = claims.rules.prunes || claims.rules.is_rollback;
+        let takes_back_files = claims.rules.takes_back_runners();
         let written: BTreeSet<_> = claims
             .roster
             .members

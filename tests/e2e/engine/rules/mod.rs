@@ -1,5 +1,6 @@
 //! The six rules of the engine, over seeded sequences of bundles. One machine is updated, and its
-//! twin boots each bundle. `BOOTPACK_TEST_SEEDS=FIRST..END` chooses other sequences.
+//! twin boots each bundle. Where the bundles prune, so does a new machine.
+//! `BOOTPACK_TEST_SEEDS=FIRST..END` chooses other sequences.
 
 mod bundles;
 
@@ -28,6 +29,8 @@ struct Sequence {
     bundle: Bundle,
     stub: String,
     story: String,
+    /// Whether all bundles so far have pruned, and no user has written to the `once` file.
+    leaves_no_trace: bool,
 }
 
 fn world(machine: &Machine, bundle: &Bundle) -> BTreeSet<String> {
@@ -37,13 +40,20 @@ fn world(machine: &Machine, bundle: &Bundle) -> BTreeSet<String> {
         .map(|name| format!("; echo /srv/out/{name} $(cat /srv/out/{name})"));
     let listed = machine.sh(&(WORLD.to_owned() + &String::from_iter(outputs))).success();
     // A folder that is in the way is moved aside, under a name with the time in it.
-    // A kill leaves a hidden draft, until the next write to its folder.
-    listed
-        .stdout
-        .lines()
-        .filter(|line| !line.contains(".replaced-") && !line.contains("/.bootpack."))
-        .map(str::to_owned)
-        .collect()
+    listed.stdout.lines().filter(|line| !line.contains(".replaced-")).map(str::to_owned).collect()
+}
+
+/// A new line goes after those that a file has, and a folder that several steps need stays as the
+/// first of them made it. So these depend on the machine's past.
+fn without_history(world: &BTreeSet<String>) -> BTreeSet<String> {
+    let sorted = |line: &String| {
+        let mut words = Vec::from_iter(line.split(' '));
+        words.get_mut(4..).unwrap_or_default().sort();
+        words.join(" ")
+    };
+    let shared = ["/srv/w/app d", "/srv/w/app/sub d"];
+    let lines = world.iter().filter(|line| !shared.iter().any(|start| line.starts_with(start)));
+    lines.map(sorted).collect()
 }
 
 fn ids(result: &Value) -> BTreeSet<String> {
@@ -63,7 +73,9 @@ impl Sequence {
         let twin = Machine::start(site.cloud.vm_env());
         let bundle = Bundle::random(&mut random);
         let stub = bundle.publish(&site);
-        let mut sequence = Self { site, twin, random, bundle, stub, story: format!("seed {seed}") };
+        let story = format!("seed {seed}");
+        let leaves_no_trace = bundle.prunes;
+        let mut sequence = Self { site, twin, random, bundle, stub, story, leaves_no_trace };
         sequence.tell(format!("boot {:?}", sequence.bundle));
         for machine in [&sequence.site.machine, &sequence.twin] {
             machine.sh(THEIR_FILES).success();
@@ -94,13 +106,42 @@ impl Sequence {
 
     #[track_caller]
     fn expect_world(&self, expected: &BTreeSet<String>, rule: &str) {
-        let found = self.world();
-        let (missing, extra) = (expected - &found, &found - expected);
+        self.expect_same(&self.world(), expected, rule);
+    }
+
+    #[track_caller]
+    fn expect_same(&self, found: &BTreeSet<String>, expected: &BTreeSet<String>, rule: &str) {
+        let missing = expected - found;
+        let extra = found - expected;
         assert!(
-            found == *expected,
-            "{}\n{rule}\nexpected {missing:#?}\nfound {extra:#?}",
-            self.story
+            found == expected,
+            "{}\n{rule}\nexpected {missing:#?}\nfound {extra:#?}\n{}",
+            self.story,
+            self.claims_on(missing.iter().chain(&extra))
         );
+    }
+
+    /// What the record has held for the paths of these lines, to explain a failure.
+    fn claims_on<'a>(&self, lines: impl Iterator<Item = &'a String>) -> String {
+        let paths = lines.map(|line| format!(" -e '\"{}\"'", line.split(' ').next().unwrap()));
+        let record = "/var/lib/bootpack/claims/claims.jsonl";
+        let search = format!("grep -e '^{{\"writer'{} {record}", String::from_iter(paths));
+        self.site.machine.sh(&search).stdout
+    }
+
+    /// The twin has the same past, so only a new machine shows what earlier bundles have left behind.
+    fn expect_a_new_machine(&self) {
+        // The manual names this limit of a file that both an edit and a nested bundle write.
+        let has_met_limit =
+            self.story.contains("Nested") && self.story.contains("stays: something");
+        if !self.leaves_no_trace || has_met_limit {
+            return;
+        }
+        let new = Machine::start(self.site.cloud.vm_env());
+        new.sh(THEIR_FILES).success();
+        new.boot(&self.stub).success();
+        let expected = without_history(&world(&new, &self.bundle));
+        self.expect_same(&without_history(&self.world()), &expected, "A new machine is alike.");
     }
 
     fn expect_no_drift(&mut self) {
@@ -111,6 +152,7 @@ impl Sequence {
         let has_data = self.bundle.once_file.is_some() && self.random.bool();
         if has_data {
             self.tell("the user writes to the once file");
+            self.leaves_no_trace = false;
             [&self.site.machine, &self.twin]
                 .iter()
                 .for_each(|machine| machine.write(ONCE_FILE, "a year of data\n"));
@@ -144,6 +186,7 @@ impl Sequence {
         self.tell(format!("the twin boots\n{}", booted.output()));
         assert_eq!(booted.code, Some(0), "{}", self.story);
         self.expect_world(&world(&self.twin, &self.bundle), "An update ends as a boot would.");
+        self.expect_a_new_machine();
         self.expect_no_drift();
 
         if self.random.u8(..3) == 0 && earlier_stub != self.stub {
