@@ -55,6 +55,8 @@ pub struct Part {
     pub named: Named,
     /// What a new file gets if the step names no mode, where that is not the usual one.
     pub default_mode: Option<Mode>,
+    /// Whether it only makes a file that is missing, which is its user's from then on.
+    pub only_seeds: bool,
     /// What becomes due when its work is taken back.
     pub owes: Vec<Debt>,
 }
@@ -203,6 +205,17 @@ impl Effects {
 
     pub fn written_paths(&self) -> impl Iterator<Item = &Path> {
         self.writes().filter_map(Write::as_path)
+    }
+
+    /// A copy of what [`Self::names`] goes by.
+    pub fn uses(&self) -> Self {
+        Self {
+            reach: self.reach,
+            reads: self.reads.clone(),
+            words: self.words.clone(),
+            starts_in: self.starts_in.clone(),
+            ..Self::default()
+        }
     }
 
     /// Whether it writes a script to a path on the machine, and runs that.

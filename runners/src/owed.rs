@@ -17,7 +17,7 @@ pub enum Debt {
     Reboot(String),
     /// The step with this id has to run again.
     Step(String),
-    /// The playbook whose step has this id has changed something, so its commands have to run.
+    /// The runner with this id has to run the commands of its playbook, or the scripts of its nested bundle.
     Commands(String),
     Handler {
         playbook: String,

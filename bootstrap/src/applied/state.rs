@@ -43,6 +43,8 @@ pub enum Update {
     /// At the end of a run that succeeded, the step differed from the machine in the way that has
     /// this digest, or did not differ.
     Overruled(String, Option<Digest>),
+    /// A step that another one watches has run with secrets whose values have this digest.
+    Secrets(String, Digest),
     /// What earlier releases had stored has been taken over, up to their run that began at this time.
     Migrated(u64),
     /// This version of the bundle has begun to run, or has succeeded.
@@ -73,6 +75,7 @@ pub struct AppliedState {
     steps: BTreeMap<String, (InstanceId, Option<AppliedStep>)>,
     debts: BTreeSet<Debt>,
     overruled: BTreeMap<String, Digest>,
+    secrets: BTreeMap<String, Digest>,
     migrated: Option<u64>,
     history: History,
     reboots: BTreeMap<String, u32>,
@@ -86,6 +89,7 @@ impl AppliedState {
             steps: BTreeMap::new(),
             debts: BTreeSet::new(),
             overruled: BTreeMap::new(),
+            secrets: BTreeMap::new(),
             migrated: None,
             history: History::default(),
             reboots: BTreeMap::new(),
@@ -112,6 +116,7 @@ impl AppliedState {
             Update::Due(id) => _ = self.debts.insert(Debt::Step(id)),
             Update::Overruled(id, Some(difference)) => _ = self.overruled.insert(id, difference),
             Update::Overruled(id, None) => _ = self.overruled.remove(&id),
+            Update::Secrets(id, digest) => _ = self.secrets.insert(id, digest),
             Update::Version(version) => self.history.add(*version),
             Update::Rebooted(id) => *self.reboots.entry(id).or_default() += 1,
             Update::CutOff(id, boot) => _ = self.cut_offs.entry(id).or_default().insert(boot),
@@ -133,11 +138,13 @@ impl AppliedState {
         let debts = self.debts.iter().cloned().map(Update::Owed);
         let overruled =
             self.overruled.iter().map(|(id, how)| Update::Overruled(id.clone(), Some(*how)));
+        let secrets = self.secrets.iter().map(|(id, digest)| Update::Secrets(id.clone(), *digest));
         let versions = self.history.versions().iter().map(|it| Update::Version(it.clone().into()));
         let own = reboots
             .chain(cut_offs)
             .chain(debts)
             .chain(overruled)
+            .chain(secrets)
             .chain(versions)
             .chain(self.migrated.map(Update::Migrated));
         steps.chain(own.map(|update| (self.instance.clone(), update))).collect()
@@ -168,6 +175,10 @@ impl AppliedState {
 
     pub fn overruled(&self, id: &str) -> Option<Digest> {
         self.overruled.get(id).copied()
+    }
+
+    pub fn secrets(&self, id: &str) -> Option<Digest> {
+        self.secrets.get(id).copied()
     }
 
     pub fn migrated(&self) -> Option<u64> {

@@ -108,7 +108,12 @@ impl Claims {
     /// The attributes that a layer of an earlier version set, and that the part does not.
     pub(super) fn unnamed_by(&self, layer: &Layer, named: Named) -> Named {
         let is_outdated = layer.heir.is_some() || self.turn_of(layer).is_none();
-        if is_outdated { layer.named.without(named) } else { Named::default() }
+        // A script and a data file differ in the mode that they get if they name none.
+        let has_other_default = layer
+            .heir
+            .is_some_and(|heir| (self.reach(heir) == Reach::Code) != self.writer(layer).runs_code);
+        let set = Named { mode: layer.named.mode || has_other_default, ..layer.named };
+        if is_outdated { set.without(named) } else { Named::default() }
     }
 
     /// The paths that lose a mode or owner, because the part no longer names it.

@@ -121,14 +121,18 @@ impl Claims {
         let Some(subject) = self.subject_at(path).filter(|_| self.rules.is_live) else {
             return Vec::new();
         };
-        let script = |layer: &Layer| {
-            let is_lost = *how == How::Whole && layer.how == How::Unclaimed;
-            self.turn_of(layer).filter(|_| is_lost && self.would_redo(layer)).map(|turn| turn.0)
-        };
-        let layers = self.log.layers(&subject).iter();
-        let steps = layers.filter_map(|layer| script(layer).or(self.position_of_nesting(layer)));
-        let later = steps.filter(|its| *its > position).map(|its| &self.roster.members[its]);
-        later.filter(|step| !step.is_finished).map(|step| Debt::Step(step.id.clone())).collect()
+        let is_due = |its: &usize| *its > position && !self.roster.members[*its].is_finished;
+        let id = |its: usize| self.roster.members[its].id.clone();
+        let mut debts = Vec::new();
+        for layer in self.log.layers(&subject) {
+            let is_lost =
+                *how == How::Whole && layer.how == How::Unclaimed && self.would_redo(layer);
+            let script = self.turn_of(layer).filter(|_| is_lost).map(|turn| turn.0).filter(is_due);
+            let nesting = self.position_of_nesting(layer).filter(is_due);
+            debts.extend(script.or(nesting).map(id).map(Debt::Step));
+            debts.extend(script.map(id).map(Debt::Commands));
+        }
+        debts
     }
 
     fn enter_missing_folders(&mut self, turn: Turn, folder: &Path) -> Result<()> {
@@ -143,6 +147,16 @@ impl Claims {
             )?;
         }
         Ok(())
+    }
+
+    /// The finished step whose change to the path a write of the whole file takes away.
+    pub(crate) fn finished_editor(&mut self, turn: Turn, path: &Path) -> Option<String> {
+        let subject = self.subject_at(path)?;
+        let edits = self.log.layers(&subject).iter().filter(|layer| layer.how != How::Attributes);
+        let turns =
+            edits.filter(|layer| !layer.is_side_effect).filter_map(|layer| self.turn_of(layer));
+        let mut later = turns.filter(|its| *its > turn).map(|its| &self.roster.members[its.0]);
+        later.find(|step| step.is_finished).map(|step| step.id.clone())
     }
 
     /// Returns whether there is something at the path.

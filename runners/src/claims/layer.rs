@@ -36,6 +36,7 @@ pub struct Writer {
     pub identity: Digest,
     /// Whether the step runs the author's code.
     pub runs_code: bool,
+    /// Whether it writes its files only once, so that they are their users' afterwards.
     pub runs_once: bool,
     pub owes: Vec<Debt>,
 }

@@ -89,7 +89,7 @@ impl Roster {
                     owner: member.owner.clone(),
                     identity,
                     runs_code: member.effects.reach == Reach::Code,
-                    runs_once: member.runs_once,
+                    runs_once: member.runs_once || part.only_seeds,
                     owes: part.owes.clone(),
                 }));
             }

@@ -14,6 +14,7 @@ pub struct Mount {
     pub fs_type: String,
     /// False for a bind mount of one folder of the filesystem.
     pub whole: bool,
+    pub is_read_only: bool,
 }
 
 /// In the order in which they were mounted.
@@ -28,6 +29,7 @@ pub(crate) fn parse(mountinfo: &str) -> Result<Vec<Mount>> {
         target: unescape(&info.mount_point.to_string_lossy()),
         fs_type: info.fs_type,
         whole: info.root == "/",
+        is_read_only: info.mount_options.contains_key("ro"),
     };
     Ok(MountInfos::from_buf_read(mountinfo.as_bytes())?.into_iter().map(mount).collect())
 }

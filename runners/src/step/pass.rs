@@ -11,7 +11,8 @@ use bootpack_bundle::Blob;
 
 use super::context::StepContext;
 use crate::claims::{Edit, Untouched};
-use crate::effects::Setting;
+use crate::disk::Held;
+use crate::effects::{How, Setting};
 use crate::{Change, disk};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -162,10 +163,23 @@ impl<'a> Pass<'a> {
         let mut edits = edits.into_iter().peekable();
         while edits.peek().is_some() {
             let batch = Vec::from_iter(edits.by_ref().take(Self::BATCH));
+            batch.iter().for_each(|(path, edit)| self.warn_of_lost_edit(path, edit));
             let debts = self.step.claims.borrow_mut().enter(self.step.turn, batch)?;
             self.step.owed.add(&debts)?;
         }
         Ok(())
+    }
+
+    fn warn_of_lost_edit(&self, path: &Path, edit: &Edit) {
+        let is_replaced = edit.how == How::Whole && matches!(edit.held, Held::File(_));
+        let editor = || self.step.claims.borrow_mut().finished_editor(self.step.turn, path);
+        if let Some(id) = is_replaced.then(editor).flatten() {
+            self.warn(&format!(
+                "{} loses the change that {id} made, since that step runs only once; \
+                 have its runner watch the one that writes the file",
+                path.display()
+            ));
+        }
     }
 
     /// [`Self::enter`], for paths that only show when the step runs.

@@ -11,9 +11,10 @@ use super::undoing::{BeforeUndo, Undoing, Undone};
 use super::{paths, settings};
 use crate::claims::{Layer, Released, Subject, Wishes};
 use crate::codes::UNDO_FAILED;
-use crate::disk::Removals;
+use crate::disk::{Held, Removals};
 use crate::effects::Setting;
 use crate::owed::Debt;
+use crate::system::systemd::UNMASKED;
 use crate::{Pass, StepContext, trees};
 
 /// Call this before the first step, and again once a step may have mounted a filesystem.
@@ -99,10 +100,18 @@ fn undo_outdated(
 }
 
 fn undo_all(mut released: Vec<Released>, undoing: &mut Undoing) -> Result<()> {
-    // An earlier version of a package comes from the repositories as they were.
-    released.sort_by_key(|claim| {
-        matches!(*claim.subject, Subject::Setting(Setting::PackageVersion, _))
-    });
+    let claims = undoing.step.claims;
+    let comes_last = |claim: &Released| match *claim.subject {
+        // An earlier version of a package comes from the repositories as they were.
+        Subject::Setting(Setting::PackageVersion, _) => true,
+        // A unit cannot be disabled once it is masked again.
+        Subject::Setting(Setting::UnitMask, _) => {
+            let is_unmasking = |top: &Layer| top.after.held == Held::Value(UNMASKED.to_owned());
+            claims.borrow().layers(&claim.subject).last().is_some_and(is_unmasking)
+        }
+        _ => false,
+    };
+    released.sort_by_key(comes_last);
     // A claim must outlast its file, or a power cut could bring back a file that nothing claims.
     let mut vacated = Vec::new();
     for claim in released {

@@ -214,3 +214,31 @@ fn a_nested_bundle_gets_its_file_back_from_a_later_step_that_no_longer_writes_it
         site.vm("drift").success();
     }
 }
+
+#[test]
+fn a_nested_script_runs_again_for_a_file_of_the_outer_bundle_that_it_names() {
+    let site = Site::new();
+    let reader = shell("read", "cp /srv/conf /srv/seen");
+    let inner = named(&site, "inner", &[reader, tracer("unrelated")]);
+    let middle = shell("middle.sh", &named(&site, "middle", &[shell("inner.sh", &inner)]));
+    let version = |text| site.publish(&[data("/srv/conf", text), middle.clone()]);
+    site.machine.boot(&version("1")).success();
+    site.trace();
+    site.update(&version("2"), "--dry-run").success().says("runner:read (affected)");
+    site.update(&version("2"), "").success().says("unchanged scripts: runner:unrelated\n");
+    assert_eq!((site.machine.read("/srv/seen"), site.trace()), ("2".into(), String::new()));
+    site.vm("drift").success();
+}
+
+#[test]
+fn a_nested_script_fills_in_the_outer_bundle_s_file_again() {
+    let site = Site::new();
+    let fill = shell("fill", "sed -i s/HOST/node/ /sr[v]/con[f]");
+    let inner = shell("inner.sh", &named(&site, "inner", &[fill]));
+    let version = |text| site.publish(&[data("/srv/conf", text), inner.clone()]);
+    site.machine.boot(&version("HOST 1")).success();
+    site.update(&version("HOST 2"), "--dry-run").success().says("runner:fill (affected)");
+    site.update(&version("HOST 2"), "").success();
+    assert_eq!(site.machine.read("/srv/conf"), "node 2");
+    site.update(&version("HOST 2"), "").success().says("already");
+}

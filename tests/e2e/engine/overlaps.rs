@@ -286,3 +286,49 @@ fn a_once_file_whose_runner_has_come_back_is_safe_from_an_earlier_tree() {
     site.update(&publish(&site, &[tree("one"), seed]), "").success();
     assert_eq!(site.machine.read("/srv/app/db"), "work");
 }
+
+#[test]
+fn a_dry_run_names_the_tasks_that_read_or_edit_what_an_earlier_step_changes() {
+    let site = Site::new();
+    let tasks = playbook(&[
+        "{name: copy, copy: {src: /srv/source, dest: /srv/copy, remote_src: true}}",
+        "{name: edit, lineinfile: {path: /srv/made, line: task}}",
+        "{name: other, lineinfile: {path: /srv/other, line: task, create: true}}",
+    ]);
+    let version = |text: &str| {
+        let script = shell("make.sh", &format!("echo {text} >/srv/made"));
+        publish(&site, &[data("/srv/source", text), script, tasks.clone()])
+    };
+    site.machine.boot(&version("1")).success();
+    let planned = site.update(&version("2"), "--dry-run").success();
+    planned.says("#copy (affected)").says("#edit (affected)").never_says("#other");
+}
+
+#[test]
+fn an_update_says_that_a_new_file_lacks_the_edit_of_a_finished_step() {
+    let site = Site::new();
+    let version = |text| publish(&site, &[data("/srv/a", text), once(playbook(&[ADD_LINE]))]);
+    site.machine.boot(&version("1\n")).success();
+    site.update(&version("2\n"), "")
+        .success()
+        .says("/srv/a loses the change that runner:site.yml#");
+}
+
+#[test]
+fn a_handler_that_is_owed_runs_under_its_new_name() {
+    let site = Site::new();
+    let version = |text: &str, name: &str, command: &str| {
+        let task = json!({"copy": {"dest": "/srv/a", "content": text}, "notify": name});
+        let handler = json!({"name": name, "shell": command});
+        let play = json!([{"hosts": "localhost", "tasks": [task], "handlers": [handler]}]);
+        let content = play.to_string();
+        publish(
+            &site,
+            &[json!({"type": "ansible-local", "destination": "a.yml", "content": content})],
+        )
+    };
+    site.machine.boot(&version("1", "reload", "cp /srv/a /srv/seen")).success();
+    site.update(&version("2", "reload", "false"), "").failure();
+    site.update(&version("2", "restart", "cp /srv/a /srv/seen"), "").success();
+    assert_eq!(site.machine.read("/srv/seen"), "2");
+}

@@ -362,3 +362,67 @@ fn a_folder_that_pruning_has_left_comes_back_with_its_users_files() {
     site.vm("rollback").success();
     assert_eq!(site.machine.read("/srv/data/work"), DATA);
 }
+
+#[test]
+fn a_file_that_a_task_only_seeded_gets_its_users_data_back() {
+    let replace = json!({"copy": {"dest": "/srv/a", "content": "later"}});
+    for seed in [
+        json!({"copy": {"dest": "/srv/a", "content": "seed", "force": false}}),
+        json!({"file": {"path": "/srv/a", "state": "touch", "modification_time": "preserve", "access_time": "preserve"}}),
+    ] {
+        assert_taken_back(["", "echo a year >a"], json!([seed]), json!([replace]));
+    }
+}
+
+#[test]
+fn a_once_playbook_that_was_pruned_gets_its_files_and_units_back_and_runs_no_command() {
+    let site = Site::new();
+    site.machine.write("/usr/lib/systemd/system/own.service", UNIT);
+    let publish = |runner: Value| {
+        let spec = json!({"compile_playbooks": true, "prune_removed": true, "runners": [runner]});
+        site.publish_spec(&spec, &[])
+    };
+    let tasks = [
+        "copy: {dest: /srv/a, content: ours}",
+        "systemd: {name: own, enabled: true}",
+        "shell: echo command >>/var/trace",
+    ];
+    site.machine.boot(&publish(once(playbook(&tasks)))).success();
+    site.update(&publish(data("/srv/other", "")), "").success();
+    assert!(!site.machine.exists("/srv/a"));
+    site.vm("rollback").success();
+    assert_eq!(site.machine.sh("cat /srv/a; systemctl is-enabled own").stdout, "oursenabled\n");
+    assert_eq!(site.trace(), "command");
+}
+
+#[test]
+fn a_unit_that_is_masked_again_is_disabled_too() {
+    let unit =
+        |is_on: bool| json!({"systemd": {"name": "own", "enabled": is_on, "masked": !is_on}});
+    let install =
+        format!("printf '{UNIT}' >/usr/lib/systemd/system/own.service; systemctl mask own");
+    for earlier in [unit(false), json!({"debug": {"msg": "none"}})] {
+        let (site, _) = updated(&install, json!([earlier]), json!([unit(true)]));
+        site.vm("rollback").success();
+        let links = "cd /etc/systemd/system; find . -name own.service -printf '%p %l'";
+        assert_eq!(site.machine.sh(links).stdout, "./own.service /dev/null");
+    }
+}
+
+#[test]
+fn a_mount_point_comes_back_with_its_line_in_fstab() {
+    let before = "mkdir home; echo 'server:/home /srv/home nfs defaults 0 0' >fstab";
+    let mount = json!({"mount": {"path": "/srv/home", "state": "absent", "fstab": "/srv/fstab"}});
+    assert_taken_back([before, ""], json!([{"debug": {"msg": "none"}}]), json!([mount]));
+}
+
+#[test]
+fn a_file_gets_the_usual_mode_of_its_runner_s_new_type() {
+    let site = Site::new();
+    let mode = || site.machine.sh("stat -c %a /srv/a").stdout;
+    site.boot(&[data("/srv/a", "true")]).success();
+    site.update(&site.publish(&[shell("/srv/a", "true")]), "").success();
+    assert_eq!(mode(), "744\n");
+    site.vm("rollback").success();
+    assert_eq!(mode(), "644\n");
+}

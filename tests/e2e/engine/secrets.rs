@@ -155,3 +155,28 @@ fn a_value_that_has_been_rotated_out_is_still_masked() {
     site.cloud.add_secret("token", "a-newer-value\n");
     site.machine.boot(&stub).success().says("***").never_says(VALUE);
 }
+
+#[test]
+fn a_once_watcher_follows_a_rotated_secret_that_leaves_no_file() {
+    let (mut site, version) = site_with_secret();
+    let latest = version.replace("versions/1", "versions/latest");
+    let watcher = |name, watched| with(once(tracer(name)), json!({ "watch": watched }));
+    let stub = site.publish(&[
+        secret_file("key", &latest),
+        watcher("of-file", "key"),
+        using(&latest, shell("login", "true")),
+        watcher("of-script", "login"),
+    ]);
+    site.machine.boot(&stub).success();
+    site.trace();
+    site.cloud.add_secret("token", "a-newer-value\n");
+    site.update(&stub, "--dry-run").success().says("runner:of-file (affected)");
+    site.update(&stub, "").success();
+    assert_eq!(site.trace(), "of-file of-script");
+    for expected in ["", "of-file of-script"] {
+        site.machine.reboot();
+        site.machine.boot(&stub).success();
+        assert_eq!(site.trace(), expected);
+        site.cloud.add_secret("token", "the-newest-value\n");
+    }
+}

@@ -103,3 +103,25 @@ fn a_mount_gets_its_new_source_or_the_update_fails_and_leaves_the_old_one() {
     site.update(&missing, "").failure();
     assert_eq!(mounted(), "a\n/srv/a\n");
 }
+
+#[test]
+fn a_mount_s_options_follow_a_rollback_and_drift_sees_it_become_read_only() {
+    let site = Site::new();
+    site.machine.write("/etc/fstab", "");
+    let version = |options: &str| {
+        let mount = json!({"path": "/srv/data", "src": "tmpfs", "fstype": "tmpfs", "opts": options, "state": "mounted"});
+        publish(&site, &[json!({ "mount": mount })])
+    };
+    let options = || site.machine.sh("findmnt -no OPTIONS /srv/data");
+    site.machine.boot(&version("rw,size=1m")).success();
+    site.update(&version("rw,size=2m"), "").success();
+    options().says("size=2048k");
+    site.vm("rollback").success();
+    options().says("size=1024k");
+    site.vm("drift").success();
+
+    site.machine.sh("mount -o remount,ro /srv/data").success();
+    site.vm("drift").failure().says("/srv/data is mounted with other options");
+    site.vm("drift --repair").success();
+    options().says("rw,");
+}

@@ -19,6 +19,8 @@ use crate::{mask, paths};
 const NAMED_SCRIPTS: usize = 20;
 /// The reason of a step that runs and changes nothing.
 const CHECK: &str = "check";
+/// The reason of a script that gets its own file back, and does not run.
+const FILE: &str = "file";
 
 #[derive(Serialize)]
 pub struct Outcome {
@@ -82,7 +84,7 @@ fn reason_word(decision: Decision) -> &'static str {
         Decision::Run(RunReason::Repeats | RunReason::Named) => "repeated",
         Decision::Run(RunReason::Check) => CHECK,
         Decision::Run(RunReason::Handler) => "handler",
-        Decision::Run(RunReason::OwnFile) => "file",
+        Decision::Run(RunReason::OwnFile) => FILE,
         Decision::Run(RunReason::Affected) | Decision::Skip(_) => "affected",
         Decision::Run(RunReason::Unfinished) | Decision::RebootLoop => "unfinished",
     }
@@ -156,6 +158,9 @@ impl Outcome {
             }
         }
         self.skipped = skipped_scripts(survey, &decisions);
+        // An enclosing bundle may have called for a script since the survey.
+        self.skipped
+            .retain(|id| self.steps.iter().all(|step| step.id != *id || step.reason == FILE));
         self.set_undone(&undone);
         let has_changed = |step: &StepOutcome| {
             step.outcome == Some(report::Outcome::Succeeded) && step.reason != CHECK

@@ -269,7 +269,10 @@ impl Walker for Acting<'_> {
             self.reboot = None;
             return Ok(false);
         }
-        if step.is_compiled && !has_failed && walk.purpose() != Purpose::Repair {
+        // A repair runs none of a playbook's commands.
+        let has_run_commands =
+            if step.is_compiled { walk.purpose() != Purpose::Repair } else { decision.has_work() };
+        if has_run_commands && !has_failed {
             self.recorder.tolerate(walk.state.pay(&Debt::Commands(step.id.clone())));
         }
         // The step may have mounted a filesystem that holds something to take back.

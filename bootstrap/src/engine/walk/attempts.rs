@@ -97,11 +97,7 @@ impl<'a> Attempts<'a> {
                 .into_iter()
                 .flat_map(|script| script.secrets.keys().map(String::as_str)),
         );
-        // A nested bundle that is the same, and runs because of what it watches, runs all its scripts.
-        attempt.runs_all = walk.outset.request.runs_all
-            || walk.nested_in_place.contains(&step.id)
-                && !step.watched.is_empty()
-                && walk.is_called_for(at);
+        attempt.runs_all = walk.outset.request.runs_all || walk.runs_all_inside(at);
         attempt.is_check = step.is_check();
         let deadline = attempt.deadline;
         let reach = walk.effects(at).reach;

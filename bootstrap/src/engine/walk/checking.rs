@@ -19,7 +19,8 @@ pub struct Checked {
 
 /// `state` changes only in memory. A check that fails does not keep the later ones from running.
 pub fn run_checks(outset: Outset, state: &RunState, deadline: Deadline) -> Result<Vec<Checked>> {
-    let walk = Walk::new(outset, state, &Nested::new(), None, true)?;
+    let none = Nested::new();
+    let walk = Walk::new(outset, state, &none, None, true)?;
     let mut attempts = Attempts::new(&walk, outset.services.name.clone());
     attempts.deadline = deadline;
     let mut checked = Vec::new();

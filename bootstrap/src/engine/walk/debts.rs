@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use bootpack_runners::effects::Reach;
+use bootpack_runners::claims::Member;
+use bootpack_runners::effects::{Effects, Reach};
 use bootpack_runners::owed::{Debt, Owed};
-use bootpack_runners::{Workspace, disk};
+use bootpack_runners::{Workspace, disk, kinds};
 
 use super::setting_out::Walk;
+use crate::applied::{Note, ThisBoot, Update};
+use crate::engine::secrets;
 use crate::planner::{Decision, RunReason, SkipReason};
 
 impl Walk<'_> {
@@ -26,13 +29,12 @@ impl Walk<'_> {
         // At a boot, a task's change is no change of its playbook, as when Ansible runs that.
         let watched =
             if is_task && !self.purpose().is_live() { step.id.clone() } else { step.owner() };
-        let mut owed = self.watchers(watched);
+        self.owe_steps(self.watchers(watched))?;
         let mut paths = self.top_paths(at);
         if self.purpose().moves() {
             paths.extend(Vec::from_iter(paths.iter().flat_map(|path| disk::other_names(path))));
         }
-        owed.extend(self.users_of(&paths, at + 1));
-        self.owe_steps(owed)
+        self.owe_users(&paths, at + 1)
     }
 
     /// Call this for a step that has acted, and could not tell beforehand whether it would.
@@ -42,10 +44,58 @@ impl Walk<'_> {
         let runs_code = self.effects(at).reach == Reach::Code;
         // To run the same script again, or to write the same temporary file, is no change of its runner.
         self.owe_for_change(at, planned.decision.is_news() || !runs_code && bare_name.is_none())?;
+        self.owe_for_rotation(at)?;
         let mut paths =
             Vec::from_iter(bare_name.filter(|_| planned.decision.is_news() || !runs_code));
         paths.extend(self.written_by_nested(at));
-        self.owe_steps(self.users_of(&paths, at + 1))
+        self.owe_users(&paths, at + 1)
+    }
+
+    /// A new value of a secret is a change to the runner that takes it. No file may be left that
+    /// shows the old value, so the state has its digest, if another runner watches this one.
+    fn owe_for_rotation(&self, at: usize) -> Result<()> {
+        let id = &self.plan[at].step.id;
+        let versions = self.effects(at).secrets.clone();
+        let Some(digest) = self.quietly(at, |context| secrets::digest(&versions, context))? else {
+            return Ok(());
+        };
+        let watchers = self.watchers(id.clone());
+        let known = self.state.applied().secrets(id);
+        if watchers.is_empty() || known == Some(digest) {
+            return Ok(());
+        }
+        if known.is_some() {
+            self.owe_steps(watchers)?;
+        }
+        self.state.write(Update::Secrets(id.clone(), digest))
+    }
+
+    /// Where this version has renamed a handler that is still owed, owes what the same task
+    /// notifies now.
+    pub(super) fn follow_renamed_handlers(&self) -> Result<()> {
+        let members = &self.claims.borrow().roster.members;
+        let is_handler = |debt: &&Debt| matches!(debt, Debt::Handler { .. });
+        let is_orphan = |debt: &&Debt| {
+            let is_awaited = |member: &Member| member.effects.awaits.as_ref() == Some(debt);
+            self.state.has(debt) && !members.iter().any(is_awaited)
+        };
+        let earlier = self.outset.earlier.iter().flat_map(|manifest| &manifest.steps);
+        let mut followed = Vec::new();
+        for task in earlier.filter(|step| step.owner() != step.id) {
+            for old in kinds::effects(task, &self.outset.services.machine).parts {
+                for orphan in old.owes.iter().filter(is_handler).filter(is_orphan) {
+                    let same = members.iter().flat_map(|member| {
+                        let parts = member.effects.parts.iter();
+                        parts.filter(|part| member.id == task.id || part.identity == old.identity)
+                    });
+                    let heirs = same.flat_map(|part| &part.owes).filter(is_handler);
+                    let heirs = Vec::from_iter(heirs.cloned());
+                    self.state.add(&heirs)?;
+                    followed.extend(heirs.first().map(|_| orphan.clone()));
+                }
+            }
+        }
+        followed.iter().try_for_each(|debt| self.state.pay(debt))
     }
 
     /// The paths of the step's nested bundle, if that has work to do.
@@ -54,15 +104,46 @@ impl Walk<'_> {
         if has_work { self.effects(at).reads.clone() } else { Vec::new() }
     }
 
-    /// The steps from `first` on that every boot runs, and that read or name one of the paths.
-    pub(super) fn users_of(&self, paths: &[impl AsRef<Path>], first: usize) -> BTreeSet<usize> {
-        let uses = |at: &usize| {
-            let effects = self.effects(*at);
-            self.plan[*at].decision == Decision::Run(RunReason::Repeats)
-                && effects.follows_changes()
-                && paths.iter().any(|path| effects.names(path.as_ref()))
-        };
-        (first..self.plan.len()).filter(|_| self.purpose().moves()).filter(uses).collect()
+    /// Owes the steps from `first` on that every boot runs, and that read or name one of the paths.
+    /// They may be inside a nested bundle.
+    pub(super) fn owe_users(&self, paths: &[impl AsRef<Path>], first: usize) -> Result<()> {
+        let names_one = |effects: &Effects| paths.iter().any(|path| effects.names(path.as_ref()));
+        let mut users = BTreeSet::new();
+        for at in (first..self.plan.len()).filter(|_| self.purpose().moves()) {
+            let is_repeated = self.plan[at].decision == Decision::Run(RunReason::Repeats);
+            let is_user =
+                is_repeated && self.effects(at).follows_changes() && names_one(&self.effects(at));
+            if self.owe_inside(at, &names_one)? || is_user {
+                users.insert(at);
+            }
+        }
+        self.owe_steps(users)
+    }
+
+    /// Has the chosen steps of a nested bundle run when its stub does. Returns whether there are any.
+    pub(super) fn owe_inside(
+        &self,
+        at: usize,
+        is_chosen: &dyn Fn(&Effects) -> bool,
+    ) -> Result<bool> {
+        let Some(survey) = self.nested.get(&self.plan[at].step.id) else { return Ok(false) };
+        let chosen = survey.repeated_steps(is_chosen);
+        for (run, id) in &chosen {
+            let is_new = self.owed_inside.borrow_mut().insert((run.clone(), id.clone()));
+            if is_new && !self.claims.borrow().rules.only_looks {
+                // A reboot runs the step anyway, so it is enough that this boot forgets its last run.
+                ThisBoot::open(run)?.note(Note::Started(id.clone()));
+            }
+        }
+        Ok(!chosen.is_empty())
+    }
+
+    /// Whether a nested bundle runs all its scripts, because it is the same and what its stub
+    /// watches has changed, or because a file that one of them had edited was replaced.
+    pub(super) fn runs_all_inside(&self, at: usize) -> bool {
+        let step = self.plan[at].step;
+        let is_watching = self.nested_in_place.contains(&step.id) && !step.watched.is_empty();
+        is_watching && self.is_called_for(at) || self.state.has(&Debt::Commands(step.id.clone()))
     }
 
     pub(super) fn owe_steps(&self, positions: BTreeSet<usize>) -> Result<()> {

@@ -31,6 +31,8 @@ struct Looking<'a> {
     touched: HashSet<PathBuf>,
     /// The paths whose mode or owner it would have set by now, which says nothing of what they hold.
     given_rights: HashSet<PathBuf>,
+    /// The positions of the scripts and commands that it would have run by now.
+    scripts: Vec<usize>,
     /// For each step that has looked into a packed tree and trusts the result, the blobs that it needs.
     tree_blobs: Vec<Option<Vec<Blob>>>,
     trees_at_rest: HashSet<usize>,
@@ -40,7 +42,7 @@ struct Looking<'a> {
 pub fn look(
     outset: Outset,
     copy_of_state: &dyn Fn() -> Result<RunState>,
-    nested: Nested,
+    mut nested: Nested,
     goal: Goal,
 ) -> Result<Survey> {
     let mut last = None;
@@ -56,6 +58,7 @@ pub fn look(
             taken_back: Vec::new(),
             touched: HashSet::new(),
             given_rights: HashSet::new(),
+            scripts: Vec::new(),
             tree_blobs: Vec::new(),
             trees_at_rest: HashSet::new(),
         };
@@ -101,7 +104,11 @@ pub fn look(
                 survey._fetched = Some(fetch_ahead::fetch(&walk, &survey.steps, &tree_blobs)?)
             }
         }
-        outset.services.stored_claims.set(walk.claims.into_inner().into_stored());
+        let Walk { claims, owed_inside, .. } = walk;
+        outset.services.stored_claims.set(claims.into_inner().into_stored());
+        if goal == Goal::Preview {
+            nested.values_mut().for_each(|inner| inner.show_as_owed(&owed_inside.borrow()));
+        }
         return Ok(Survey { nested, ..survey });
     }
 }
@@ -139,7 +146,7 @@ impl Walker for Looking<'_> {
         if look.is_none() && wants_a_look {
             look = Some(walk.look_at(at)?);
         }
-        let is_overtaken = self.is_overtaken(at);
+        let is_overtaken = self.is_overtaken(at) || !runs_code && self.has_new_input(at);
         if is_overtaken
             && decision == Decision::Skip(SkipReason::Unchanged)
             && walk.effects(at).awaits.is_none()
@@ -161,9 +168,7 @@ impl Walker for Looking<'_> {
         if is_tree && is_in_place && !decision.has_work() && walk.claims.borrow().is_at_rest() {
             self.trees_at_rest.insert(at);
         }
-        if step.is_compiled {
-            walk.state.pay(&Debt::Commands(step.id.clone()))?;
-        }
+        walk.state.pay(&Debt::Commands(step.id.clone()))?;
         let is_nested_in_place = walk.nested_in_place.contains(&step.id) && !decision.has_work();
         let check = if is_nested_in_place {
             Some(Ok(Check::InPlace))
@@ -179,6 +184,7 @@ impl Walker for Looking<'_> {
             runs_code,
             is_check: step.is_check(),
             will_run,
+            repeats: self.uses_for_outer_bundle(at),
             entries,
             diff: String::new(),
         });
@@ -187,6 +193,26 @@ impl Walker for Looking<'_> {
 }
 
 impl Looking<'_> {
+    fn uses_for_outer_bundle(&self, at: usize) -> Option<Effects> {
+        let walk = self.walk;
+        let effects = walk.effects(at);
+        let repeats = walk.plan[at].decision == Decision::Run(RunReason::Repeats);
+        let is_nested = walk.outset.request.lineage.parent.is_some();
+        (is_nested && repeats && effects.awaits.is_none()).then(|| effects.uses())
+    }
+
+    /// Whether the run may have changed a file that the step reads or edits, by its turn.
+    fn has_new_input(&self, at: usize) -> bool {
+        let effects = self.walk.effects(at);
+        let edits = effects.writes().filter(|write| write.how == How::Edit);
+        let edited = edits.filter_map(|write| write.as_path());
+        let mut inputs = effects.reads.iter().map(PathBuf::as_path).chain(edited);
+        inputs.any(|input| {
+            self.touched.iter().any(|path| path.starts_with(input) || input.starts_with(path))
+                || self.scripts.iter().any(|script| self.walk.effects(*script).names(input))
+        })
+    }
+
     /// Whether the run would have changed one of the step's paths by its turn.
     fn is_overtaken(&self, at: usize) -> bool {
         let effects = self.walk.effects(at);
@@ -210,7 +236,11 @@ impl Looking<'_> {
         if always_acts || walk.effects(at).has_own_file() {
             walk.owe_for_action(at)?;
         }
+        if walk.runs_all_inside(at) {
+            walk.owe_inside(at, &|effects| effects.reach == Reach::Code)?;
+        }
         let effects = walk.effects(at);
+        self.scripts.extend((effects.reach == Reach::Code).then_some(at));
         let mut debts = Vec::from_iter(effects.parts.iter().flat_map(|part| part.owes.clone()));
         let mut paths = entries.to_vec();
         if entries.is_empty() {

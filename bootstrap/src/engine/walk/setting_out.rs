@@ -9,7 +9,7 @@ use bootpack_bundle::{BundleStage, Manifest, Step};
 use bootpack_runners::claims::{Claims, Member, Rules};
 use bootpack_runners::effects::{Effects, Reach};
 use bootpack_runners::owed::{Debt, Owed};
-use bootpack_runners::{StepContext, kinds};
+use bootpack_runners::{RunName, StepContext, kinds};
 
 use super::survey::{Nested, Survey};
 use crate::applied::{Receipt, RunState};
@@ -43,6 +43,9 @@ pub struct Walk<'a> {
     pub state: &'a RunState,
     pub plan: Vec<PlannedStep<'a>>,
     pub claims: RefCell<Claims>,
+    pub(super) nested: &'a Nested,
+    /// The steps of nested bundles that this walk has called for, each with its run.
+    pub(super) owed_inside: RefCell<HashSet<(RunName, String)>>,
     /// The steps whose nested bundles differ from the machine.
     pub(super) nested_with_work: HashSet<String>,
     /// The steps whose nested bundles are known not to.
@@ -59,7 +62,7 @@ impl<'a> Walk<'a> {
     pub fn new(
         outset: Outset<'a>,
         state: &'a RunState,
-        nested: &Nested,
+        nested: &'a Nested,
         looked: Option<&Survey>,
         only_looks: bool,
     ) -> Result<Self> {
@@ -101,12 +104,15 @@ impl<'a> Walk<'a> {
             state,
             plan,
             claims: claims.into(),
+            nested,
+            owed_inside: RefCell::default(),
             nested_with_work: those(Survey::has_changes).chain(failed).collect(),
             nested_in_place: those(|survey| !survey.has_changes()).collect(),
             nested_with_checks: those(Survey::has_checks).collect(),
             trees_at_rest: RefCell::new(trees_at_rest.unwrap_or_default()),
         };
         walk.migrate()?;
+        walk.follow_renamed_handlers()?;
         for at in 0..walk.plan.len() {
             let was_seen_to_run = looked.is_some_and(|survey| survey.steps[at].will_run);
             let will_run = was_seen_to_run || walk.is_sure_to_run(at);

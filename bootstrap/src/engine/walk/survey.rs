@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use bootpack_bundle::Digest;
+use bootpack_runners::effects::Effects;
 use bootpack_runners::undo::Undone;
 use bootpack_runners::{Check, RunName, disk};
 
-use crate::planner::Decision;
+use crate::planner::{Decision, RunReason};
 
 /// What the look is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,6 +52,8 @@ pub struct StepSurvey {
     pub is_check: bool,
     /// Whether the step is there to run, and not only to be checked.
     pub(super) will_run: bool,
+    /// For a step of a nested bundle that every boot runs, and that has run: what it reads and names.
+    pub(super) repeats: Option<Effects>,
     /// The entries of a tree that would be written.
     pub entries: Vec<PathBuf>,
     pub diff: String,
@@ -63,6 +66,29 @@ impl Survey {
 
     pub fn has_work(&self) -> bool {
         self.has_changes() || self.has_checks()
+    }
+
+    /// The run and the id of each chosen step that repeats, at any depth.
+    pub(super) fn repeated_steps(
+        &self,
+        is_chosen: &dyn Fn(&Effects) -> bool,
+    ) -> Vec<(RunName, String)> {
+        let own = self.steps.iter().filter(|step| step.repeats.as_ref().is_some_and(is_chosen));
+        let inner = self.nested.values().flat_map(|inner| inner.repeated_steps(is_chosen));
+        own.map(|step| (self.run.clone(), step.id.clone())).chain(inner).collect()
+    }
+
+    /// Shows the steps that an enclosing bundle has called for as affected.
+    pub(super) fn show_as_owed(&mut self, owed: &HashSet<(RunName, String)>) {
+        for step in &mut self.steps {
+            let mut inner = self.nested.get_mut(&step.id);
+            inner.iter_mut().for_each(|inner| inner.show_as_owed(owed));
+            let is_owed = owed.contains(&(self.run.clone(), step.id.clone()))
+                || inner.is_some_and(|inner| inner.has_changes());
+            if is_owed && !step.decision.has_work() {
+                step.decision = Decision::Run(RunReason::Affected);
+            }
+        }
     }
 
     pub(super) fn has_checks(&self) -> bool {

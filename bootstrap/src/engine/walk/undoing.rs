@@ -34,7 +34,8 @@ impl Walk<'_> {
         let has_news = self.plan.iter().any(|planned| planned.decision.is_news());
         let mut before_undo = |path: Option<&Path>, writers: &[Writer]| {
             path.into_iter().for_each(&mut *on_loss);
-            let mut owed = self.users_of(path.as_slice(), 0);
+            self.owe_users(path.as_slice(), 0)?;
+            let mut owed = BTreeSet::new();
             writers.iter().try_for_each(|writer| self.owe_for_loss(writer, &mut owed))?;
             self.owe_steps(owed)
         };
@@ -136,7 +137,13 @@ impl Walk<'_> {
         drop(applied);
         for id in &gone {
             self.state.write(Update::Forgotten(id.clone()))?;
-            self.state.pay(&Debt::Step(id.clone()))?;
+            // The task of a finished playbook runs again only for its debt.
+            let mut playbooks = id.match_indices('#').map(|(end, _)| &id[..end]);
+            let is_finished =
+                |id: &str| self.state.applied().step(id).is_some_and(|last| last.once);
+            if !playbooks.any(is_finished) {
+                self.state.pay(&Debt::Step(id.clone()))?;
+            }
         }
         Ok(gone)
     }

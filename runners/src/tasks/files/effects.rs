@@ -60,7 +60,12 @@ pub fn add_effects(operation: &FileOperation, effects: &mut Effects) -> Part {
     if starts_programs {
         effects.reach = effects.reach.max(Reach::System);
     }
-    Part::of(writes)
+    let only_seeds = match operation {
+        FileOperation::Copy(copy) => copy.keeps_existing,
+        FileOperation::Path(state) => matches!(state.kind, PathKind::Touched { .. }),
+        _ => false,
+    };
+    Part { only_seeds, ..Part::of(writes) }
 }
 
 fn copy_writes(copy: &CopyFile) -> Vec<Write> {

@@ -10,10 +10,12 @@ use bootpack_bundle::task::files::{Mount, MountState, Safeguards};
 use super::access::Wanted;
 use super::{content, fstab, lines, links};
 use crate::Pass;
-use crate::disk::mounts;
+use crate::claims::Edit;
+use crate::disk::{Held, mounts};
 use crate::{Program, disk};
 
 pub fn reach(mount: &Mount, pass: &Pass) -> Result<()> {
+    let path = Path::new(&mount.path);
     let before = content::read(Path::new(&mount.fstab))?.unwrap_or_default();
     let text = lines::decode(&before);
     let edited = match mount.state {
@@ -40,12 +42,24 @@ pub fn reach(mount: &Mount, pass: &Pass) -> Result<()> {
             result
         }
         MountState::Unmounted => take_down(mount, pass),
-        MountState::Absent if edited.is_some() && Path::new(&mount.path).exists() => {
+        MountState::Absent if (edited.is_some() || is_fstab_put_back(pass)) && path.exists() => {
             take_down(mount, pass)?;
-            fs::remove_dir(&mount.path).with_context(|| format!("cannot remove {}", mount.path))
+            // A folder that holds things was not the task's to remove when it last ran either.
+            if edited.is_none() && disk::entries(path).next().is_some() {
+                return Ok(());
+            }
+            pass.will_change(path, "exists", Edit::whole(Held::Absent))?;
+            fs::remove_dir(path).with_context(|| format!("cannot remove {}", mount.path))
         }
         MountState::Absent | MountState::InFstab | MountState::NotInFstab => Ok(()),
     }
+}
+
+/// A rollback puts fstab back before the task's turn, so the task finds no line to change.
+fn is_fstab_put_back(pass: &Pass) -> bool {
+    let claims = pass.step.claims.borrow();
+    let is_news = claims.roster.members[pass.step.turn.0].is_news;
+    claims.rules.is_rollback && is_news && !pass.only_looks()
 }
 
 fn write_fstab(mount: &Mount, text: &[u8], backup: bool, pass: &Pass) -> Result<()> {
@@ -74,7 +88,12 @@ fn bring_up(
         let remount = program(mount).args(["-o", "remount", &mount.path]);
         if !has_source(mount, &found).or(listed_source).unwrap_or(!is_unlisted_in_update) {
             pass.needs(format_args!("{} is mounted from {}", mount.path, found.source.display()))?;
-        } else if !has_new_line || supervisor.run(&remount)?.succeeded() {
+        } else if has_new_line || is_fstab_put_back(pass) || has_other_access(mount, &found, pass) {
+            pass.needs(format_args!("{} is mounted with other options", mount.path))?;
+            if supervisor.run(&remount)?.succeeded() {
+                return Ok(());
+            }
+        } else {
             return Ok(());
         }
         take_down(mount, pass)?;
@@ -88,6 +107,15 @@ fn bring_up(
     supervisor.run_checked(&program(mount).arg(path)).map(drop).inspect_err(|_| {
         new_folders.iter().for_each(|folder| drop(fs::remove_dir(folder)));
     })
+}
+
+/// The kernel lists options in its own words, so only `ro` and `rw` can be compared. A boot leaves a
+/// mount whose line is in place, as Ansible does.
+fn has_other_access(mount: &Mount, found: &mounts::Mount, pass: &Pass) -> bool {
+    let mut options = mount.fields.get(1).into_iter().flat_map(|options| options.rsplit(','));
+    let access = options.find(|option| matches!(*option, "ro" | "rw"));
+    access.is_some_and(|access| (access == "ro") != found.is_read_only)
+        && (pass.only_looks() || pass.step.claims.borrow().rules.is_live)
 }
 
 fn take_down(mount: &Mount, pass: &Pass) -> Result<()> {

@@ -65,7 +65,15 @@ fn converge_named(unit: &Unit, name: &str, pass: &Pass) -> Result<()> {
         None => {}
     }
     let mut has_changed = false;
-    for (setting, value) in settings(unit) {
+    let mut settings = Vec::from_iter(settings(unit));
+    // A masked unit cannot be disabled, and another version of the bundle may have enabled it.
+    if unit.masked == Some(true)
+        && unit.enabled == Some(false)
+        && step.claims.borrow().rules.is_live
+    {
+        settings.reverse();
+    }
+    for (setting, value) in settings {
         let name = &if value == DISABLED {
             systemd::without_alias(step.machine, name)
         } else {
