@@ -39,7 +39,7 @@ pub fn prefetch<'a>(source: &Arc<VerifiedSource>, steps: impl Iterator<Item = &'
     }
     let Choice { lasting, mut passing } = cache::choose(&all, needed);
     // One that the cache has already may be another bundle's, and must stay.
-    passing.retain(|blob| to_write.contains(&blob.sha256) && !is_cached(blob));
+    passing.retain(|blob| to_write.contains(&blob.sha256) && !has_cache_entry(blob));
     source.admit(&lasting, &passing);
     let wanted = lasting.into_iter().filter(|blob| to_write.contains(&blob.sha256));
     start(source, wanted.chain(passing));
@@ -52,19 +52,19 @@ pub fn prefetch_blobs(source: &Arc<VerifiedSource>, blobs: &[&Blob], needed: u64
     start(source, lasting.into_iter());
 }
 
-fn is_cached(blob: &Blob) -> bool {
+fn has_cache_entry(blob: &Blob) -> bool {
     cache::entry(&blob.sha256, BLOB).exists()
 }
 
 fn start<'a>(source: &Arc<VerifiedSource>, blobs: impl Iterator<Item = &'a Blob>) {
-    let wanted = blobs.filter(|blob| !is_cached(blob));
+    let wanted = blobs.filter(|blob| !has_cache_entry(blob));
     let (queue, next): (Arc<[Blob]>, _) =
         (wanted.cloned().collect(), Arc::new(AtomicUsize::new(0)));
     for _ in 0..queue.len().min(CONNECTIONS) {
         let (source, queue, next) = (source.clone(), queue.clone(), next.clone());
         let _ = thread::Builder::new().spawn(move || {
             while let Some(blob) = queue.get(next.fetch_add(1, Ordering::Relaxed)) {
-                let fetch = || source.fill_cache(blob, Effort::OneTry, || is_cached(blob));
+                let fetch = || source.fill_cache(blob, Effort::OneTry, || has_cache_entry(blob));
                 // A step retries until the source is back, so waiting for its success adds no load.
                 if fetch().is_err() {
                     source.await_next_download();

@@ -137,7 +137,11 @@ impl Claims {
             if claims.turn_of(layer) != Some(turn) {
                 return;
             }
-            if let Some(path) = subject.path().filter(|_| layer.after.held == Held::Pending) {
+            // The folder that a dropped step removed may be there again, as its heir wants it.
+            let is_remade = layer.heir.is_some() && layer.after.held == Held::Absent;
+            let is_unknown =
+                |path: &&Path| layer.after.held == Held::Pending || is_remade && path.is_dir();
+            if let Some(path) = subject.path().filter(is_unknown) {
                 layer.after = disk::look(path).map_or(Held::Unknown.into(), |(now, _)| now);
             }
             // A folder that was only made on the way to a file has no mode of the step's.

@@ -169,6 +169,11 @@ impl Claims {
             }
             _ => disk::look(path)?,
         };
+        if let Some(folder) =
+            subject.path().filter(|_| now.held == Held::Folder && edit.held == Held::Absent)
+        {
+            self.snapshot_rights_inside(folder)?;
+        }
         let is_foreign = layers
             .last()
             .is_some_and(|top| !top.has_left(&now.held) && *top.held_before() != now.held);

@@ -3,9 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use anyhow::Result;
+
 use super::entering::Edit;
 use super::layer::{Layer, Subject, Turn};
 use super::record::Claims;
+use super::rollback::Loss;
 use crate::disk::{self, Held};
 use crate::effects::How;
 use crate::owed::Debt;
@@ -29,25 +32,14 @@ impl Claims {
     pub(crate) fn replaced_folder(&mut self, turn: Turn, folder: &Path) -> Option<ReplacedFolder> {
         Vec::from_iter(folder.ancestors()).into_iter().rev().find_map(|path| {
             let subject = self.subject_at(path)?;
-            let mut layers = self
-                .log
-                .layers(&subject)
-                .iter()
-                .filter(|layer| replaces_folder(layer) && self.is_still_wanted(layer));
+            let mut layers =
+                self.log.layers(&subject).iter().filter(|layer| replaces_folder(layer));
             let ((position, _), layer) = layers.find_map(|layer| {
                 Some((self.place_in_order(layer).filter(|its| *its > turn)?, layer))
             })?;
             let is_by_script = layer.how == How::Unclaimed;
             let is_link = path.is_symlink();
             Some(ReplacedFolder { path: path.to_owned(), subject, position, is_by_script, is_link })
-        })
-    }
-
-    /// False for the removal of a step that is gone, which one that makes the folder has taken over.
-    fn is_still_wanted(&self, layer: &Layer) -> bool {
-        let turn = self.turn_of(layer).filter(|_| layer.how != How::Unclaimed);
-        turn.is_none_or(|turn| {
-            self.roster.part(turn).writes.iter().any(|write| write.held == layer.after.held)
         })
     }
 
@@ -87,6 +79,19 @@ impl Claims {
             folder.is_some_and(|folder| !folder.is_link && self.stays_removed(turn, &folder))
         };
         !paths.is_empty() && paths.iter().all(|path| path.as_ref().is_some_and(&mut is_covered))
+    }
+
+    /// Call this before a folder goes. A later step may make the files in it anew, and a rollback
+    /// then needs the modes and owners that earlier steps had handed down to them.
+    pub(super) fn snapshot_rights_inside(&mut self, folder: &Path) -> Result<()> {
+        let shared = self.log.claims.iter().filter(|(_, layers)| layers.len() > 1);
+        let subjects = Vec::from_iter(shared.map(|(subject, _)| subject.clone()));
+        for subject in &subjects {
+            if subject.path().is_some_and(|path| path.starts_with(folder) && path.is_file()) {
+                self.take_snapshot(subject, &self.look(subject)?, None, Loss::Rights)?;
+            }
+        }
+        Ok(())
     }
 
     /// The later task that has to remove the folder again, once the part has written to it.

@@ -301,7 +301,10 @@ fn a_dry_run_names_the_tasks_that_read_or_edit_what_an_earlier_step_changes() {
     };
     site.machine.boot(&version("1")).success();
     let planned = site.update(&version("2"), "--dry-run").success();
-    planned.says("#copy (affected)").says("#edit (affected)").never_says("#other");
+    planned
+        .says("#copy (affected)\n      write /srv/copy")
+        .says("#edit (affected)")
+        .never_says("#other");
 }
 
 #[test]

@@ -113,3 +113,21 @@ fn a_folder_is_filled_again_once_a_task_makes_it_in_place_of_removing_it() {
     site.vm("drift --repair").success();
     assert_eq!(site.machine.read("/srv/app/data/db"), "seed");
 }
+
+#[test]
+fn a_rollback_gives_back_an_inherited_mode_to_a_file_whose_folder_was_made_anew() {
+    let site = Site::new();
+    let version = |first: &[&str]| {
+        let file = with(data("/srv/app/a", "file"), json!({"mode": "0755"}));
+        let folder = "{name: make, file: {path: /srv/app, state: directory}}";
+        let tasks = [first, &[folder, "copy: {dest: /srv/app/a, content: task}"]].concat();
+        let spec = json!({"compile_playbooks": true, "runners": [file, playbook(&tasks)]});
+        site.publish_spec(&spec, &[])
+    };
+    let mode = || site.machine.sh("stat -c %a /srv/app/a").stdout;
+    site.machine.boot(&version(&[])).success();
+    site.update(&version(&["file: {path: /srv/app, state: absent}"]), "").success();
+    assert_eq!(mode(), "644\n");
+    site.vm("rollback").success();
+    assert_eq!(mode(), "755\n");
+}

@@ -10,7 +10,7 @@ use bootpack_runners::owed::{Debt, Owed};
 use bootpack_runners::{Workspace, disk, kinds};
 
 use super::setting_out::Walk;
-use crate::applied::{Note, ThisBoot, Update};
+use crate::applied::Update;
 use crate::engine::secrets;
 use crate::planner::{Decision, RunReason, SkipReason};
 
@@ -98,12 +98,6 @@ impl Walk<'_> {
         followed.iter().try_for_each(|debt| self.state.pay(debt))
     }
 
-    /// The paths of the step's nested bundle, if that has work to do.
-    pub(super) fn written_by_nested(&self, at: usize) -> Vec<PathBuf> {
-        let has_work = self.nested_with_work.contains(&self.plan[at].step.id);
-        if has_work { self.effects(at).reads.clone() } else { Vec::new() }
-    }
-
     /// Owes the steps from `first` on that every boot runs, and that read or name one of the paths.
     /// They may be inside a nested bundle.
     pub(super) fn owe_users(&self, paths: &[impl AsRef<Path>], first: usize) -> Result<()> {
@@ -118,32 +112,6 @@ impl Walk<'_> {
             }
         }
         self.owe_steps(users)
-    }
-
-    /// Has the chosen steps of a nested bundle run when its stub does. Returns whether there are any.
-    pub(super) fn owe_inside(
-        &self,
-        at: usize,
-        is_chosen: &dyn Fn(&Effects) -> bool,
-    ) -> Result<bool> {
-        let Some(survey) = self.nested.get(&self.plan[at].step.id) else { return Ok(false) };
-        let chosen = survey.repeated_steps(is_chosen);
-        for (run, id) in &chosen {
-            let is_new = self.owed_inside.borrow_mut().insert((run.clone(), id.clone()));
-            if is_new && !self.claims.borrow().rules.only_looks {
-                // A reboot runs the step anyway, so it is enough that this boot forgets its last run.
-                ThisBoot::open(run)?.note(Note::Started(id.clone()));
-            }
-        }
-        Ok(!chosen.is_empty())
-    }
-
-    /// Whether a nested bundle runs all its scripts, because it is the same and what its stub
-    /// watches has changed, or because a file that one of them had edited was replaced.
-    pub(super) fn runs_all_inside(&self, at: usize) -> bool {
-        let step = self.plan[at].step;
-        let is_watching = self.nested_in_place.contains(&step.id) && !step.watched.is_empty();
-        is_watching && self.is_called_for(at) || self.state.has(&Debt::Commands(step.id.clone()))
     }
 
     pub(super) fn owe_steps(&self, positions: BTreeSet<usize>) -> Result<()> {

@@ -7,6 +7,7 @@ use bootpack_runners::owed::{Debt, Owed};
 use bootpack_runners::{Check, Look, kinds};
 
 use super::setting_out::Walk;
+use super::survey::Survey;
 use crate::deadline::Deadline;
 use crate::engine::secrets;
 use crate::planner::{Decision, RunReason, SkipReason};
@@ -102,7 +103,7 @@ impl Walk<'_> {
         let lacks_input =
             || self.effects(at).reads.iter().any(|path| self.claims.borrow().is_covered(path));
         let is_in_place = look.as_ref().is_ok_and(|look| look.check == Check::InPlace);
-        let is_nesting = self.nested_in_place.contains(id) || self.nested_with_work.contains(id);
+        let is_nesting = self.is_in_place_inside(at) || self.has_work_inside(at);
         if is_overruled || !is_in_place && !is_nesting && lacks_input() {
             look =
                 Ok(Check::AlwaysActs("a run that succeeds does not leave the machine this way")
@@ -110,7 +111,7 @@ impl Walk<'_> {
         }
         let has_own_file = self.effects(at).has_own_file();
         let decision = match look.as_ref().map(|look| &look.check) {
-            _ if self.nested_with_work.contains(id) => Decision::Run(RunReason::Differs),
+            _ if self.has_work_inside(at) => Decision::Run(RunReason::Differs),
             Ok(Check::InPlace) => UNCHANGED,
             Ok(Check::AlwaysActs(_)) => self.decide_for_script(at),
             Ok(Check::Differs(_)) if has_own_file => match self.decide_for_script(at) {
@@ -160,7 +161,7 @@ impl Walk<'_> {
             Decision::Run(RunReason::Unfinished)
         } else if self.outset.request.runs_all {
             Decision::Run(RunReason::Repeats)
-        } else if self.nested_with_checks.contains(&step.id) {
+        } else if self.survey_inside(at).is_some_and(Survey::has_checks) {
             Decision::Run(RunReason::Check)
         } else {
             UNCHANGED

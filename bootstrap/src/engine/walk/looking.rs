@@ -154,7 +154,7 @@ impl Walker for Looking<'_> {
             let reason = if runs_code { RunReason::OwnFile } else { RunReason::Affected };
             decision = Decision::Run(reason);
         }
-        let (check, entries, blobs) = match look {
+        let (check, mut entries, blobs) = match look {
             Some(Ok(Look { check, entries, blobs })) => (Some(Ok(check)), entries, Some(blobs)),
             Some(Err(error)) => (Some(Err(mask::text(&format!("{error:#}")))), Vec::new(), None),
             None => (None, Vec::new(), None),
@@ -164,12 +164,16 @@ impl Walker for Looking<'_> {
         if will_run && self.goal != Goal::Compare {
             self.predict(at, matches!(check, Some(Ok(Check::AlwaysActs(_)))), &entries)?;
         }
+        if will_run && is_in_place {
+            // It differs only by its turn, so the look has found no path to name.
+            entries = walk.top_paths(at);
+        }
         let is_tree = walk.effects(at).parts.iter().all(|part| part.packed.is_some());
         if is_tree && is_in_place && !decision.has_work() && walk.claims.borrow().is_at_rest() {
             self.trees_at_rest.insert(at);
         }
         walk.state.pay(&Debt::Commands(step.id.clone()))?;
-        let is_nested_in_place = walk.nested_in_place.contains(&step.id) && !decision.has_work();
+        let is_nested_in_place = walk.is_in_place_inside(at) && !decision.has_work();
         let check = if is_nested_in_place {
             Some(Ok(Check::InPlace))
         } else {

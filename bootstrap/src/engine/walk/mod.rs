@@ -9,6 +9,7 @@ mod deciding;
 mod diffs;
 mod fetch_ahead;
 mod looking;
+mod nesting;
 mod running;
 mod setting_out;
 mod survey;

@@ -14,7 +14,7 @@ use bootpack_runners::owed::{Debt, Owed};
 use bootpack_runners::{Applied, StepContext, kinds};
 
 use super::acting::{Acting, with_line};
-use super::setting_out::failed_nested_runs;
+use super::nesting::failed_nested_runs;
 use crate::append_file::AppendFile;
 use crate::applied::Update;
 use crate::engine::progress::{self, Success};

@@ -4,19 +4,18 @@ use std::cell::{Ref, RefCell};
 use std::collections::HashSet;
 
 use anyhow::Result;
-use bootpack_bundle::report::State;
 use bootpack_bundle::{BundleStage, Manifest, Step};
 use bootpack_runners::claims::{Claims, Member, Rules};
 use bootpack_runners::effects::{Effects, Reach};
 use bootpack_runners::owed::{Debt, Owed};
 use bootpack_runners::{RunName, StepContext, kinds};
 
+use super::nesting::failed_nested_runs;
 use super::survey::{Nested, Survey};
 use crate::applied::{Receipt, RunState};
 use crate::engine::request::RunRequest;
 use crate::engine::services::{Attempt, Services};
 use crate::identity::BootId;
-use crate::journal::records;
 use crate::migrations::Migration;
 use crate::planner::{
     self, Decision, Intent, MachineFacts, Past, PlannedStep, RunReason, SkipReason,
@@ -46,12 +45,8 @@ pub struct Walk<'a> {
     pub(super) nested: &'a Nested,
     /// The steps of nested bundles that this walk has called for, each with its run.
     pub(super) owed_inside: RefCell<HashSet<(RunName, String)>>,
-    /// The steps whose nested bundles differ from the machine.
-    pub(super) nested_with_work: HashSet<String>,
-    /// The steps whose nested bundles are known not to.
-    pub(super) nested_in_place: HashSet<String>,
-    /// The steps whose nested bundles have checks to run.
-    pub(super) nested_with_checks: HashSet<String>,
+    /// The steps whose nested bundles have failed.
+    pub(super) failed_inside: Vec<String>,
     /// The positions of the trees that the look before this walk has found in place. The walk
     /// forgets them once it has done anything that could change one.
     pub(super) trees_at_rest: RefCell<HashSet<usize>>,
@@ -92,10 +87,7 @@ impl<'a> Walk<'a> {
         let members = with_policy_of_playbooks(members);
         let rules = rules(outset, state, only_looks);
         let claims = Claims::open(machine, rules, members, services.stored_claims.take())?;
-        let those = |holds: fn(&Survey) -> bool| {
-            nested.iter().filter(move |(_, survey)| holds(survey)).map(|(id, _)| id.clone())
-        };
-        let failed =
+        let failed_inside =
             if request.purpose.is_live() { failed_nested_runs(services)? } else { Vec::new() };
         let trees_at_rest =
             looked.filter(|_| !only_looks).map(|survey| survey.trees_at_rest.clone());
@@ -106,9 +98,7 @@ impl<'a> Walk<'a> {
             claims: claims.into(),
             nested,
             owed_inside: RefCell::default(),
-            nested_with_work: those(Survey::has_changes).chain(failed).collect(),
-            nested_in_place: those(|survey| !survey.has_changes()).collect(),
-            nested_with_checks: those(Survey::has_checks).collect(),
+            failed_inside,
             trees_at_rest: RefCell::new(trees_at_rest.unwrap_or_default()),
         };
         walk.migrate()?;
@@ -243,19 +233,6 @@ impl<'a> Walk<'a> {
 
 pub fn reboot_owed(steps: &[Step], state: &RunState) -> Option<String> {
     steps.iter().map(|step| step.id.clone()).find(|id| state.has(&Debt::Reboot(id.clone())))
-}
-
-/// The ids of this run's steps that have started a bundle which failed, at any depth.
-pub(super) fn failed_nested_runs(services: &Services) -> Result<Vec<String>> {
-    let runs = records::runs(Some(&services.name))?;
-    let failed = runs.iter().filter(|run| run.report().state == State::Failed);
-    let parents = failed.filter_map(|run| {
-        let parent_of = |name| runs.iter().find(|run| run.name() == name)?.began.parent.as_ref();
-        let mut chain =
-            std::iter::successors(run.began.parent.as_ref(), |parent| parent_of(&parent.run));
-        chain.find(|parent| parent.run == services.name)
-    });
-    Ok(parents.map(|parent| parent.step.clone()).collect())
 }
 
 fn member(planned: &PlannedStep, outset: Outset, nested: Option<&Survey>) -> Member {
