@@ -55,8 +55,8 @@ pub struct Part {
     pub named: Named,
     /// What a new file gets if the step names no mode, where that is not the usual one.
     pub default_mode: Option<Mode>,
-    /// Whether it only makes a file that is missing, which is its user's from then on.
-    pub only_seeds: bool,
+    /// It does nothing if this path exists, so its files are their users' once it has made them.
+    pub guard: Option<PathBuf>,
     /// What becomes due when its work is taken back.
     pub owes: Vec<Debt>,
 }
@@ -207,13 +207,16 @@ impl Effects {
         self.writes().filter_map(Write::as_path)
     }
 
-    /// A copy of what [`Self::names`] goes by.
+    /// A copy of what [`Self::names`] goes by, and of what links a task with its handlers.
     pub fn uses(&self) -> Self {
+        let owes = self.parts.iter().map(|part| part.owes.clone());
         Self {
             reach: self.reach,
             reads: self.reads.clone(),
             words: self.words.clone(),
             starts_in: self.starts_in.clone(),
+            awaits: self.awaits.clone(),
+            parts: Vec::from_iter(owes.map(|owes| Part { owes, ..Part::default() })),
             ..Self::default()
         }
     }

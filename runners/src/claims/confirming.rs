@@ -181,9 +181,7 @@ impl Claims {
         let mut wanted = now;
         let is_whole_file = own.how == How::Whole && matches!(top.after.held, Held::File(_));
         let is_checked = is_whole_file && !own.is_guessed && !self.covered.contains_key(path);
-        if let Some(given) =
-            top.after.rights.filter(|_| is_checked && self.reach(turn) != Reach::Code)
-        {
+        if let Some(given) = top.after.rights.filter(|_| is_checked) {
             // Whoever has closed the file further had a reason.
             let mode = if own.named.mode || now.0 & !given.0 == 0 { now.0 } else { given.0 };
             let owner = if own.named.owner { now.1 } else { given.1 };

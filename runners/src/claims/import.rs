@@ -62,6 +62,7 @@ impl Claims {
                 identity: Digest::of([]),
                 runs_code: false,
                 runs_once: false,
+                is_guarded: false,
                 owes: write.owes,
             }),
         };

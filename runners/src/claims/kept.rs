@@ -46,6 +46,13 @@ impl Claims {
         Ok(())
     }
 
+    /// Gives the original's copy a name that only a bake removes, and returns its path.
+    pub(super) fn keep_for_good(&self, original: &Original) -> Option<PathBuf> {
+        let copy = self.log.folder.join(original.copy.as_ref()?);
+        let kept = self.log.folder.join(format!("copy.kept.{:016x}", fastrand::u64(..)));
+        fs::rename(copy, &kept).ok().map(|()| kept)
+    }
+
     /// Makes `path` what the original was.
     pub(crate) fn put_back(&self, original: &Original, path: &Path) -> Result<()> {
         let copy = original.copy.as_ref().map(|name| self.log.folder.join(name));

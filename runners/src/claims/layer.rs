@@ -38,6 +38,9 @@ pub struct Writer {
     pub runs_code: bool,
     /// Whether it writes its files only once, so that they are their users' afterwards.
     pub runs_once: bool,
+    /// Whether it does nothing once some path exists, so that even a rollback may not make it write.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_guarded: bool,
     pub owes: Vec<Debt>,
 }
 
@@ -123,6 +126,20 @@ pub struct Snapshot {
     pub is_drift: bool,
     pub original: Original,
     pub layers: Vec<Layer>,
+}
+
+impl Snapshot {
+    /// Whether the path had held this by the time of the snapshot, or it is nothing.
+    pub(super) fn has_seen(&self, held: &Held) -> bool {
+        [&Held::Absent, &self.original.found.held].contains(&held)
+            || self.layers.iter().any(|layer| layer.held_before() == held)
+    }
+
+    /// Whether it may have data that no step has written.
+    pub(super) fn holds_someones_work(&self) -> bool {
+        let held = &self.original.found.held;
+        *held == Held::Folder || self.layers.last().is_some_and(|top| !top.has_left(held))
+    }
 }
 
 impl Subject {

@@ -198,7 +198,8 @@ impl Claims {
     }
 
     /// Ends a run that has succeeded. Copies go that served only a rollback from `superseded`.
-    pub fn discard_copies(&mut self, superseded: &[Digest]) {
+    /// Returns a sentence for each copy of someone's work that stays.
+    pub fn discard_copies(&mut self, superseded: &[Digest]) -> Vec<String> {
         let Rules { is_bake, returns_to, .. } = self.rules;
         let has_more = |layer: &Layer| layer.before.is_some() || layer.added_since.is_some();
         for subject in self.subjects_with(has_more) {
@@ -216,7 +217,13 @@ impl Claims {
                 }
             });
         }
-        self.discard_snapshots();
+        let sentence = |(subject, copy): (Rc<Subject>, PathBuf)| {
+            format!(
+                "a later bundle replaced someone's work in {subject}, which is kept in {}",
+                copy.display()
+            )
+        };
+        self.discard_snapshots().into_iter().map(sentence).collect()
     }
 
     /// Ends any run that may change the machine.

@@ -1,9 +1,9 @@
 //! Which claims the bundle no longer makes, and which of its parts take the others over.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use super::layer::{Layer, Subject, Turn, Writer};
+use super::layer::{Layer, Subject, Turn, Writer, WriterId};
 use super::record::Claims;
 use super::wishes::{Wish, Wishes};
 use crate::RunName;
@@ -47,6 +47,7 @@ impl Claims {
     /// Lets the parts that wish for them take over the outdated layers, and returns the rest.
     pub(crate) fn release(&mut self, subjects: &[Rc<Subject>], wishes: &Wishes) -> Vec<Released> {
         let gone = self.nested_runs_that_are_gone();
+        let guarded = self.heirs_by_guard();
         let mut released = Vec::new();
         for subject in subjects {
             let mut layers = self.log.layers(subject).to_vec();
@@ -58,7 +59,8 @@ impl Claims {
                 is_new = self.is_outdated(layer, &gone)
                     && (layer.before.is_none() || layer.follows && is_new);
                 if self.is_ours(layer) && self.turn_of(layer).is_none() {
-                    layer.heir = self.heir(subject, layer, is_new, wishes);
+                    let by_guard = guarded.get(&layer.writer).copied();
+                    layer.heir = by_guard.or_else(|| self.heir(subject, layer, is_new, wishes));
                 }
             }
             let goes = |layer: &Layer| {
@@ -80,6 +82,26 @@ impl Claims {
             self.index(subject);
         }
         released
+    }
+
+    /// A part whose guard an outdated writer has made will do nothing, so all that writer's work is
+    /// the part's now. A rollback takes such work back instead.
+    fn heirs_by_guard(&mut self) -> HashMap<WriterId, Turn> {
+        let mut heirs = HashMap::new();
+        for (turn, guard) in self.roster.guards().into_iter().filter(|_| !self.rules.is_rollback) {
+            let Some(subject) = self.places.subject(&guard).filter(|_| guard.exists()) else {
+                continue;
+            };
+            let is_outdated_seed = |layer: &&Layer| {
+                layer.how != How::Attributes
+                    && self.is_ours(layer)
+                    && self.writer(layer).is_guarded
+                    && self.turn_of(layer).is_none_or(|its| layer.heir == Some(its))
+            };
+            let makers = self.log.layers(&subject).iter().filter(is_outdated_seed);
+            heirs.extend(makers.map(|layer| (layer.writer, turn)));
+        }
+        heirs
     }
 
     /// The ids of the `once` steps that are gone, and whose paths among `subjects` other steps take over.

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::layer::{Layer, Original, Snapshot, Subject, Turn, default_rights};
-use super::record::Claims;
+use super::record::{Claims, Rules};
 use super::wishes::Wishes;
 use crate::disk::{self, Found, Held, Rights};
 use crate::effects::{How, Named};
@@ -48,10 +48,13 @@ impl Claims {
         let is_replaced = new.is_some_and(|new| matches!(new.after.held, Held::File(_)));
         let whole = layers.iter().rfind(|layer| layer.how == How::Whole);
         let whole = whole.filter(|layer| !layer.is_left && layer.after.held != Held::Unknown);
-        let recurring = whole.filter(|layer| !self.writer(layer).runs_once);
+        let is_users = |layer: &Layer| self.writer(layer).runs_once;
+        let recurring =
+            whole.filter(|layer| !is_users(layer) && !layers.last().is_some_and(is_users));
         let is_repeated = recurring.zip(new).is_some_and(|(old, new)| old.writer == new.writer);
         // A folder needs no copy, and what comes back inside it needs the folder.
-        let is_rewritable = whole.filter(|_| now.held != Held::Folder).is_some_and(|layer| {
+        let unguarded = whole.filter(|layer| !self.writer(layer).is_guarded);
+        let is_rewritable = unguarded.filter(|_| now.held != Held::Folder).is_some_and(|layer| {
             layer.has_left(&now.held)
                 && has_inherited_rights(layer, now)
                 && (is_replaced || has_own_rights(layer, now))
@@ -88,10 +91,10 @@ impl Claims {
         self.save(needs_copy)
     }
 
-    /// Call this before a link that no step has made is removed.
-    pub(crate) fn snapshot_before_removal(&mut self, link: &Path) -> Result<()> {
-        let Some(subject) = self.subject_at(link) else { return Ok(()) };
-        self.take_snapshot(&subject, &disk::look(link)?.0, None, Loss::Undo)
+    /// Call this before a program removes a link or folder that no step claims.
+    pub(crate) fn snapshot_before_removal(&mut self, path: &Path) -> Result<()> {
+        let Some(subject) = self.subject_at(path) else { return Ok(()) };
+        self.take_snapshot(&subject, &disk::look(path)?.0, None, Loss::Undo)
     }
 
     /// A path of this bundle's can lead to another file by now, as below a mount that the later bundle
@@ -125,17 +128,32 @@ impl Claims {
         copies
     }
 
-    pub(super) fn discard_snapshots(&mut self) {
-        let rules = &self.rules;
-        let is_needed = |snapshot: &Snapshot| {
-            !rules.is_bake && (snapshot.run != rules.run || snapshot.returns_to == rules.returns_to)
+    /// Returns the paths that have lost someone's work to a bundle which this run has gone back
+    /// from, each with the copy that is now kept for good.
+    pub(super) fn discard_snapshots(&mut self) -> Vec<(Rc<Subject>, PathBuf)> {
+        let Rules { run, version, returns_to, is_bake, .. } = self.rules.clone();
+        let is_needed = |snapshot: &mut Snapshot| {
+            !is_bake && (snapshot.run != run || snapshot.returns_to == returns_to)
         };
+        let mut unrestored = Vec::new();
         for (subject, mut snapshots) in self.log.snapshots.clone() {
-            if !snapshots.iter().all(is_needed) {
-                snapshots.retain(is_needed);
-                self.log.set_snapshots(&subject, snapshots);
+            let mut discarded = Vec::from_iter(snapshots.extract_if(.., |taken| !is_needed(taken)));
+            if discarded.is_empty() {
+                continue;
             }
+            discarded.retain(|snapshot| snapshot.returns_to == Some(version));
+            for snapshot in discarded.iter().skip(self.restored.contains_key(&subject).into()) {
+                let is_in_place = |now: Found| {
+                    now.held == snapshot.original.found.held && now.held != Held::Folder
+                };
+                if snapshot.holds_someones_work() && !self.look(&subject).is_ok_and(is_in_place) {
+                    let copy = self.keep_for_good(&snapshot.original);
+                    unrestored.extend(copy.map(|copy| (subject.clone(), copy)));
+                }
+            }
+            self.log.set_snapshots(&subject, snapshots);
         }
+        unrestored
     }
 
     /// What the later bundle has left of the versions before it counts as the bundle's own again.
@@ -193,9 +211,15 @@ impl Claims {
             |layer: &Layer| layer.is_side_effect && !snapshot.layers.contains(layer);
         let is_only_ours = layers.iter().any(|layer| layer.how == How::Whole)
             || !layers.iter().any(is_new_side_effect);
-        let is_intact = [&Held::Absent, &snapshot.original.found.held].contains(&&now)
-            || is_only_ours && layers.last().is_some_and(|top| top.has_left(&now))
-            || snapshot.layers.iter().any(|layer| *layer.held_before() == now);
+        let mut edits = layers.iter().rev().take_while(|layer| layer.how != How::Whole);
+        let has_foreign_text = edits.any(|edit| {
+            let before = edit.held_before();
+            !edit.follows && matches!(before, Held::File(_)) && !snapshot.has_seen(before)
+        });
+        let is_intact = snapshot.has_seen(&now)
+            || is_only_ours
+                && !has_foreign_text
+                && layers.last().is_some_and(|top| top.has_left(&now));
         let Original { found, copy, .. } = &snapshot.original;
         let has_content =
             copy.is_some() || found.held == now || !matches!(found.held, Held::File(_));

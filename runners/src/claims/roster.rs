@@ -89,7 +89,8 @@ impl Roster {
                     owner: member.owner.clone(),
                     identity,
                     runs_code: member.effects.reach == Reach::Code,
-                    runs_once: member.runs_once || part.only_seeds,
+                    runs_once: member.runs_once || part.guard.is_some(),
+                    is_guarded: part.guard.is_some(),
                     owes: part.owes.clone(),
                 }));
             }
@@ -126,6 +127,15 @@ impl Roster {
     /// Whether the effects of the step at this position name the very path.
     pub(super) fn writes(&self, position: usize, path: &Path) -> bool {
         self.by_path.get(path).into_iter().flatten().any(|(turn, _)| turn.0 == position)
+    }
+
+    /// The parts whose guard stands for more files than itself, each with that guard.
+    pub(super) fn guards(&self) -> Vec<(Turn, PathBuf)> {
+        let guard = |turn: &Turn| {
+            let guard = self.part(*turn).guard.clone()?;
+            (!self.writes(turn.0, &guard)).then_some((*turn, guard))
+        };
+        self.by_identity.values().filter_map(guard).collect()
     }
 
     pub(super) fn writer(&self, (position, number): Turn) -> WriterId {

@@ -61,6 +61,13 @@ pub fn restore_snapshot(
     let mut layers = [claims.borrow().layers(subject), &snapshot.layers].concat();
     layers.retain(|layer| layer.how != How::Unclaimed);
     let mut stack = Stack::new(subject, layers, Vec::new(), undoing)?;
+    // A claim must come before its file, or a kill could leave a file that nothing claims.
+    if undoing.acts && claims.borrow().layers(subject).is_empty() && stack.now.held != Held::Folder
+    {
+        stack.take_snapshot(Loss::Undo, undoing)?;
+        claims.borrow_mut().replace(subject, snapshot.layers.clone());
+        claims.borrow_mut().save(false)?;
+    }
     if stack.replace_with(0, Some(&snapshot.original), undoing)? {
         undoing.removals.sync()?;
         claims.borrow_mut().note_restored(subject, snapshot);

@@ -159,6 +159,9 @@ fn a_script_s_own_file_is_checked_and_put_back_without_running_the_script() {
     site.vm("drift --repair").success().says("repaired       runner:/srv/tool");
     assert_eq!(site.machine.read("/srv/tool"), script);
 
+    site.machine.sh("chmod 777 /srv/tool").success();
+    site.vm("drift").failure().says("/srv/tool has another mode or owner");
+
     site.machine.sh("rm /srv/tool").success();
     site.update(&stub, "--dry-run").success().says("runner:/srv/tool (file): /srv/tool is missing");
     let result = site.update(&stub, "--json").success().json();

@@ -30,4 +30,5 @@ mod system_updates;
 mod truthfulness;
 mod update_kills;
 mod updates;
+mod users_work;
 mod versions;

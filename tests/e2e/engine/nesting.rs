@@ -241,4 +241,23 @@ fn a_nested_script_fills_in_the_outer_bundle_s_file_again() {
     site.update(&version("HOST 2"), "").success();
     assert_eq!(site.machine.read("/srv/conf"), "node 2");
     site.update(&version("HOST 2"), "").success().says("already");
+    site.machine.write("/srv/conf", "edited");
+    site.vm("drift --repair").success();
+    assert_eq!(site.machine.read("/srv/conf"), "node 2");
+}
+
+#[test]
+fn a_dry_run_names_the_nested_handler_that_a_file_of_the_outer_bundle_leads_to() {
+    let site = Site::new();
+    let copy = json!({"copy": {"src": "/srv/a", "dest": "/srv/b", "remote_src": true}, "notify": "reload"});
+    let handler = json!({"name": "reload", "shell": "echo reload >>/var/trace"});
+    let play = json!([{"hosts": "localhost", "tasks": [copy], "handlers": [handler]}]).to_string();
+    let runner = json!({"type": "ansible-local", "destination": "a.yml", "content": play});
+    let spec = json!({"bundle_name": "inner", "compile_playbooks": true, "runners": [runner]});
+    let inner = shell("inner.sh", &site.publish_spec(&spec, &[]));
+    let version = |text| site.publish(&[data("/srv/a", text), inner.clone()]);
+    site.machine.boot(&version("1")).success();
+    site.update(&version("2"), "--dry-run").success().says("#reload");
+    site.update(&version("2"), "").success();
+    assert_eq!(site.trace(), "reload reload");
 }

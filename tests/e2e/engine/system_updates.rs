@@ -4,12 +4,14 @@ use serde_json::{Value, json};
 
 use crate::site::*;
 
-/// Makes `tool` 1, 2 and 3, and `broken`, which cannot be configured, apt's only packages.
+/// Makes these apt's only packages. `broken` 1 cannot be configured, and `server` and `client` each
+/// need the `library` of their own version.
 const REPOSITORY: &str = r#"set -e; mkdir /srv/repo; cd /srv/repo
-for package in tool_1 tool_2 tool_3 broken_1; do
+for package in tool_1 tool_2 tool_3 broken_{0,1} {server,client,library}_{1,2}; do
   mkdir -p $package/DEBIAN
   printf 'Package: %s\nVersion: %s\nArchitecture: all\nMaintainer: x\nDescription: x\n' ${package/_/ } >$package/DEBIAN/control
   [[ $package != broken_1 ]] || install -m 755 <(echo -e '#!/bin/sh\nfalse') $package/DEBIAN/postinst
+  [[ $package != server* && $package != client* ]] || echo "Depends: library (= ${package#*_})" >>$package/DEBIAN/control
   dpkg-deb --build $package >/dev/null
   { cat $package/DEBIAN/control; echo "Filename: $package.deb"; echo "Size: $(stat -c %s $package.deb)"
     echo "SHA256: $(sha256sum <$package.deb | cut -c 1-64)"; echo; } >>Packages
@@ -124,4 +126,48 @@ fn a_mount_s_options_follow_a_rollback_and_drift_sees_it_become_read_only() {
     site.vm("drift").failure().says("/srv/data is mounted with other options");
     site.vm("drift --repair").success();
     options().says("rw,");
+}
+
+fn versions(site: &Site, names: &str) -> String {
+    site.machine
+        .sh(&format!("dpkg-query -W -f '${{Version}} ${{db:Status-Status}}, ' {names}"))
+        .stdout
+}
+
+#[test]
+fn packages_that_need_exact_versions_of_each_other_go_back_together() {
+    for earlier in [json!("server=1"), json!("server")] {
+        let site = site();
+        let first = "apt-get update; apt-get install -y {server,client,library}=1";
+        site.machine.sh(first).success();
+        site.machine.boot(&publish(&site, &[json!({"apt": {"name": earlier}})])).success();
+        site.update(&publish(&site, &[install("server=2")]), "").success();
+        assert_eq!(versions(&site, "server client library"), "2 installed, ".repeat(3));
+        site.vm("rollback").success();
+        assert_eq!(versions(&site, "server client library"), "1 installed, ".repeat(3));
+    }
+}
+
+#[test]
+fn a_rollback_replaces_or_names_a_package_that_could_not_be_configured() {
+    let site = site();
+    site.machine.boot(&publish(&site, &[install("broken=0")])).success();
+    site.update(&publish(&site, &[install("broken=1")]), "").failure();
+    site.vm("rollback").success();
+    assert_eq!(versions(&site, "broken"), "0 installed, ");
+
+    let site = self::site();
+    site.machine.boot(&publish(&site, &[install("tool")])).success();
+    site.update(&publish(&site, &[install("tool"), install("broken")]), "").failure();
+    site.vm("rollback").success().says("the packages broken stays");
+}
+
+#[test]
+fn an_update_removes_a_package_through_the_bundle_s_own_hold() {
+    let site = site();
+    let hold = json!({"dpkg_selections": {"name": "tool", "selection": "hold"}});
+    site.machine.boot(&publish(&site, &[install("tool=1"), hold])).success();
+    let remove = json!({"apt": {"name": "tool", "state": "absent"}});
+    site.update(&publish(&site, &[remove]), "").success();
+    assert_eq!(tool(&site), "");
 }

@@ -262,7 +262,9 @@ impl<'a> BundleRun<'a> {
                 Progress::Succeeded,
                 &self.state,
             ));
-            claims.discard_copies(&self.state.applied().history().superseded());
+            let kept = claims.discard_copies(&self.state.applied().history().superseded());
+            kept.iter().for_each(console::warn);
+            self.undone.extend(kept.into_iter().map(Undone::Kept));
         }
         self.recorder
             .tolerate(claims.close().and_then(|()| held.copy_below_mounts(&claims.file())));

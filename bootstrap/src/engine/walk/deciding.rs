@@ -142,7 +142,7 @@ impl Walk<'_> {
     /// For work that the machine cannot tell the need of.
     fn decide_for_script(&self, at: usize) -> Decision {
         let step = self.plan[at].step;
-        if self.purpose() == Purpose::Repair {
+        if self.purpose() == Purpose::Repair && !self.outset.request.runs_all {
             let is_missed = self.state.boot.borrow().has_begun
                 && !self.has_run(at)
                 && self.effects(at).reach == Reach::Code;

@@ -199,10 +199,9 @@ impl Walker for Looking<'_> {
 impl Looking<'_> {
     fn uses_for_outer_bundle(&self, at: usize) -> Option<Effects> {
         let walk = self.walk;
-        let effects = walk.effects(at);
         let repeats = walk.plan[at].decision == Decision::Run(RunReason::Repeats);
         let is_nested = walk.outset.request.lineage.parent.is_some();
-        (is_nested && repeats && effects.awaits.is_none()).then(|| effects.uses())
+        (is_nested && repeats).then(|| walk.effects(at).uses())
     }
 
     /// Whether the run may have changed a file that the step reads or edits, by its turn.

@@ -68,12 +68,22 @@ impl Survey {
         self.has_changes() || self.has_checks()
     }
 
-    /// The run and the id of each chosen step that repeats, at any depth.
+    /// The run and the id of each chosen step that repeats, and of its handlers, at any depth.
     pub(super) fn repeated_steps(
         &self,
         is_chosen: &dyn Fn(&Effects) -> bool,
     ) -> Vec<(RunName, String)> {
-        let own = self.steps.iter().filter(|step| step.repeats.as_ref().is_some_and(is_chosen));
+        let mut notified = Vec::new();
+        let own = self.steps.iter().filter(|step| {
+            let Some(effects) = &step.repeats else { return false };
+            let runs = effects
+                .awaits
+                .as_ref()
+                .map_or_else(|| is_chosen(effects), |debt| notified.contains(debt));
+            notified
+                .extend(effects.parts.iter().filter(|_| runs).flat_map(|part| part.owes.clone()));
+            runs
+        });
         let inner = self.nested.values().flat_map(|inner| inner.repeated_steps(is_chosen));
         own.map(|step| (self.run.clone(), step.id.clone())).chain(inner).collect()
     }

@@ -75,10 +75,17 @@ impl Walk<'_> {
             .flat_map(|member| member.effects.written_paths())
             .collect();
         let earlier = self.outset.earlier.iter().flat_map(|manifest| &manifest.steps);
+        // The step at which that version stopped may have done a part of its work.
+        let machine = &self.outset.services.machine;
+        let unfinished = earlier.clone().find(|step| {
+            step.when.holds(machine.os_family(), machine.arch)
+                && self.state.applied().step(&step.id).is_none()
+        });
         let is_gone = |step: &&Step| {
             let is_left_to_ansible = |at: usize| !self.plan[at].step.is_compiled;
-            let has_applied = self.state.applied().step(&step.id).is_some();
-            has_applied
+            let has_begun = self.state.applied().step(&step.id).is_some()
+                || unfinished.is_some_and(|unfinished| unfinished.id == step.id);
+            has_begun
                 && claims.roster.position(&step.id).is_none()
                 && !claims.roster.position(&step.owner()).is_some_and(is_left_to_ansible)
         };

@@ -62,6 +62,15 @@ impl Status {
         self.native().filter(|package| package.presence == Presence::Installed)
     }
 
+    /// Also those whose installation has failed half way.
+    pub fn all_present(&self) -> impl Iterator<Item = &Package> {
+        self.native().filter(|package| package.presence != Presence::Absent)
+    }
+
+    pub fn present(&self, name: &str) -> Option<&Package> {
+        self.all_present().find(|package| package.name == name)
+    }
+
     pub fn installed(&self, name: &str) -> Option<&Package> {
         self.all_installed().find(|package| package.name == name)
     }

@@ -26,12 +26,16 @@ pub fn select(step: &StepContext, name: &str, selection: &str) -> Result<()> {
 /// Does `work` while the bundle's own holds are lifted. Anyone else's still stop apt.
 pub fn without_own<T>(step: &StepContext, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let status = Status::read(step.machine)?;
-    let held = status.all_installed().filter(|package| package.selection == HOLD);
-    let own =
+    let held = status.all_present().filter(|package| package.selection == HOLD);
+    let mut own =
         Vec::from_iter(held.map(|package| package.name.as_str()).filter(|name| is_own(name, step)));
     select_all(step, &own, "install")?;
     let result = work();
-    let restored = select_all(step, &own, HOLD);
+    // A hold on a package that is gone would keep it from being installed again.
+    let restored = Status::read(step.machine).and_then(|status| {
+        own.retain(|name| status.present(name).is_some());
+        select_all(step, &own, HOLD)
+    });
     result.and_then(|value| restored.map(|()| value))
 }
 

@@ -9,6 +9,7 @@ pub mod holds;
 pub mod input_file;
 mod keys;
 pub mod locks;
+pub mod lockstep;
 pub mod offers;
 pub mod openpgp;
 mod placeholders;
@@ -64,7 +65,7 @@ pub fn install(step: &StepContext, set: &PackageSet) -> Result<()> {
 pub fn version(step: &StepContext, name: &str) -> Result<Option<String>> {
     Ok(match step.machine.os_family() {
         Some(OsFamily::Debian) => {
-            dpkg::Status::read(step.machine)?.installed(name).map(|it| it.version.clone())
+            dpkg::Status::read(step.machine)?.present(name).map(|package| package.version.clone())
         }
         Some(OsFamily::Rhel) => {
             rpm::installed(step)?.into_iter().find(|it| it.name == name).map(|it| it.version)
@@ -75,8 +76,11 @@ pub fn version(step: &StepContext, name: &str) -> Result<Option<String>> {
 
 /// Moves an installed package up or down to this version.
 pub fn reach_version(step: &StepContext, name: &str, version: &str) -> Result<()> {
-    let separator = if step.machine.os_family() == Some(OsFamily::Rhel) { '-' } else { '=' };
-    replace(step, &[format!("{name}{separator}{version}")], &[])
+    let targets = match step.machine.os_family() {
+        Some(OsFamily::Rhel) => vec![format!("{name}-{version}")],
+        _ => lockstep::with_companions(step, vec![format!("{name}={version}")])?,
+    };
+    replace(step, &targets, &[])
 }
 
 /// Replaces installed packages by these files or versions, in one transaction. apt may remove those

@@ -25,7 +25,7 @@ pub fn listed(step: &StepContext, pattern: &str) -> Result<Vec<Package>> {
                         && (versions::matches(pattern, &it.name) || it.provides(pattern))
                 }));
                 (is_wanted, _) = (false, paragraph.clear());
-            } else if let [b'P' | b'V' | b'A', ..] = line[..] {
+            } else if matches!(line[0], b'P' | b'V' | b'A') || is_wanted && line[0] == b'D' {
                 let text = String::from_utf8_lossy(&line);
                 is_wanted |= match text.strip_prefix("Package: ") {
                     Some(name) => versions::matches(pattern, name.trim_end()),

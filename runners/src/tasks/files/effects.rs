@@ -13,7 +13,12 @@ use crate::effects::{Effects, How, Named, Part, Reach, Write};
 
 pub fn add_effects(operation: &FileOperation, effects: &mut Effects) -> Part {
     let path = Path::new(operation.path());
-    let folder = || Write::path(followed(path), How::Attributes, Held::Folder, Named::default());
+    let unpacking = |creates: &Option<String>| Part {
+        writes: vec![Write::path(followed(path), How::Attributes, Held::Folder, Named::default())],
+        named: Named::ALL,
+        guard: creates.as_ref().map(PathBuf::from),
+        ..Part::default()
+    };
     let edit = |path: &Path, named| Write::path(followed(path), How::Edit, Held::Unknown, named);
     let mut starts_programs = true;
     let writes = match operation {
@@ -35,12 +40,12 @@ pub fn add_effects(operation: &FileOperation, effects: &mut Effects) -> Part {
         }
         FileOperation::Unpacked(it) => {
             let packed = Some((*it.tree).clone());
-            return Part { writes: vec![folder()], packed, named: Named::ALL, ..Part::default() };
+            return Part { packed, ..unpacking(&it.creates) };
         }
         FileOperation::Unpack(it) => {
             effects.reads.extend(source(&it.origin));
             effects.reach = effects.reach.max(Reach::System);
-            return Part { writes: vec![folder()], named: Named::ALL, ..Part::default() };
+            return unpacking(&it.creates);
         }
         FileOperation::Sysctl(it) => {
             let is_loaded = it.value.is_some() && (it.set || it.reload);
@@ -65,7 +70,8 @@ pub fn add_effects(operation: &FileOperation, effects: &mut Effects) -> Part {
         FileOperation::Path(state) => matches!(state.kind, PathKind::Touched { .. }),
         _ => false,
     };
-    Part { only_seeds, ..Part::of(writes) }
+    let seeded = writes.first().filter(|_| only_seeds).and_then(Write::as_path);
+    Part { guard: seeded.map(Path::to_owned), ..Part::of(writes) }
 }
 
 fn copy_writes(copy: &CopyFile) -> Vec<Write> {

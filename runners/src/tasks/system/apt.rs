@@ -11,7 +11,7 @@ use crate::system::packages::attempts::{FailedAttempt, retry};
 use crate::system::packages::deb;
 use crate::system::packages::dpkg::Status;
 use crate::system::packages::input_file::NOT_READ_YET;
-use crate::system::packages::{Presence, apt, holds, refresh};
+use crate::system::packages::{Presence, apt, holds, lockstep, refresh};
 use crate::{Change, Pass, Program, StepContext, disk};
 
 /// Says which packages were installed only because others need them.
@@ -78,7 +78,7 @@ fn reach_versions(task: &Apt, pass: &Pass) -> Result<Change> {
     let status = Status::read(step.machine)?;
     let mut has_moved = false;
     for wanted in task.names.iter().map(|name| Wanted::parse(name)) {
-        let before = status.installed(wanted.name).map(|package| package.version.as_str());
+        let before = status.present(wanted.name).map(|package| package.version.as_str());
         let Some(version) =
             wanted.named_version().filter(|_| !before.is_some_and(|it| wanted.accepts(it)))
         else {
@@ -90,11 +90,12 @@ fn reach_versions(task: &Apt, pass: &Pass) -> Result<Change> {
         pass.enter_setting((Setting::PackageVersion, wanted.name), before, version)?;
     }
     if !has_moved {
-        return install(task, step);
+        return install(task, step, Ok);
     }
     let mut task = task.clone();
     task.options.push(apt::ALLOW_DOWNGRADES.to_owned());
-    holds::without_own(step, || install(&task, step))
+    let with_companions = |targets| lockstep::with_companions(step, targets);
+    holds::without_own(step, || install(&task, step, with_companions))
 }
 
 fn request_refresh(task: &Apt, must_succeed: bool, step: &StepContext) -> Result<()> {
@@ -116,7 +117,12 @@ fn missing(task: &Apt, step: &StepContext) -> Result<Vec<String>> {
     Ok(missing)
 }
 
-fn install(task: &Apt, step: &StepContext) -> Result<Change> {
+/// `complete` may add to the packages that apt is asked for.
+fn install(
+    task: &Apt,
+    step: &StepContext,
+    complete: impl Fn(Vec<String>) -> Result<Vec<String>>,
+) -> Result<Change> {
     let mut change = Change::Unchanged;
     // A wildcard that fits nothing now may fit something in fresh lists.
     if wants_newest(task) || !missing(task, step).is_ok_and(|missing| missing.is_empty()) {
@@ -129,6 +135,7 @@ fn install(task: &Apt, step: &StepContext) -> Result<Change> {
             for name in names {
                 targets.extend(Wanted::parse(&name).target(task, &status, step)?);
             }
+            let targets = complete(targets)?;
             let install = apt::changing("install").args(&task.options);
             let install = install.args(is_repairing.then_some("--fix-broken")).arg("--");
             Ok((!targets.is_empty()).then(|| install.args(targets)))
@@ -231,7 +238,9 @@ fn remove(task: &Apt, step: &StepContext) -> Result<Change> {
     if names.is_empty() {
         return Ok(Change::Unchanged);
     }
-    run_in_turn(&apt::changing("remove").args(&task.options).arg("--").args(names), step)
+    let program = apt::changing("remove").args(&task.options).arg("--").args(names);
+    let run = || run_in_turn(&program, step);
+    if step.claims.borrow().rules.is_live { holds::without_own(step, run) } else { run() }
 }
 
 fn run_in_turn(program: &Program, step: &StepContext) -> Result<Change> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -15,6 +16,11 @@ pub fn converge(user: &User, pass: &Pass) -> Result<()> {
     let mut present = Entry::find("passwd", &user.name);
     if let Some(edit) = edit(user, present.as_ref())? {
         edit.announce("user", &user.name, pass)?;
+        // Such a folder is all that userdel removes without `force`.
+        let home = present.as_ref().filter(|_| user.absent && user.remove_home).and_then(own_home);
+        if let Some(home) = home {
+            pass.step.claims.borrow_mut().snapshot_before_removal(home)?;
+        }
         // An old useradd creates only the last part of the path.
         if let Some(home) =
             user.home.as_ref().filter(|_| edit.program == "useradd" && user.create_home)
@@ -32,6 +38,12 @@ pub fn converge(user: &User, pass: &Pass) -> Result<()> {
     pass.needs(format_args!("the user {} has no home folder", user.name))?;
     create_home(home, &entry, pass.step)
         .with_context(|| format!("cannot create {}", home.display()))
+}
+
+fn own_home(entry: &Entry) -> Option<&Path> {
+    let home = Path::new(entry.get(HOME));
+    let owner = home.symlink_metadata().ok().filter(|found| found.is_dir())?.uid();
+    (owner != 0 && owner.to_string() == entry.number()).then_some(home)
 }
 
 fn edit(user: &User, present: Option<&Entry>) -> Result<Option<Edit>> {

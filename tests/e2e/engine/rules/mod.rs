@@ -214,9 +214,10 @@ impl Sequence {
             "{}\nThe dry run left out a step of {done:#}",
             self.story
         );
-        // Another disk shows other files, which no step has changed.
+        // Another disk shows other files, which no step has changed. A killed run's drafts go unnamed.
         for line in (&before ^ &self.world()).iter().filter(|line| {
             line.contains(" file ")
+                && !line.contains("/.bootpack.")
                 && !line.starts_with("/srv/mnt")
                 && !line.starts_with("/srv/out")
         }) {
