@@ -227,8 +227,9 @@ impl Claims {
             return Named::between(default_rights(false), now);
         }
         let named = self.roster.part(turn).named;
-        let reset = |own: &Layer| own.reset(self.unnamed_by(own, named), now);
-        let without_own = self.layer_of(turn, subject).map_or(now, reset);
+        let own = self.log.layers(subject).iter().filter(|layer| self.turn_of(layer) == Some(turn));
+        let without_own =
+            own.rfold(now, |rights, own| own.reset(self.unnamed_by(own, named), rights));
         Named::between(edit.metadata.over(without_own), now)
     }
 

@@ -1,5 +1,7 @@
 //! The record as one run sees it, from the run's start to its end.
 
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -148,19 +150,20 @@ impl Claims {
 
     /// The last layer that the step has on a path, even from an earlier version of the step.
     pub fn own_layer(&mut self, turn: Turn, path: &Path) -> Option<&Layer> {
-        self.own_layers(turn, path).next_back()
+        let layers = self.log.layers(&self.places.subject(path)?);
+        layers.iter().rfind(|layer| self.is_of_step(turn, layer))
     }
 
-    /// All such layers, from the oldest on.
-    pub(crate) fn own_layers(
-        &mut self,
-        turn: Turn,
-        path: &Path,
-    ) -> impl DoubleEndedIterator<Item = &Layer> + use<'_> {
-        let subject = self.places.subject(path);
-        let this = &*self;
-        let layers = subject.map_or(&[][..], |subject| this.log.layers(&subject));
-        layers.iter().filter(move |layer| this.is_of_step(turn, layer))
+    /// The mode of someone else's file that the step has replaced, or would.
+    pub(crate) fn mode_of_their_file(&mut self, turn: Turn, path: &Path) -> Option<u32> {
+        let layers = self.log.layers(&self.places.subject(path)?);
+        let is_as_left =
+            |top: &Layer| disk::look(path).is_ok_and(|(now, _)| now.held == top.after.held);
+        match layers.iter().find(|layer| self.is_of_step(turn, layer)) {
+            Some(own) => own.mode_of_replaced_file(),
+            None if layers.last().is_some_and(is_as_left) => None,
+            None => path.metadata().ok().filter(Metadata::is_file).map(|found| found.mode()),
+        }
     }
 
     pub(super) fn is_of_step(&self, turn: Turn, layer: &Layer) -> bool {

@@ -270,14 +270,7 @@ impl<'a> Merge<'a> {
             TreeNode::Folder { .. } => Metadata::UNSET,
             // Someone else's file is replaced by one that gives its group and others no more than before.
             TreeNode::File { mode, .. } => {
-                let theirs = match step.claims.borrow_mut().own_layers(step.turn, path).next() {
-                    Some(own) => own.mode_of_replaced_file(),
-                    None => path
-                        .metadata()
-                        .ok()
-                        .filter(|found| found.is_file())
-                        .map(|found| found.mode()),
-                };
+                let theirs = step.claims.borrow_mut().mode_of_their_file(step.turn, path);
                 self.metadata
                     .with_mode(Mode::new(mode.bits() & theirs.map_or(!0, |theirs| theirs | 0o700)))
             }

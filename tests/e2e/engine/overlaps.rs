@@ -335,3 +335,14 @@ fn a_handler_that_is_owed_runs_under_its_new_name() {
     site.update(&version("2", "restart", "cp /srv/a /srv/seen"), "").success();
     assert_eq!(site.machine.read("/srv/seen"), "2");
 }
+
+#[test]
+fn a_new_tree_hands_its_mode_down_between_two_steps_that_write_the_same_file() {
+    let site = Site::new();
+    site.author.write("one/a", "tree");
+    let private = with(data("/srv/app/a", "file"), json!({"mode": "0600"}));
+    let task = playbook(&["copy: {dest: /srv/app/a, content: task}"]);
+    site.machine.boot(&publish(&site, &[private.clone(), task.clone()])).success();
+    site.update(&publish(&site, &[private, tree("one"), task]), "").success();
+    assert_eq!(site.machine.sh("stat -c %a /srv/app/a; cat /srv/app/a").stdout, "644\ntask");
+}
