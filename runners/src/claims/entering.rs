@@ -7,7 +7,9 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use bootpack_bundle::Digest;
 
-use super::layer::{Layer, Original, Subject, Turn, default_rights, remove_layer, repeats_an_edit};
+use super::layer::{
+    Layer, Original, Subject, Turn, default_rights, inherited, remove_layer, repeats_an_edit,
+};
 use super::record::Claims;
 use super::rollback::Loss;
 use crate::disk::{self, Found, Held, Metadata};
@@ -280,10 +282,11 @@ impl Claims {
             let is_tainted =
                 top.how == How::Whole && !between.is_empty() && between.iter().all(is_edit_of_own);
             let unnamed = self.unnamed_by(&below[at], top.named);
+            let handed_down = unnamed.or(inherited(below[at].named, between));
             if let [old, .., top] = &mut layers[at..] {
-                // A mode or owner that only the old layer named goes with it.
-                let inherited = top.before.as_mut().and_then(|before| before.found.rights.as_mut());
-                inherited.into_iter().for_each(|rights| *rights = old.reset(unnamed, *rights));
+                // A mode or owner that the old layer gave was not there before the part came.
+                let found = top.before.as_mut().and_then(|before| before.found.rights.as_mut());
+                found.into_iter().for_each(|rights| *rights = old.reset(handed_down, *rights));
                 top.unnamed = top.unnamed.or(unnamed);
                 top.settings.extend(&old.settings);
             }

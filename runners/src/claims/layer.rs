@@ -257,6 +257,13 @@ impl Layer {
 pub fn remove_layer(layers: &mut Vec<Layer>, at: usize) -> Layer {
     let mut removed = layers.remove(at);
     if let Some(above) = layers.get_mut(at).filter(|above| above.follows) {
+        // What the layer above has found is still right for the attributes that only it sets.
+        let own = above.named.without(removed.decides());
+        let found = removed.before.as_mut().and_then(|before| before.found.rights.as_mut());
+        found
+            .into_iter()
+            .filter(|_| removed.follows)
+            .for_each(|rights| *rights = above.reset(own, *rights));
         std::mem::swap(&mut above.before, &mut removed.before);
         above.follows = removed.follows;
     }

@@ -261,3 +261,21 @@ fn a_dry_run_names_the_nested_handler_that_a_file_of_the_outer_bundle_leads_to()
     site.update(&version("2"), "").success();
     assert_eq!(site.trace(), "reload reload");
 }
+
+#[test]
+fn a_mode_goes_with_its_name_although_an_edit_and_a_nested_bundle_came_after_it_at_each_boot() {
+    let mut site = Site::new();
+    site.machine.sh("install -m 640 /dev/null /srv/a").success();
+    let inner = shell("inner.sh", &named(&site, "inner", &[data("/srv/a", "inner")]));
+    let reader = shell("read.sh", "cat /srv/a");
+    let edit = playbook(&["lineinfile: {path: /srv/a, line: task}"]);
+    let private = with(data("/srv/a", "one\n"), json!({"mode": "0600"}));
+    let spec = json!({"compile_playbooks": true, "runners": [private, reader, edit, inner]});
+    let stub = site.publish_spec(&spec, &[]);
+    for _ in 0..2 {
+        site.machine.reboot();
+        site.machine.boot(&stub).success();
+    }
+    site.update(&site.publish(&[data("/srv/a", "two\n"), inner]), "").success();
+    assert_eq!(site.machine.sh("stat -c %a /srv/a").stdout, "640\n");
+}
