@@ -65,10 +65,17 @@ fn write_archive(file: File) -> Result<()> {
         [paths::JOURNALS, paths::RECORDS, paths::STUB_FAILURES].into_iter().flat_map(disk::entries);
     for path in FACTS.into_iter().map(PathBuf::from).chain(events).chain(logs) {
         if let Ok(bytes) = fs::read(&path) {
-            add(path.strip_prefix("/")?, &bytes)?;
+            add(path.strip_prefix("/")?, &without_digests_of_secrets(&bytes))?;
         }
     }
     Ok(archive.into_inner()?.finish()?.sync_all()?)
+}
+
+/// With the digest of a weak secret, whoever gets the archive could guess its value.
+fn without_digests_of_secrets(bytes: &[u8]) -> Vec<u8> {
+    let lines = bytes.split_inclusive(|byte| *byte == b'\n');
+    let has_digest = |line: &[u8]| memchr::memmem::find(line, br#"{"secrets":["#).is_some();
+    lines.filter(|line| !has_digest(line)).flatten().copied().collect()
 }
 
 #[derive(Serialize)]

@@ -122,7 +122,7 @@ pub struct Snapshot {
     pub run: RunName,
     /// It is kept while a rollback would go to this version.
     pub returns_to: Option<Digest>,
-    /// Whether it holds only someone's change to a file that is the bundle's. That does not come back.
+    /// Whether no rollback restores it, as for someone's change to a file that is the bundle's.
     pub is_drift: bool,
     pub original: Original,
     pub layers: Vec<Layer>,
@@ -264,6 +264,13 @@ pub fn remove_layer(layers: &mut Vec<Layer>, at: usize) -> Layer {
             .into_iter()
             .filter(|_| removed.follows)
             .for_each(|rights| *rights = above.reset(own, *rights));
+        // The original is now needed for as long as the layer above can be taken back.
+        if let Some((inherited, own)) = removed.before.as_mut().zip(above.before.as_ref())
+            && inherited.kept_for.is_some()
+            && own.copy.is_some()
+        {
+            inherited.kept_for = own.kept_for;
+        }
         std::mem::swap(&mut above.before, &mut removed.before);
         above.follows = removed.follows;
     }

@@ -222,7 +222,7 @@ impl Claims {
         }
         let sentence = |(subject, copy): (Rc<Subject>, PathBuf)| {
             format!(
-                "a later bundle replaced someone's work in {subject}, which is kept in {}",
+                "the other bundle replaced or removed {subject}, whose content was not bootpack's and is kept in {}",
                 copy.display()
             )
         };

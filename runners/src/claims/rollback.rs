@@ -23,6 +23,8 @@ pub(crate) enum Loss<'a> {
     Undo,
     /// It only gets another mode or owner.
     Rights,
+    /// It goes with its user, who may come back under another number. So it is only kept.
+    Home,
 }
 
 impl Claims {
@@ -79,7 +81,8 @@ impl Claims {
             snapshots.push(Snapshot {
                 run: self.rules.run.clone(),
                 returns_to,
-                is_drift: is_changed && (is_replaced && recurring.is_some() || is_repeated),
+                is_drift: is_changed && (is_replaced && recurring.is_some() || is_repeated)
+                    || matches!(loss, Loss::Home),
                 original: Original { found: now.clone(), copy: None, kept_for: None },
                 layers: layers.to_vec(),
             });
@@ -92,9 +95,9 @@ impl Claims {
     }
 
     /// Call this before a program removes a link or folder that no step claims.
-    pub(crate) fn snapshot_before_removal(&mut self, path: &Path) -> Result<()> {
+    pub(crate) fn snapshot_before_removal(&mut self, path: &Path, loss: Loss) -> Result<()> {
         let Some(subject) = self.subject_at(path) else { return Ok(()) };
-        self.take_snapshot(&subject, &disk::look(path)?.0, None, Loss::Undo)
+        self.take_snapshot(&subject, &disk::look(path)?.0, None, loss)
     }
 
     /// A path of this bundle's can lead to another file by now, as below a mount that the later bundle

@@ -349,7 +349,9 @@ impl<'a> Stack<'a> {
         if self.path.starts_with(step.machine.path(systemd::OWN_UNIT_FOLDER)) {
             step.owed.add(&[Debt::Reload])?;
             if original.is_none() {
-                let keep = |link: &Path| step.claims.borrow_mut().snapshot_before_removal(link);
+                let keep = |link: &Path| {
+                    step.claims.borrow_mut().snapshot_before_removal(link, Loss::Undo)
+                };
                 systemd::disable_before_removal(step, self.path, keep)?;
             }
         }

@@ -25,6 +25,7 @@ mod rules;
 mod scripts;
 mod secrets;
 mod sequences;
+mod services;
 mod site;
 mod system_updates;
 mod truthfulness;

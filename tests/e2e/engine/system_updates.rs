@@ -171,3 +171,20 @@ fn an_update_removes_a_package_through_the_bundle_s_own_hold() {
     site.update(&publish(&site, &[remove]), "").success();
     assert_eq!(tool(&site), "");
 }
+
+#[test]
+fn a_rollback_reads_the_lists_of_the_repository_that_it_has_put_back() {
+    let site = site();
+    let split = "cd /srv; : >/etc/apt/sources.list; for n in 1 2; do
+        cp -r repo repo-$n; awk -v RS= -v ORS='\\n\\n' /tool_$n/ repo/Packages >repo-$n/Packages; done";
+    site.machine.sh(split).success();
+    let source = |number: u8, state: &str| {
+        let line = format!("deb [trusted=yes] file:/srv/repo-{number} ./");
+        json!({"apt_repository": {"repo": line, "filename": "lab", "state": state}})
+    };
+    site.machine.boot(&publish(&site, &[source(1, "present"), install("tool=1")])).success();
+    let later = [source(1, "absent"), source(2, "present"), install("tool=2")];
+    site.update(&publish(&site, &later), "").success();
+    site.vm("rollback").success();
+    assert_eq!(tool(&site), "1 install");
+}

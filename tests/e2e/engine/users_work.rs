@@ -19,7 +19,7 @@ fn copy(text: &str, is_forced: bool) -> Value {
 
 /// What the copy holds that the output names.
 fn kept(site: &Site, output: &str) -> String {
-    let (_, rest) = output.split_once("which is kept in ").expect(output);
+    let (_, rest) = output.split_once("is kept in ").expect(output);
     site.machine.sh(&format!("grep -rh . {}", rest.lines().next().unwrap())).stdout.trim().into()
 }
 
@@ -79,15 +79,31 @@ fn a_second_rollback_gives_back_the_work_that_the_first_replaced() {
 }
 
 #[test]
-fn a_removed_user_s_home_comes_back() {
+fn a_removed_user_s_home_is_kept_and_named_by_the_rollback() {
     let site = Site::new();
     site.machine.boot(&publish(&site, json!([{"user": {"name": "lab"}}]), false)).success();
     site.machine.write("/home/lab/work", WORK);
     let remove = json!([{"user": {"name": "lab", "state": "absent", "remove": true}}]);
     site.update(&publish(&site, remove, false), "").success();
     assert!(!site.machine.exists("/home/lab"));
-    site.vm("rollback").success();
-    assert_eq!(site.machine.sh("stat -c %U ~lab; cat ~lab/work").stdout, format!("lab\n{WORK}"));
+    let said = site.vm("rollback").success().says("removed /home/lab").stdout;
+    assert!(kept(&site, &said).contains(WORK));
+}
+
+#[test]
+fn the_original_comes_back_when_two_bundles_that_replaced_it_both_go_back() {
+    let site = Site::new();
+    site.machine.write("/srv/a", WORK);
+    let version = |name: &str, runner: Value| {
+        site.publish_spec(&json!({"bundle_name": name, "runners": [runner]}), &[])
+    };
+    for name in ["one", "two"] {
+        site.machine.boot(&version(name, tracer(name))).success();
+        site.update(&version(name, data("/srv/a", name)), "").success();
+    }
+    site.vm("rollback --bundle one").success();
+    site.vm("rollback --bundle two").success();
+    assert_eq!(site.machine.read("/srv/a"), WORK);
 }
 
 /// Archive N has `bin` and `lib-N`, which both hold N.

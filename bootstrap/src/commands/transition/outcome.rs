@@ -30,7 +30,7 @@ pub struct Outcome {
     pub to: Digest,
     /// Only those that ran, or would.
     pub steps: Vec<StepOutcome>,
-    /// The scripts that a boot would run, and that nothing called for.
+    /// The scripts, commands and restarts that a boot would run, and that nothing called for.
     skipped: Vec<String>,
     undone: Vec<String>,
     kept: Vec<String>,
@@ -213,7 +213,8 @@ impl Outcome {
 fn skipped_scripts(survey: &Survey, decisions: &[Decision]) -> Vec<String> {
     let is_script = |step: &StepSurvey| {
         step.decision.only_writes_file()
-            || step.runs_code && matches!(step.check, Some(Ok(Check::AlwaysActs(_))))
+            || (step.runs_code || step.is_task)
+                && matches!(step.check, Some(Ok(Check::AlwaysActs(_))))
     };
     let skipped = survey.steps.iter().zip(decisions).filter(|(_, decision)| {
         **decision == Decision::Skip(SkipReason::Unchanged) || decision.only_writes_file()

@@ -56,14 +56,15 @@ impl Walk<'_> {
     fn owe_for_rotation(&self, at: usize) -> Result<()> {
         let id = &self.plan[at].step.id;
         let versions = self.effects(at).secrets.clone();
-        let Some(digest) = self.quietly(at, |context| secrets::digest(&versions, context))? else {
-            return Ok(());
-        };
-        let watchers = self.watchers(id.clone());
-        let known = self.state.applied().secrets(id);
-        if watchers.is_empty() || known == Some(digest) {
+        let watchers =
+            if versions.is_empty() { BTreeSet::new() } else { self.watchers(id.clone()) };
+        if watchers.is_empty() {
             return Ok(());
         }
+        // The step's own turn reports a secret that cannot be fetched.
+        let digest = self.quietly(at, |context| secrets::digest(&versions, context)).ok().flatten();
+        let known = self.state.applied().secrets(id);
+        let Some(digest) = digest.filter(|digest| known != Some(*digest)) else { return Ok(()) };
         if known.is_some() {
             self.owe_steps(watchers)?;
         }
@@ -103,11 +104,15 @@ impl Walk<'_> {
     pub(super) fn owe_users(&self, paths: &[impl AsRef<Path>], first: usize) -> Result<()> {
         let names_one = |effects: &Effects| paths.iter().any(|path| effects.names(path.as_ref()));
         let mut users = BTreeSet::new();
-        for at in (first..self.plan.len()).filter(|_| self.purpose().moves()) {
-            let is_repeated = self.plan[at].decision == Decision::Run(RunReason::Repeats);
-            let is_user =
-                is_repeated && self.effects(at).follows_changes() && names_one(&self.effects(at));
-            if self.owe_inside(at, &names_one)? || is_user {
+        let moves = self.purpose().moves();
+        for at in (first..self.plan.len()).filter(|_| self.purpose().is_live()) {
+            let effects = self.effects(at);
+            // A repair runs no script for this.
+            let is_user = self.plan[at].decision == Decision::Run(RunReason::Repeats)
+                && effects.follows_changes()
+                && (moves || effects.reach != Reach::Code)
+                && names_one(&effects);
+            if moves && self.owe_inside(at, &names_one)? || is_user {
                 users.insert(at);
             }
         }

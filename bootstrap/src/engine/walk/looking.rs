@@ -186,6 +186,7 @@ impl Walker for Looking<'_> {
             decision,
             check,
             runs_code,
+            is_task: step.owner() != step.id,
             is_check: step.is_check(),
             will_run,
             repeats: self.uses_for_outer_bundle(at),

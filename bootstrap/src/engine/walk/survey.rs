@@ -49,6 +49,7 @@ pub struct StepSurvey {
     /// `None` for a step that leaves nothing on this machine.
     pub check: Option<Result<Check, String>>,
     pub runs_code: bool,
+    pub is_task: bool,
     pub is_check: bool,
     /// Whether the step is there to run, and not only to be checked.
     pub(super) will_run: bool,

@@ -44,6 +44,7 @@ mod tests {
             target: target.into(),
             fs_type: "xfs".into(),
             whole,
+            is_read_only: false,
         };
         for (path, expected) in [
             ("/mnt/my ssd", Mountpoint::Holds(array("/mnt/my ssd", true))),

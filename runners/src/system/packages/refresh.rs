@@ -66,7 +66,12 @@ pub fn request(step: &StepContext, oldest_seconds: u64, must_succeed: bool) -> R
 pub fn before_installing(step: &StepContext, is_retry: bool) -> Result<Option<Finished>> {
     let is_list = |file: PathBuf| file.to_string_lossy().contains("_Packages");
     let has_lists = disk::entries(lists_folder(step)).any(is_list);
-    match is_retry || is_owed(step) || !has_lists || !record_file(step).exists() {
+    // A rollback puts a source back without its task, which would have refreshed the lists.
+    let is_live = step.claims.borrow().rules.is_live;
+    let is_stale = fs::read_to_string(record_file(step))
+        .ok()
+        .is_none_or(|recorded| is_live && recorded != sources(step.machine).to_string());
+    match is_retry || is_owed(step) || !has_lists || is_stale {
         true => make_requested(step),
         false => Ok(None),
     }

@@ -48,7 +48,7 @@ pub fn add_effects(operation: &SystemOperation, machine: &Machine, effects: &mut
         }
         (AptRepository(it), _) => vec![edit(&it.path, &it.attributes)],
         (YumRepository(it), _) => vec![edit(&it.path, &it.attributes)],
-        (Unit(it), _) => unit::writes(it),
+        (Unit(it), _) => unit::add_effects(it, machine, effects),
         _ => Vec::new(),
     })
 }

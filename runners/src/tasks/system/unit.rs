@@ -6,14 +6,29 @@ use bootpack_bundle::task::system::{Unit, UnitState};
 use bootpack_bundle::{bail_with, ensure_with};
 
 use crate::codes::UNIT_FAILED;
-use crate::effects::{Setting, Write};
+use crate::effects::{Effects, Setting, Write};
 use crate::system::systemd::{self, DISABLED, ENABLED, MASKED, State, UNMASKED};
-use crate::{Applied, Check, Pass, Program, StepContext};
+use crate::{Applied, Check, Machine, Pass, Program, StepContext};
 
 const ALWAYS_ACTS: &str = "the task restarts or reloads something";
 
-pub fn writes(unit: &Unit) -> Vec<Write> {
+/// Returns the task's writes, and adds the rest to `effects`.
+pub fn add_effects(unit: &Unit, machine: &Machine, effects: &mut Effects) -> Vec<Write> {
+    let folder = machine.path(systemd::OWN_UNIT_FOLDER);
+    let restarts = matches!(unit.state, Some(UnitState::Restarted | UnitState::Reloaded));
+    if unit.daemon_reload && !restarts {
+        effects.reads.push(folder.clone());
+    }
     let Some(name) = &unit.name else { return Vec::new() };
+    if restarts {
+        let file = folder.join(systemd::full_name(name));
+        effects.reads.extend([file.with_added_extension("d"), file]);
+    }
+    effects.stays.extend(unit.state.map(|state| match state {
+        UnitState::Started => format!("the running unit {name}"),
+        UnitState::Stopped => format!("the stop of the unit {name}"),
+        UnitState::Restarted | UnitState::Reloaded => format!("what the unit {name} has last read"),
+    }));
     settings(unit)
         .map(|(setting, value)| Write::setting(setting, &systemd::full_name(name), value))
         .collect()

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use bootpack_bundle::task::system::User;
 
 use super::account_edit::Edit;
+use crate::claims::Loss;
 use crate::disk::accounts::{COMMENT, Entry, GID, HOME, MEMBERS, PASSWORD, SHELL};
 use crate::{Pass, Program, StepContext, disk};
 
@@ -19,7 +20,7 @@ pub fn converge(user: &User, pass: &Pass) -> Result<()> {
         // Such a folder is all that userdel removes without `force`.
         let home = present.as_ref().filter(|_| user.absent && user.remove_home).and_then(own_home);
         if let Some(home) = home {
-            pass.step.claims.borrow_mut().snapshot_before_removal(home)?;
+            pass.step.claims.borrow_mut().snapshot_before_removal(home, Loss::Home)?;
         }
         // An old useradd creates only the last part of the path.
         if let Some(home) =

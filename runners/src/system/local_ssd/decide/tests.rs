@@ -25,7 +25,13 @@ fn filesystem(kind: &str) -> Option<OnArray> {
 }
 
 fn mount(source: &str, whole: bool) -> Mount {
-    Mount { source: source.into(), target: "/ssd".into(), fs_type: "ext4".into(), whole }
+    Mount {
+        source: source.into(),
+        target: "/ssd".into(),
+        fs_type: "ext4".into(),
+        whole,
+        is_read_only: false,
+    }
 }
 
 /// The running array, if there is one, is that of the first member.
