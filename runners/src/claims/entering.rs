@@ -11,7 +11,7 @@ use super::layer::{
     Layer, Original, Subject, Turn, default_rights, inherited, remove_layer, repeats_an_edit,
 };
 use super::record::Claims;
-use super::rollback::Loss;
+use super::snapshots::Loss;
 use crate::disk::{self, Found, Held, Metadata};
 use crate::effects::{How, Named, Setting};
 use crate::owed::Debt;

@@ -17,6 +17,7 @@ mod replaced_folders;
 mod rollback;
 mod roster;
 mod settle;
+mod snapshots;
 mod wishes;
 
 pub(crate) use confirming::Untouched;
@@ -28,7 +29,7 @@ pub use log::FOLDER;
 pub use record::{Claims, Rules, StoredClaims};
 pub use release::Released;
 pub(crate) use replaced_folders::ReplacedFolder;
-pub(crate) use rollback::Loss;
 pub use roster::{Identities, Member, Turn};
 pub use settle::Span;
+pub(crate) use snapshots::Loss;
 pub(crate) use wishes::Wishes;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::entering::Edit;
 use super::layer::{Layer, Subject, Turn};
 use super::record::Claims;
-use super::rollback::Loss;
+use super::snapshots::Loss;
 use crate::disk::{self, Held};
 use crate::effects::How;
 use crate::owed::Debt;

@@ -179,8 +179,9 @@ fn a_once_watcher_follows_a_rotated_secret_that_leaves_no_file() {
         assert_eq!(site.trace(), expected);
         site.cloud.add_secret("token", "the-newest-value\n");
     }
-    let line =
-        r#"grep -h '"secrets"' /var/lib/bootpack/journals/*.applied | grep -oE '[0-9a-f]{64}'"#;
-    let digests = site.machine.sh(line).success().stdout;
-    assert_not_kept(&site, digests.lines().last().unwrap(), "");
+    site.machine.sh("cd /srv && bootpack-vm collect -o report.tgz && tar xf report.tgz").success();
+    let has_digest = |top: &str| {
+        site.machine.sh(&format!("grep -h secrets {top}/var/lib/bootpack/journals/*.applied")).code
+    };
+    assert_eq!([has_digest(""), has_digest("/srv/bootpack-report")], [Some(0), Some(1)]);
 }

@@ -75,18 +75,20 @@ impl Survey {
         is_chosen: &dyn Fn(&Effects) -> bool,
     ) -> Vec<(RunName, String)> {
         let mut notified = Vec::new();
-        let own = self.steps.iter().filter(|step| {
-            let Some(effects) = &step.repeats else { return false };
-            let runs = effects
-                .awaits
-                .as_ref()
-                .map_or_else(|| is_chosen(effects), |debt| notified.contains(debt));
-            notified
-                .extend(effects.parts.iter().filter(|_| runs).flat_map(|part| part.owes.clone()));
-            runs
-        });
-        let inner = self.nested.values().flat_map(|inner| inner.repeated_steps(is_chosen));
-        own.map(|step| (self.run.clone(), step.id.clone())).chain(inner).collect()
+        let mut found = Vec::new();
+        for step in &self.steps {
+            let Some(effects) = &step.repeats else { continue };
+            let runs = match &effects.awaits {
+                Some(debt) => notified.contains(debt),
+                None => is_chosen(effects),
+            };
+            if runs {
+                notified.extend(effects.parts.iter().flat_map(|part| part.owes.clone()));
+                found.push((self.run.clone(), step.id.clone()));
+            }
+        }
+        found.extend(self.nested.values().flat_map(|inner| inner.repeated_steps(is_chosen)));
+        found
     }
 
     /// Shows the steps that an enclosing bundle has called for as affected.
