@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::env;
 
+use anyhow::Result;
+use bootpack_bundle::report::State;
 use bootpack_bundle::{BundleKey, BundleStage, Digest};
 use bootpack_runners::claims::Identities;
 use bootpack_runners::{Machine, RunName, kinds};
@@ -115,4 +117,17 @@ impl Lineage {
 /// The variables by which the processes of one step can be told from all others.
 pub fn marks(run: &RunName, step: &str) -> [String; 2] {
     [format!("{RUN}={run}"), format!("{STEP_VARIABLE}={step}")]
+}
+
+/// The ids of a run's steps that have started a bundle which failed, at any depth.
+pub fn failed_nested_runs(own: &RunName) -> Result<Vec<String>> {
+    let runs = records::runs(Some(own))?;
+    let failed = runs.iter().filter(|run| run.report().state == State::Failed);
+    let parents = failed.filter_map(|run| {
+        let parent_of = |name| runs.iter().find(|run| run.name() == name)?.began.parent.as_ref();
+        let mut chain =
+            std::iter::successors(run.began.parent.as_ref(), |parent| parent_of(&parent.run));
+        chain.find(|parent| parent.run == *own)
+    });
+    Ok(parents.map(|parent| parent.step.clone()).collect())
 }

@@ -3,15 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use bootpack_bundle::report::State;
 use bootpack_runners::effects::Effects;
 use bootpack_runners::owed::{Debt, Owed};
 
 use super::setting_out::Walk;
 use super::survey::Survey;
 use crate::applied::{Note, ThisBoot};
-use crate::engine::services::Services;
-use crate::journal::records;
 
 impl Walk<'_> {
     /// `None` unless the step is a stub that this walk could look inside.
@@ -59,17 +56,4 @@ impl Walk<'_> {
         let is_watching = self.is_in_place_inside(at) && !step.watched.is_empty();
         is_watching && self.is_called_for(at) || self.state.has(&Debt::Commands(step.id.clone()))
     }
-}
-
-/// The ids of this run's steps that have started a bundle which failed, at any depth.
-pub(super) fn failed_nested_runs(services: &Services) -> Result<Vec<String>> {
-    let runs = records::runs(Some(&services.name))?;
-    let failed = runs.iter().filter(|run| run.report().state == State::Failed);
-    let parents = failed.filter_map(|run| {
-        let parent_of = |name| runs.iter().find(|run| run.name() == name)?.began.parent.as_ref();
-        let mut chain =
-            std::iter::successors(run.began.parent.as_ref(), |parent| parent_of(&parent.run));
-        chain.find(|parent| parent.run == services.name)
-    });
-    Ok(parents.map(|parent| parent.step.clone()).collect())
 }

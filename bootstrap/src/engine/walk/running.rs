@@ -14,7 +14,6 @@ use bootpack_runners::owed::{Debt, Owed};
 use bootpack_runners::{Applied, StepContext, kinds};
 
 use super::acting::{Acting, with_line};
-use super::nesting::failed_nested_runs;
 use crate::append_file::AppendFile;
 use crate::applied::Update;
 use crate::engine::progress::{self, Success};
@@ -143,7 +142,7 @@ impl Acting<'_> {
         let runs_code = walk.effects(at).reach == Reach::Code;
         if runs_code && walk.purpose().is_live() {
             ensure_with!(
-                !failed_nested_runs(services)?.contains(&step.id),
+                !lineage::failed_nested_runs(&services.name)?.contains(&step.id),
                 NESTED_RUN_FAILED,
                 "it ran another bundle's stub, which failed"
             );

@@ -10,9 +10,9 @@ use bootpack_runners::effects::{Effects, Reach};
 use bootpack_runners::owed::{Debt, Owed};
 use bootpack_runners::{RunName, StepContext, kinds};
 
-use super::nesting::failed_nested_runs;
 use super::survey::{Nested, Survey};
 use crate::applied::{Receipt, RunState};
+use crate::engine::lineage::failed_nested_runs;
 use crate::engine::request::RunRequest;
 use crate::engine::services::{Attempt, Services};
 use crate::identity::BootId;
@@ -87,8 +87,11 @@ impl<'a> Walk<'a> {
         let members = with_policy_of_playbooks(members);
         let rules = rules(outset, state, only_looks);
         let claims = Claims::open(machine, rules, members, services.stored_claims.take())?;
-        let failed_inside =
-            if request.purpose.is_live() { failed_nested_runs(services)? } else { Vec::new() };
+        let failed_inside = if request.purpose.is_live() {
+            failed_nested_runs(&services.name)?
+        } else {
+            Vec::new()
+        };
         let trees_at_rest =
             looked.filter(|_| !only_looks).map(|survey| survey.trees_at_rest.clone());
         let walk = Self {
