@@ -106,13 +106,6 @@ fn a_file_that_the_later_bundle_removed_comes_back_as_private_as_it_was() {
 const WORLD: &str =
     "cd /srv; find . -mindepth 1 -printf '%p %y %m %U %l\n' | sort; grep -r . | sort -s -t: -k1,1";
 
-fn publish_tasks(site: &Site, tasks: Value, prunes: bool) -> String {
-    let content = json!([{"hosts": "localhost", "tasks": tasks}]).to_string();
-    let runner = json!({"type": "ansible-local", "destination": "a.yml", "content": content});
-    let spec = json!({"compile_playbooks": true, "prune_removed": prunes, "runners": [runner]});
-    site.publish_spec(&spec, &[])
-}
-
 /// Runs `before`, boots the `earlier` tasks and runs `between`. The update to the `later` tasks must
 /// then change /srv, a rollback must take all of that back, and a second one must make it again.
 /// Returns what the update's dry run has said.

@@ -145,6 +145,14 @@ pub fn playbook(tasks: &[&str]) -> Value {
     json!({"type": "ansible-local", "destination": "site.yml", "content": content})
 }
 
+/// A bundle of one compiled playbook.
+pub fn publish_tasks(site: &Site, tasks: Value, prunes: bool) -> String {
+    let content = json!([{"hosts": "localhost", "tasks": tasks}]).to_string();
+    let runner = json!({"type": "ansible-local", "destination": "a.yml", "content": content});
+    let spec = json!({"compile_playbooks": true, "prune_removed": prunes, "runners": [runner]});
+    site.publish_spec(&spec, &[])
+}
+
 pub fn absent(path: &str) -> Value {
     json!({"type": "data", "destination": path, "state": "absent"})
 }

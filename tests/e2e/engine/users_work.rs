@@ -6,13 +6,6 @@ use crate::site::*;
 
 const WORK: &str = "a year of work";
 
-fn publish(site: &Site, tasks: Value, prunes: bool) -> String {
-    let content = json!([{"hosts": "localhost", "tasks": tasks}]).to_string();
-    let runner = json!({"type": "ansible-local", "destination": "a.yml", "content": content});
-    let spec = json!({"compile_playbooks": true, "prune_removed": prunes, "runners": [runner]});
-    site.publish_spec(&spec, &[])
-}
-
 fn copy(text: &str, is_forced: bool) -> Value {
     json!([{"copy": {"dest": "/srv/a", "content": text, "force": is_forced}}])
 }
@@ -32,8 +25,8 @@ fn no_rollback_takes_away_a_line_that_someone_has_added() {
     {
         let site = Site::new();
         site.machine.write("/srv/a", "first\n");
-        site.machine.boot(&publish(&site, set("k=1"), prunes)).success();
-        site.update(&publish(&site, later, prunes), "").success();
+        site.machine.boot(&publish_tasks(&site, set("k=1"), prunes)).success();
+        site.update(&publish_tasks(&site, later, prunes), "").success();
         (0..earlier_rollbacks).for_each(|_| _ = site.vm("rollback").success());
         site.machine.sh("echo theirs >>/srv/a").success();
         site.vm("rollback").success();
@@ -45,11 +38,11 @@ fn no_rollback_takes_away_a_line_that_someone_has_added() {
 #[test]
 fn an_edit_by_hand_that_an_update_replaced_is_kept_and_named_by_the_rollback() {
     let site = Site::new();
-    site.machine.boot(&publish(&site, copy("1", true), false)).success();
+    site.machine.boot(&publish_tasks(&site, copy("1", true), false)).success();
     site.machine.write("/srv/a", WORK);
-    site.update(&publish(&site, copy("2", true), false), "").success();
+    site.update(&publish_tasks(&site, copy("2", true), false), "").success();
     let said = site.vm("rollback").success().stdout;
-    site.update(&publish(&site, copy("3", true), false), "").success();
+    site.update(&publish_tasks(&site, copy("3", true), false), "").success();
     site.vm("rollback").success().never_says("kept");
     assert_eq!(site.machine.read("/srv/a"), "1");
     assert_eq!(kept(&site, &said), WORK);
@@ -58,10 +51,10 @@ fn an_edit_by_hand_that_an_update_replaced_is_kept_and_named_by_the_rollback() {
 #[test]
 fn a_boot_with_the_old_stub_keeps_what_the_update_had_replaced() {
     let mut site = Site::new();
-    let seeding = publish(&site, copy("seed", false), false);
+    let seeding = publish_tasks(&site, copy("seed", false), false);
     site.machine.boot(&seeding).success();
     site.machine.write("/srv/a", WORK);
-    site.update(&publish(&site, copy("later", true), false), "").success();
+    site.update(&publish_tasks(&site, copy("later", true), false), "").success();
     site.machine.reboot();
     assert_eq!(kept(&site, &site.machine.boot(&seeding).success().output()), WORK);
 }
@@ -69,8 +62,8 @@ fn a_boot_with_the_old_stub_keeps_what_the_update_had_replaced() {
 #[test]
 fn a_second_rollback_gives_back_the_work_that_the_first_replaced() {
     let site = Site::new();
-    site.machine.boot(&publish(&site, copy("first", true), false)).success();
-    site.update(&publish(&site, copy("seed", false), false), "").success();
+    site.machine.boot(&publish_tasks(&site, copy("first", true), false)).success();
+    site.update(&publish_tasks(&site, copy("seed", false), false), "").success();
     site.machine.write("/srv/a", WORK);
     for expected in ["first", WORK] {
         site.vm("rollback").success();
@@ -81,10 +74,10 @@ fn a_second_rollback_gives_back_the_work_that_the_first_replaced() {
 #[test]
 fn a_removed_user_s_home_is_kept_and_named_by_the_rollback() {
     let site = Site::new();
-    site.machine.boot(&publish(&site, json!([{"user": {"name": "lab"}}]), false)).success();
+    site.machine.boot(&publish_tasks(&site, json!([{"user": {"name": "lab"}}]), false)).success();
     site.machine.write("/home/lab/work", WORK);
     let remove = json!([{"user": {"name": "lab", "state": "absent", "remove": true}}]);
-    site.update(&publish(&site, remove, false), "").success();
+    site.update(&publish_tasks(&site, remove, false), "").success();
     assert!(!site.machine.exists("/home/lab"));
     let said = site.vm("rollback").success().says("removed /home/lab").stdout;
     assert!(kept(&site, &said).contains(WORK));
