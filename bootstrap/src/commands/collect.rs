@@ -18,7 +18,7 @@ use serde::Serialize;
 use super::{emit, require_root};
 use crate::journal::{self, records};
 use crate::source::cached_manifest;
-use crate::{clock, paths};
+use crate::{clock, files, paths};
 
 const TOP: &str = "bootpack-report";
 const FACTS: [&str; 5] =
@@ -64,8 +64,11 @@ fn write_archive(file: File) -> Result<()> {
     let events =
         [paths::JOURNALS, paths::RECORDS, paths::STUB_FAILURES].into_iter().flat_map(disk::entries);
     for path in FACTS.into_iter().map(PathBuf::from).chain(events).chain(logs) {
-        if let Ok(bytes) = fs::read(&path) {
-            add(path.strip_prefix("/")?, &without_digests_of_secrets(&bytes))?;
+        if let Ok(mut bytes) = fs::read(&path) {
+            if files::has_extension(&path, &["applied"]) {
+                bytes = without_digests_of_secrets(&bytes);
+            }
+            add(path.strip_prefix("/")?, &bytes)?;
         }
     }
     Ok(archive.into_inner()?.finish()?.sync_all()?)

@@ -285,8 +285,9 @@ impl Claims {
             let handed_down = unnamed.or(inherited(below[at].named, between));
             if let [old, .., top] = &mut layers[at..] {
                 // A mode or owner that the old layer gave was not there before the part came.
-                let found = top.before.as_mut().and_then(|before| before.found.rights.as_mut());
-                found.into_iter().for_each(|rights| *rights = old.reset(handed_down, *rights));
+                if let Some(rights) = top.rights_before_mut() {
+                    *rights = old.reset(handed_down, *rights);
+                }
                 top.unnamed = top.unnamed.or(unnamed);
                 top.settings.extend(&old.settings);
             }

@@ -47,7 +47,7 @@ impl Claims {
     }
 
     /// Gives the original's copy a name that only a bake removes, and returns its path.
-    pub(super) fn keep_for_good(&self, original: &Original) -> Option<PathBuf> {
+    pub(super) fn set_copy_aside(&self, original: &Original) -> Option<PathBuf> {
         let copy = self.log.folder.join(original.copy.as_ref()?);
         let kept = self.log.folder.join(format!("copy.kept.{:016x}", fastrand::u64(..)));
         fs::rename(copy, &kept).ok().map(|()| kept)

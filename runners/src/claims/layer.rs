@@ -202,6 +202,10 @@ impl Layer {
         self.before = Original::without_copy(now);
     }
 
+    pub(super) fn rights_before_mut(&mut self) -> Option<&mut Rights> {
+        self.before.as_mut()?.found.rights.as_mut()
+    }
+
     pub fn held_before(&self) -> &Held {
         self.before.as_ref().map_or(&Held::Absent, |original| &original.found.held)
     }
@@ -259,11 +263,11 @@ pub fn remove_layer(layers: &mut Vec<Layer>, at: usize) -> Layer {
     if let Some(above) = layers.get_mut(at).filter(|above| above.follows) {
         // What the layer above has found is still right for the attributes that only it sets.
         let own = above.named.without(removed.decides());
-        let found = removed.before.as_mut().and_then(|before| before.found.rights.as_mut());
-        found
-            .into_iter()
-            .filter(|_| removed.follows)
-            .for_each(|rights| *rights = above.reset(own, *rights));
+        if removed.follows
+            && let Some(rights) = removed.rights_before_mut()
+        {
+            *rights = above.reset(own, *rights);
+        }
         // The original is now needed for as long as the layer above can be taken back.
         if let Some((inherited, own)) = removed.before.as_mut().zip(above.before.as_ref())
             && inherited.kept_for.is_some()

@@ -118,7 +118,7 @@ impl Claims {
                     now.held == snapshot.original.found.held && now.held != Held::Folder
                 };
                 if snapshot.holds_someones_work() && !self.look(&subject).is_ok_and(is_in_place) {
-                    let copy = self.keep_for_good(&snapshot.original);
+                    let copy = self.set_copy_aside(&snapshot.original);
                     unrestored.extend(copy.map(|copy| (subject.clone(), copy)));
                 }
             }

@@ -11,7 +11,6 @@ use bootpack_runners::{Workspace, disk, kinds};
 
 use super::setting_out::Walk;
 use crate::applied::Update;
-use crate::engine::secrets;
 use crate::planner::{Decision, RunReason, SkipReason};
 
 impl Walk<'_> {
@@ -55,14 +54,14 @@ impl Walk<'_> {
     /// shows the old value, so the state has its digest, if another runner watches this one.
     fn owe_for_rotation(&self, at: usize) -> Result<()> {
         let id = &self.plan[at].step.id;
-        let versions = self.effects(at).secrets.clone();
-        let watchers =
-            if versions.is_empty() { BTreeSet::new() } else { self.watchers(id.clone()) };
+        if self.effects(at).secrets.is_empty() {
+            return Ok(());
+        }
+        let watchers = self.watchers(id.clone());
         if watchers.is_empty() {
             return Ok(());
         }
-        // The step's own turn reports a secret that cannot be fetched.
-        let digest = self.quietly(at, |context| secrets::digest(&versions, context)).ok().flatten();
+        let digest = self.digest_of_secrets(at);
         let known = self.state.applied().secrets(id);
         let Some(digest) = digest.filter(|digest| known != Some(*digest)) else { return Ok(()) };
         if known.is_some() {

@@ -9,7 +9,6 @@ use bootpack_runners::{Check, Look, kinds};
 use super::setting_out::Walk;
 use super::survey::Survey;
 use crate::deadline::Deadline;
-use crate::engine::secrets;
 use crate::planner::{Decision, RunReason, SkipReason};
 use crate::purpose::Purpose;
 
@@ -150,10 +149,7 @@ impl Walk<'_> {
         }
         let has_new_secret = || {
             let known = self.state.boot.borrow().ran.get(&step.id).and_then(|ran| ran.secrets);
-            let versions = self.effects(at).secrets.clone();
-            known.is_some()
-                && self.quietly(at, |context| secrets::digest(&versions, context)).ok().flatten()
-                    != known
+            known.is_some() && self.digest_of_secrets(at) != known
         };
         if self.state.has(&Debt::Commands(step.owner())) || has_new_secret() {
             Decision::Run(RunReason::Affected)

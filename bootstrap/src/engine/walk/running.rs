@@ -19,7 +19,7 @@ use crate::applied::Update;
 use crate::engine::progress::{self, Success};
 use crate::engine::reboot::RebootRequest;
 use crate::engine::services::Attempt;
-use crate::engine::{install, lineage, secrets};
+use crate::engine::{install, lineage};
 use crate::failure::Failure;
 use crate::journal::Event;
 use crate::planner::{Decision, MOST_REBOOTS};
@@ -156,14 +156,11 @@ impl Acting<'_> {
             // The step will not run again, so a kill must not lose the note of what it has changed.
             walk.claims.borrow_mut().settle(&self.spans)?;
         }
-        let versions = walk.effects(at).secrets.clone();
         let success = Success {
             purpose: walk.purpose(),
             rebooted,
             ran_programs: walk.effects(at).reach != Reach::Paths,
-            secrets: walk
-                .quietly(at, |context| secrets::digest(&versions, context))
-                .unwrap_or_default(),
+            secrets: walk.digest_of_secrets(at),
         };
         success.record(planned, walk.state, self.recorder)?;
         self.note_baked(planned, rebooted);

@@ -4,7 +4,7 @@ use std::cell::{Ref, RefCell};
 use std::collections::HashSet;
 
 use anyhow::Result;
-use bootpack_bundle::{BundleStage, Manifest, Step};
+use bootpack_bundle::{BundleStage, Digest, Manifest, Step};
 use bootpack_runners::claims::{Claims, Member, Rules};
 use bootpack_runners::effects::{Effects, Reach};
 use bootpack_runners::owed::{Debt, Owed};
@@ -14,6 +14,7 @@ use super::survey::{Nested, Survey};
 use crate::applied::{Receipt, RunState};
 use crate::engine::lineage::failed_nested_runs;
 use crate::engine::request::RunRequest;
+use crate::engine::secrets;
 use crate::engine::services::{Attempt, Services};
 use crate::identity::BootId;
 use crate::migrations::Migration;
@@ -186,6 +187,13 @@ impl<'a> Walk<'a> {
             &mut StepOutput::unlogged(),
             work,
         )
+    }
+
+    /// Of the present values of the step's secrets. `None` if it has none, or one cannot be fetched,
+    /// which the step's own turn reports.
+    pub(super) fn digest_of_secrets(&self, at: usize) -> Option<Digest> {
+        let versions = self.effects(at).secrets.clone();
+        self.quietly(at, |context| secrets::digest(&versions, context)).ok().flatten()
     }
 
     /// Call this before anything is printed that a step, or a file on the machine, has a say in.

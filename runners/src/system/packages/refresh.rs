@@ -68,9 +68,7 @@ pub fn before_installing(step: &StepContext, is_retry: bool) -> Result<Option<Fi
     let has_lists = disk::entries(lists_folder(step)).any(is_list);
     // A rollback puts a source back without its task, which would have refreshed the lists.
     let is_live = step.claims.borrow().rules.is_live;
-    let is_stale = fs::read_to_string(record_file(step))
-        .ok()
-        .is_none_or(|recorded| is_live && recorded != sources(step.machine).to_string());
+    let is_stale = !record_file(step).exists() || is_live && has_other_sources(step);
     match is_retry || is_owed(step) || !has_lists || is_stale {
         true => make_requested(step),
         false => Ok(None),
@@ -88,8 +86,7 @@ pub fn before_program(step: &StepContext, text: &[u8]) -> Result<()> {
                 .next()
                 .is_some_and(|it| READERS_OF_LISTS.contains(&it))
         });
-        let recorded = fs::read_to_string(record_file(step)).unwrap_or_default();
-        if names_apt || is_requested && recorded != sources(step.machine).to_string() {
+        if names_apt || is_requested && has_other_sources(step) {
             make_requested(step).with_code(
                 PACKAGES_FAILED,
                 || "cannot refresh the package lists, as an earlier task asked",
@@ -132,6 +129,11 @@ pub fn failure(refresh: &Finished) -> Option<FailedAttempt> {
     let is_lasting = mentions(&refresh.stdout_text(), &LASTING_ERRORS);
     let failure = apt::failure(refresh, None)?;
     Some(FailedAttempt { is_temporary: failure.is_temporary && !is_lasting, ..failure })
+}
+
+/// Whether the lists were last fetched from other sources than the present ones, or never.
+fn has_other_sources(step: &StepContext) -> bool {
+    fs::read_to_string(record_file(step)).unwrap_or_default() != sources(step.machine).to_string()
 }
 
 fn is_owed(step: &StepContext) -> bool {

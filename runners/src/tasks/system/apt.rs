@@ -11,7 +11,7 @@ use crate::system::packages::attempts::{FailedAttempt, retry};
 use crate::system::packages::deb;
 use crate::system::packages::dpkg::Status;
 use crate::system::packages::input_file::NOT_READ_YET;
-use crate::system::packages::{Presence, apt, holds, lockstep, refresh};
+use crate::system::packages::{apt, holds, lockstep, refresh};
 use crate::{Change, Pass, Program, StepContext, disk};
 
 /// Says which packages were installed only because others need them.
@@ -224,8 +224,8 @@ fn to_remove(task: &Apt, step: &StepContext) -> Result<Vec<String>> {
         lists.iter().any(|list| folder.join(list).metadata().is_ok_and(|file| file.len() > 0))
     };
     let is_there = |wanted: &Wanted| {
-        let mut packages = status.native().filter(|package| package.name == wanted.name);
-        packages.any(|it| it.presence != Presence::Absent && wanted.accepts(&it.version))
+        let mut packages = status.all_present().filter(|package| package.name == wanted.name);
+        packages.any(|package| wanted.accepts(&package.version))
             || has_option(task, "--purge") && has_files(wanted.name)
     };
     let names = expand(task, &status, step)?;
